@@ -1,0 +1,1 @@
+//! Internal to canal: binlog events and row values as views over bytes.

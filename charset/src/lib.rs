@@ -1,0 +1,1 @@
+//! Internal to canal: MySQL's character sets and collations.

@@ -1,0 +1,1 @@
+//! An async client for Canal servers.

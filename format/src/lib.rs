@@ -1,0 +1,1 @@
+//! Internal to canal: changes as Entry bytes or flat JSON.

@@ -1,0 +1,1 @@
+//! Where a Canal server's configuration comes from.

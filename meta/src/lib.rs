@@ -1,0 +1,1 @@
+//! Internal to canal: checkpoints and schema history.

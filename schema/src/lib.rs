@@ -1,0 +1,1 @@
+//! Internal to canal: table definitions, and DDL applied to them.

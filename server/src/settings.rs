@@ -1,0 +1,137 @@
+//! Typed settings of an instance and of the listeners.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use canal_source::{FilterSettings, Secret, SourceSettings, ValueSettings};
+
+/// Everything that defines one destination.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct InstanceSettings {
+    /// The databases to follow. More than one makes a group, merged by whole transactions.
+    pub sources: Vec<SourceSettings>,
+    /// What the stream carries.
+    pub filter: FilterSettings,
+    /// How values are written.
+    pub values: ValueSettings,
+    /// How entries reach consumers.
+    pub delivery: DeliverySettings,
+    /// Where checkpoints and schema history are kept.
+    pub storage: StorageSettings,
+}
+
+impl InstanceSettings {
+    /// An instance that delivers every change of `source` and keeps its checkpoints in `storage`.
+    pub fn new(source: SourceSettings, storage: Storage) -> Self {
+        Self {
+            sources: vec![source],
+            filter: FilterSettings::default(),
+            values: ValueSettings::default(),
+            delivery: DeliverySettings::default(),
+            storage: StorageSettings {
+                place: storage,
+                flush_period: Duration::from_secs(1),
+                history_retention: Duration::from_hours(360),
+                history_prune_period: Duration::from_hours(24),
+            },
+        }
+    }
+}
+
+/// How entries reach consumers.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct DeliverySettings {
+    /// The unacknowledged bytes that each subscription may hold.
+    pub window_bytes: usize,
+    /// What a get's size counts.
+    pub batch_mode: BatchMode,
+    /// Each DDL entry travels in a batch of its own.
+    pub isolate_ddl: bool,
+    /// A get with a timeout waits for a full batch, not just for some data.
+    pub wait_for_full_batch: bool,
+    /// The most client ids that may be subscribed at once.
+    pub max_subscriptions: usize,
+}
+
+impl Default for DeliverySettings {
+    fn default() -> Self {
+        Self {
+            window_bytes: 16 << 20,
+            batch_mode: BatchMode::Bytes(1024),
+            isolate_ddl: false,
+            wait_for_full_batch: false,
+            max_subscriptions: 64,
+        }
+    }
+}
+
+/// What the size of a get counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BatchMode {
+    /// Units of this many bytes.
+    Bytes(usize),
+    /// Entries.
+    Entries,
+}
+
+/// How checkpoints and schema history are kept.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StorageSettings {
+    /// Where they are kept.
+    pub place: Storage,
+    /// How often cursors that have moved are saved.
+    pub flush_period: Duration,
+    /// How long superseded table definitions are kept, so that a rewind finds them.
+    pub history_retention: Duration,
+    /// How often expired definitions are dropped.
+    pub history_prune_period: Duration,
+}
+
+/// Where checkpoints and schema history are kept.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Storage {
+    /// Nowhere: each start begins at the configured position.
+    Memory,
+    /// In this folder, under a subfolder named after the destination.
+    Files(PathBuf),
+}
+
+/// A user name and password that callers must present.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Login {
+    /// Empty lets any name pass.
+    pub user: String,
+    /// SHA1(SHA1(password)) in hex. Empty lets any password pass.
+    pub password_hash: Secret,
+}
+
+/// The port that Canal clients connect to.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ClientPortSettings {
+    /// What clients log in with.
+    pub login: Login,
+    /// The most open connections.
+    pub max_connections: usize,
+    /// The largest request, in bytes.
+    pub max_frame_bytes: usize,
+    /// How long a new connection has to log in.
+    pub login_timeout: Duration,
+}
+
+impl Default for ClientPortSettings {
+    fn default() -> Self {
+        Self {
+            login: Login::default(),
+            max_connections: 1024,
+            max_frame_bytes: 2 << 20,
+            login_timeout: Duration::from_secs(10),
+        }
+    }
+}

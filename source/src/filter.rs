@@ -1,0 +1,213 @@
+//! Which tables, columns and kinds of change a stream carries.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use fancy_regex::Regex;
+
+/// The longest table filter, in bytes.
+const MAX_FILTER_LEN: usize = 1 << 20;
+
+/// What a stream carries. The default is everything.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct FilterSettings {
+    /// Tables to include; empty includes all. A subscription's own filter replaces this one.
+    pub tables: TableFilter,
+    /// Tables to leave out.
+    pub exclude_tables: TableFilter,
+    /// The only columns to send, for the tables it names.
+    pub columns: ColumnFilter,
+    /// Columns to leave out, for tables that `columns` does not name.
+    pub exclude_columns: ColumnFilter,
+    /// Drop inserted rows.
+    pub skip_inserts: bool,
+    /// Drop updated rows.
+    pub skip_updates: bool,
+    /// Drop deleted rows.
+    pub skip_deletes: bool,
+    /// Drop every statement entry that a Query event would give.
+    pub skip_ddl: bool,
+    /// Drop the text of INSERT, UPDATE and DELETE statements.
+    pub skip_dml_statements: bool,
+    /// Drop statements of type QUERY, such as CREATE DATABASE.
+    pub skip_dcl: bool,
+    /// Drop nearly all transaction begins and ends.
+    pub skip_transaction_entries: bool,
+    /// Drop, with a warning, the rows of a table whose columns are not known. This loses changes.
+    pub skip_unknown_tables: bool,
+}
+
+impl FilterSettings {
+    pub(crate) fn passes(&self, database: &str, table: &str) -> Result<bool, FilterError> {
+        let subject = format!("{database}.{table}").to_lowercase();
+        Ok((self.tables.is_empty() || self.tables.matches(&subject)?) && !self.exclude_tables.matches(&subject)?)
+    }
+
+    pub(crate) fn keeps_column(&self, database: &str, table: &str, column: &str) -> bool {
+        let listed = |filter: &ColumnFilter| {
+            let names = filter.0.get(&format!("{database}.{table}").to_lowercase())?;
+            Some(names.contains(&column.to_lowercase()))
+        };
+        listed(&self.columns).unwrap_or_else(|| listed(&self.exclude_columns) != Some(true))
+    }
+}
+
+/// A filter that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct FilterError(String);
+
+/// Comma-separated regular expressions, each matched against the whole of `schema.table` in any case.
+#[derive(Clone, Default)]
+pub struct TableFilter {
+    text: String,
+    patterns: Arc<[Regex]>,
+}
+
+impl TableFilter {
+    /// Whether the filter has no expression.
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    fn matches(&self, subject: &str) -> Result<bool, FilterError> {
+        for pattern in self.patterns.iter() {
+            let failed = |error| FilterError(format!("the filter `{self}` fails on `{subject}`: {error}; simplify it"));
+            if pattern.is_match(subject).map_err(failed)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Splits at commas that are unescaped and outside brackets.
+fn split_items(text: &str) -> impl Iterator<Item = &str> {
+    let (mut depth, mut escaped, mut in_class) = (0usize, false, false);
+    text.split(move |c| {
+        match c {
+            _ if escaped => escaped = false,
+            '\\' => escaped = true,
+            ']' => in_class = false,
+            _ if in_class => {}
+            '[' => in_class = true,
+            '(' | '{' => depth += 1,
+            ')' | '}' => depth = depth.saturating_sub(1),
+            ',' => return depth == 0,
+            _ => {}
+        }
+        false
+    })
+    .map(str::trim)
+    .filter(|item| !item.is_empty())
+}
+
+impl FromStr for TableFilter {
+    type Err = FilterError;
+
+    fn from_str(text: &str) -> Result<Self, FilterError> {
+        if text.len() > MAX_FILTER_LEN {
+            return Err(FilterError(format!("a filter may be {MAX_FILTER_LEN} bytes long at most; use patterns")));
+        }
+        let compile = |item: &str| {
+            // The item is parsed alone first, so that it cannot close the group around it.
+            fancy_regex::Expr::parse_tree(item)
+                .and_then(|_| Regex::new(&format!("(?is)\\A(?:{item})\\z")))
+                .map_err(|error| FilterError(format!("`{item}` is not a regular expression: {error}")))
+        };
+        Ok(Self { text: text.to_owned(), patterns: split_items(text).map(compile).collect::<Result<_, _>>()? })
+    }
+}
+
+impl PartialEq for TableFilter {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl fmt::Display for TableFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl fmt::Debug for TableFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.text)
+    }
+}
+
+/// Column names by table, parsed from `schema.table:a/b,schema.other:c`. Names match in any case.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ColumnFilter(HashMap<String, Vec<String>>);
+
+impl FromStr for ColumnFilter {
+    type Err = FilterError;
+
+    fn from_str(text: &str) -> Result<Self, FilterError> {
+        let mut tables = HashMap::<_, Vec<_>>::new();
+        for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+            // A skipped item would send a column that its author meant to hide.
+            let (table, columns) = item
+                .split_once(':')
+                .filter(|(_, columns)| !columns.contains(':'))
+                .ok_or_else(|| FilterError(format!("`{item}` is not of the form schema.table:column/column")))?;
+            let names = columns.split('/').map(|name| name.trim().to_lowercase());
+            tables.entry(table.trim().to_lowercase()).or_default().extend(names.filter(|name| !name.is_empty()));
+        }
+        tables.retain(|_, names| !names.is_empty());
+        Ok(Self(tables))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expressions_match_whole_names() {
+        let cases = [
+            (r"db\.t", "DB.T", true),
+            (r"db\.t", "db.t2", false),
+            (r"db.t", "db.t", true),
+            (r"db", "db.t", false),
+            (r".*", "db.t", true),
+            (r"db\.a, db\.b", "db.b", true),
+            (r"db\.t_\d{1,2}", "db.t_12", true),
+            (r"db\.[(,]x,db\.y", "db.y", true),
+            (r"db\.(?!tmp).*", "db.tmp1", false),
+            (r"db\.(?!tmp).*", "db.orders", true),
+            (r".*\\..*", "db.t", false),
+            (r"db\.a|db\.ab", "db.ab", true),
+            (r",,", "db.t", true),
+        ];
+        for (expression, subject, expected) in cases {
+            let filter = FilterSettings { tables: expression.parse().unwrap(), ..Default::default() };
+            let (database, table) = subject.split_once('.').unwrap();
+            assert_eq!(filter.passes(database, table), Ok(expected), "{expression} on {subject}");
+        }
+    }
+
+    #[test]
+    fn broken_expressions_are_named() {
+        for expression in ["db\\.(a", "a)|(b", "*"] {
+            assert!(expression.parse::<TableFilter>().unwrap_err().to_string().contains(expression));
+        }
+    }
+
+    #[test]
+    fn an_include_list_hides_the_exclude_list() {
+        let filter = FilterSettings {
+            columns: "Db.A:id/ Name".parse().unwrap(),
+            exclude_columns: "db.a:id, db.b:secret".parse().unwrap(),
+            ..Default::default()
+        };
+        let kept = [("a", "ID"), ("a", "name"), ("a", "x"), ("b", "secret"), ("b", "id"), ("c", "secret")]
+            .map(|(table, column)| filter.keeps_column("db", table, column));
+        assert_eq!(kept, [true, true, false, false, true, true]);
+        assert!("db.a:x,y".parse::<ColumnFilter>().is_err());
+    }
+}
