@@ -48,7 +48,7 @@ impl FilterSettings {
 
     pub(crate) fn keeps_column(&self, database: &str, table: &str, column: &str) -> bool {
         let listed = |filter: &ColumnFilter| {
-            let names = filter.0.get(&format!("{database}.{table}").to_lowercase())?;
+            let names = filter.tables.get(&format!("{database}.{table}").to_lowercase())?;
             Some(names.contains(&column.to_lowercase()))
         };
         listed(&self.columns).unwrap_or_else(|| listed(&self.exclude_columns) != Some(true))
@@ -71,6 +71,20 @@ impl TableFilter {
     /// Whether the filter has no expression.
     pub fn is_empty(&self) -> bool {
         self.patterns.is_empty()
+    }
+
+    /// A note on each expression that is valid but unlikely to do what its author meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let advice = |item: &str| {
+            if item.trim() != item {
+                Some(format!("the space in `{item}` is part of the expression, so it may match no table; remove it"))
+            } else if item.contains(r"\\.") {
+                Some(format!("`{item}` matches only names that hold a backslash; escape the dot once"))
+            } else {
+                None
+            }
+        };
+        split_items(&self.text).filter_map(advice).collect()
     }
 
     fn matches(&self, subject: &str) -> Result<bool, FilterError> {
@@ -101,7 +115,6 @@ fn split_items(text: &str) -> impl Iterator<Item = &str> {
         }
         false
     })
-    .map(str::trim)
     .filter(|item| !item.is_empty())
 }
 
@@ -142,24 +155,32 @@ impl fmt::Debug for TableFilter {
 
 /// Column names by table, parsed from `schema.table:a/b,schema.other:c`. Names match in any case.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct ColumnFilter(HashMap<String, Vec<String>>);
+pub struct ColumnFilter {
+    tables: HashMap<String, Vec<String>>,
+    ignored: Vec<String>,
+}
 
-impl FromStr for ColumnFilter {
-    type Err = FilterError;
-
-    fn from_str(text: &str) -> Result<Self, FilterError> {
-        let mut tables = HashMap::<_, Vec<_>>::new();
+impl ColumnFilter {
+    /// Reads the list. An item without exactly one colon has no effect, and is named by `warnings`.
+    pub fn new(text: &str) -> Self {
+        let mut filter = Self::default();
         for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
-            // A skipped item would send a column that its author meant to hide.
-            let (table, columns) = item
-                .split_once(':')
-                .filter(|(_, columns)| !columns.contains(':'))
-                .ok_or_else(|| FilterError(format!("`{item}` is not of the form schema.table:column/column")))?;
-            let names = columns.split('/').map(|name| name.trim().to_lowercase());
-            tables.entry(table.trim().to_lowercase()).or_default().extend(names.filter(|name| !name.is_empty()));
+            match item.split_once(':').filter(|(_, columns)| !columns.contains(':')) {
+                Some((table, columns)) => {
+                    let names = columns.split('/').map(|name| name.trim().to_lowercase());
+                    let known = filter.tables.entry(table.trim().to_lowercase()).or_default();
+                    known.extend(names.filter(|name| !name.is_empty()));
+                }
+                None => filter.ignored.push(item.to_owned()),
+            }
         }
-        tables.retain(|_, names| !names.is_empty());
-        Ok(Self(tables))
+        filter.tables.retain(|_, names| !names.is_empty());
+        filter
+    }
+
+    /// A note on each item that has no effect.
+    pub fn warnings(&self) -> Vec<String> {
+        self.ignored.iter().map(|item| format!("`{item}` is ignored; write schema.table:column/column")).collect()
     }
 }
 
@@ -175,7 +196,7 @@ mod tests {
             (r"db.t", "db.t", true),
             (r"db", "db.t", false),
             (r".*", "db.t", true),
-            (r"db\.a, db\.b", "db.b", true),
+            (r"db\.a, db\.b", "db.b", false),
             (r"db\.t_\d{1,2}", "db.t_12", true),
             (r"db\.[(,]x,db\.y", "db.y", true),
             (r"db\.(?!tmp).*", "db.tmp1", false),
@@ -201,13 +222,21 @@ mod tests {
     #[test]
     fn an_include_list_hides_the_exclude_list() {
         let filter = FilterSettings {
-            columns: "Db.A:id/ Name".parse().unwrap(),
-            exclude_columns: "db.a:id, db.b:secret".parse().unwrap(),
+            columns: ColumnFilter::new("Db.A:id/ Name"),
+            exclude_columns: ColumnFilter::new("db.a:id, db.b:secret"),
             ..Default::default()
         };
         let kept = [("a", "ID"), ("a", "name"), ("a", "x"), ("b", "secret"), ("b", "id"), ("c", "secret")]
             .map(|(table, column)| filter.keeps_column("db", table, column));
         assert_eq!(kept, [true, true, false, false, true, true]);
-        assert!("db.a:x,y".parse::<ColumnFilter>().is_err());
+        assert!(ColumnFilter::new("db.a:x,y").warnings()[0].starts_with("`y` is ignored"));
+    }
+
+    #[test]
+    fn likely_slips_get_a_warning() {
+        let warnings = |text: &str| text.parse::<TableFilter>().unwrap().warnings();
+        assert!(warnings(r"db\.a, db\.b")[0].contains("the space"));
+        assert!(warnings(r".*\\..*")[0].contains("escape the dot once"));
+        assert!(warnings(r"db\.a,db\.b").is_empty());
     }
 }
