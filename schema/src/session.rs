@@ -1,0 +1,64 @@
+//! The circumstances in which a statement ran.
+
+use canal_charset::Charset;
+use serde::{Deserialize, Serialize};
+
+/// The kind of server that ran a statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dialect {
+    pub mariadb: bool,
+    /// As in a versioned comment: 80402 for 8.4.2, 101114 for 10.11.14.
+    pub version: u32,
+    /// `lower_case_table_names` is not 0.
+    pub fold_names: bool,
+}
+
+impl Dialect {
+    /// The name of a table or database as the catalog keeps it.
+    pub fn fold(&self, name: &str) -> String {
+        if self.fold_names { name.chars().map(lower).collect() } else { name.to_owned() }
+    }
+
+    pub(crate) fn mysql_since(&self, version: u32) -> bool {
+        !self.mariadb && self.version >= version
+    }
+}
+
+/// The server maps one character to one, whatever surrounds it, and unlike `str::to_lowercase`.
+fn lower(letter: char) -> char {
+    letter.to_lowercase().next().unwrap_or(letter)
+}
+
+/// Names of columns and keys ignore letter case on every server.
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    a.chars().map(lower).eq(b.chars().map(lower))
+}
+
+/// The settings that decide what a statement's text means.
+#[derive(Clone, Copy, Debug)]
+pub struct Session<'a> {
+    pub dialect: Dialect,
+    /// The default database, or "" if there is none.
+    pub database: &'a str,
+    /// The server's own bits, as a Query event has them.
+    pub sql_mode: u64,
+    pub server_charset: Option<Charset>,
+    /// The statement is proven to have done its work, `IF NOT EXISTS` or not. False means "not known".
+    pub took_effect: bool,
+}
+
+/// The bits of `sql_mode` that bear on DDL. MySQL and MariaDB agree on them.
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    RealAsFloat = 1,
+    AnsiQuotes = 1 << 2,
+    Oracle = 1 << 9,
+    MaxDb = 1 << 12,
+    NoBackslashEscapes = 1 << 20,
+}
+
+impl Session<'_> {
+    pub(crate) fn has(&self, mode: Mode) -> bool {
+        self.sql_mode & mode as u64 != 0
+    }
+}

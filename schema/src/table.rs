@@ -1,0 +1,118 @@
+//! The definition of a table. Its JSON form is stored in schema history, so it may only grow.
+
+use std::fmt;
+use std::sync::Arc;
+
+use canal_charset::Charset;
+use serde::{Deserialize, Serialize};
+
+use crate::column::Column;
+
+/// A table's name, with its database.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub database: String,
+    pub table: String,
+}
+
+impl TableName {
+    pub fn new(database: impl Into<String>, table: impl Into<String>) -> Self {
+        Self { database: database.into(), table: table.into() }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}
+
+/// What the catalog knows about a table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Definition {
+    Known(Arc<Table>),
+    /// Why it is not known, in words for the user.
+    Unknown(Arc<str>),
+}
+
+/// A table's columns and keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    /// Exactly the columns of a row event, in its order, hidden ones included.
+    pub columns: Vec<Column>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<Key>,
+    /// What a new text column inherits, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charset: Option<Charset>,
+    /// In lower case. `None` is InnoDB, or the server's default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
+}
+
+impl Table {
+    /// A table of which only the columns are known. Its primary key is in their order.
+    pub fn from_columns(columns: Vec<Column>) -> Self {
+        let members = columns.iter().filter(|column| column.primary_key);
+        let parts: Vec<_> =
+            members.map(|column| KeyPart { column: column.name.clone(), prefix: None }).collect();
+        let keys = (!parts.is_empty()).then(|| Key::new(Key::PRIMARY.into(), KeyKind::Primary, parts));
+        Self { columns, keys: keys.into_iter().collect(), ..Self::default() }
+    }
+
+    /// The declared primary key.
+    pub fn primary_key(&self) -> Option<&Key> {
+        self.keys.iter().find(|key| key.kind == KeyKind::Primary)
+    }
+
+    /// The unique keys other than the primary one.
+    pub fn unique_keys(&self) -> impl Iterator<Item = &Key> {
+        self.keys.iter().filter(|key| key.kind == KeyKind::Unique)
+    }
+}
+
+/// An index.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Key {
+    pub name: String,
+    pub kind: KeyKind,
+    pub parts: Vec<KeyPart>,
+    /// MariaDB keeps this unique key as a hash in a hidden column, so it gives no order.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub hashed: bool,
+}
+
+impl Key {
+    pub(crate) const PRIMARY: &str = "PRIMARY";
+
+    pub(crate) fn new(name: String, kind: KeyKind, parts: Vec<KeyPart>) -> Self {
+        Self { name, kind, parts, hashed: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyKind {
+    Primary,
+    Unique,
+    Plain,
+    /// FULLTEXT, SPATIAL or VECTOR.
+    Search,
+    /// Made by the server for a foreign key, and dropped by it once another key can serve.
+    Foreign,
+}
+
+/// One column of a key. An expression is indexed through an internal column.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyPart {
+    /// Spelt as in [`Table::columns`].
+    pub column: String,
+    /// How many leading characters are indexed, if not all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<u32>,
+}
+
+pub(crate) fn is_false(flag: &bool) -> bool {
+    !flag
+}
