@@ -89,16 +89,40 @@ impl Catalog {
             true => Edit::Database { name: name.clone(), charset },
             false => Edit::DatabaseDefaults { name: name.clone(), charset },
         });
-        let tables = self
-            .tables()
-            .map(|(name, definition)| Edit::Table { name: name.clone(), definition: Some(definition.clone()) });
+        let tables = self.tables().map(|(name, definition)| Edit::Table {
+            name: name.clone(),
+            definition: Some(definition.clone()),
+        });
         let temporary = self.temporary.iter().cloned();
-        let temporary = temporary.map(|(connection, name)| Edit::Temporary { connection, name, exists: true });
+        let temporary =
+            temporary.map(|(connection, name)| Edit::Temporary { connection, name, exists: true });
         let listed = self.all_databases_listed.then_some(Edit::AllDatabasesListed);
         databases.chain(listed).chain(tables).chain(temporary).collect()
     }
 
-    pub(crate) fn tables_in<'a>(&'a self, database: &'a str) -> impl Iterator<Item = &'a TableName> {
+    pub(crate) fn database(&self, name: &str) -> Database {
+        self.databases.get(name).copied().unwrap_or_default()
+    }
+
+    /// The database is known not to exist.
+    pub(crate) fn lacks_database(&self, name: &str) -> bool {
+        self.all_databases_listed && !self.has_database(name)
+    }
+
+    pub(crate) fn has_database(&self, name: &str) -> bool {
+        self.databases.contains_key(name) || self.tables_in(name).next().is_some()
+    }
+
+    /// The table is known not to exist.
+    pub(crate) fn lacks_table(&self, name: &TableName) -> bool {
+        self.database(&name.database).listed && !self.tables.contains_key(name)
+    }
+
+    pub(crate) fn is_temporary(&self, connection: u32, name: &TableName) -> bool {
+        self.temporary.contains(&(connection, name.clone()))
+    }
+
+    fn tables_in<'a>(&'a self, database: &'a str) -> impl Iterator<Item = &'a TableName> {
         let from_first = self.tables.range(TableName::new(database, "")..);
         from_first.map(|(name, _)| name).take_while(move |name| name.database == database)
     }

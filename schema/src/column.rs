@@ -18,6 +18,8 @@ pub struct Column {
     pub column_type: String,
     #[serde(default, skip_serializing_if = "is_false")]
     pub unsigned: bool,
+    /// A TIMESTAMP declared neither NULL nor NOT NULL follows the default of the server's version for
+    /// `explicit_defaults_for_timestamp`, so a table map may differ on such a column.
     #[serde(default, skip_serializing_if = "is_false")]
     pub nullable: bool,
     /// A member of the declared PRIMARY KEY.
@@ -26,9 +28,8 @@ pub struct Column {
     /// `Some` for `Char`, `VarChar`, `Text`, `Enum` and `Set`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charset: Option<Charset>,
-    /// In row events, but no SELECT can name it: MariaDB's `DB_ROW_HASH_n`, and the column behind a
-    /// functional index of MySQL. The latter has the type of its expression, which only a table map
-    /// tells, so `kind`, `unsigned` and `nullable` say nothing about an internal column.
+    /// In row events, but no SELECT can name it: MariaDB's `DB_ROW_HASH_n`. (MySQL leaves the columns
+    /// behind its functional indexes out of the binlog, so a table does not have them.)
     #[serde(default, skip_serializing_if = "is_false")]
     pub internal: bool,
     /// The column's part in MariaDB's system versioning.
@@ -118,9 +119,11 @@ pub(crate) struct Spelling {
     /// The name of a spatial type.
     pub shape: Option<&'static str>,
     pub compressed: bool,
+    pub old_temporal: bool,
 }
 
 pub(crate) const COMPRESSED: &str = " /*M!100301 COMPRESSED*/";
+pub(crate) const OLD_TEMPORAL: &str = " /* mariadb-5.3 */";
 
 impl Kind {
     pub(crate) fn is_number(&self) -> bool {
@@ -188,7 +191,12 @@ impl Kind {
             Kind::Inet4 => "inet4".into(),
             Kind::Inet6 => "inet6".into(),
         };
-        let suffixes = [(how.unsigned, " unsigned"), (how.zerofill, " zerofill"), (how.compressed, COMPRESSED)];
+        let suffixes = [
+            (how.unsigned, " unsigned"),
+            (how.zerofill, " zerofill"),
+            (how.compressed, COMPRESSED),
+            (how.old_temporal, OLD_TEMPORAL),
+        ];
         text.extend(suffixes.iter().filter(|(present, _)| *present).map(|(_, suffix)| *suffix));
         text
     }

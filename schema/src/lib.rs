@@ -1,13 +1,30 @@
 //! Internal to canal: table definitions, and DDL applied to them.
+//!
+//! [`Statement::parse`] reads a statement's text with no knowledge of the tables. [`Catalog::apply`]
+//! resolves it against the definitions so far into [`Edit`]s, which are what schema history stores.
+//! Nothing is guessed: a table whose definition does not follow from what was seen becomes
+//! [`Definition::Unknown`], with the reason, and no other table suffers.
+//!
+//! A statement may nest brackets 10,000 deep and list 10,000 columns, clauses or tables. A table may have
+//! 1,000 keys of 100 parts. Past these limits, which no server reaches, its table becomes unknown.
 
+mod alter;
+mod apply;
 mod catalog;
 mod column;
+mod grammar;
+mod keys;
+mod lexer;
+mod script;
 mod session;
 mod statement;
+mod syntax;
 mod table;
+mod types;
 
 pub use catalog::{Catalog, Edit};
 pub use column::{Column, Kind, SystemTime};
+pub use script::split_script;
 pub use session::{Dialect, Session};
-pub use statement::{Scope, StatementKind};
-pub use table::{Definition, Key, KeyKind, KeyPart, Table, TableName};
+pub use statement::{Scope, Statement, StatementKind};
+pub use table::{Definition, Key, KeyKind, KeyPart, Period, Table, TableName};

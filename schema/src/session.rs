@@ -16,7 +16,7 @@ pub struct Dialect {
 impl Dialect {
     /// The name of a table or database as the catalog keeps it.
     pub fn fold(&self, name: &str) -> String {
-        if self.fold_names { name.chars().map(lower).collect() } else { name.to_owned() }
+        if self.fold_names { lower_case(name) } else { name.to_owned() }
     }
 
     pub(crate) fn mysql_since(&self, version: u32) -> bool {
@@ -29,9 +29,14 @@ fn lower(letter: char) -> char {
     letter.to_lowercase().next().unwrap_or(letter)
 }
 
+pub(crate) fn lower_case(name: &str) -> String {
+    name.chars().map(lower).collect()
+}
+
 /// Names of columns and keys ignore letter case on every server.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    a.chars().map(lower).eq(b.chars().map(lower))
+    a.eq_ignore_ascii_case(b)
+        || !(a.is_ascii() && b.is_ascii()) && a.chars().map(lower).eq(b.chars().map(lower))
 }
 
 /// The settings that decide what a statement's text means.

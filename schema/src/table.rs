@@ -7,6 +7,7 @@ use canal_charset::Charset;
 use serde::{Deserialize, Serialize};
 
 use crate::column::Column;
+use crate::session::same_name;
 
 /// A table's name, with its database.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -49,6 +50,16 @@ pub struct Table {
     /// In lower case. `None` is InnoDB, or the server's default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period: Option<Period>,
+}
+
+/// MariaDB's application-time period: a name for two columns, which a key can use.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Period {
+    pub name: String,
+    pub start: String,
+    pub end: String,
 }
 
 impl Table {
@@ -56,9 +67,14 @@ impl Table {
     pub fn from_columns(columns: Vec<Column>) -> Self {
         let members = columns.iter().filter(|column| column.primary_key);
         let parts: Vec<_> =
-            members.map(|column| KeyPart { column: column.name.clone(), prefix: None }).collect();
+            members.map(|column| KeyPart { column: Some(column.name.clone()), prefix: None }).collect();
         let keys = (!parts.is_empty()).then(|| Key::new(Key::PRIMARY.into(), KeyKind::Primary, parts));
         Self { columns, keys: keys.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Finds a column whatever its letter case, as the server does.
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| same_name(&column.name, name))
     }
 
     /// The declared primary key.
@@ -103,11 +119,11 @@ pub enum KeyKind {
     Foreign,
 }
 
-/// One column of a key. An expression is indexed through an internal column.
+/// One member of a key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyPart {
-    /// Spelt as in [`Table::columns`].
-    pub column: String,
+    /// Spelt as in [`Table::columns`]. `None` for an expression.
+    pub column: Option<String>,
     /// How many leading characters are indexed, if not all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prefix: Option<u32>,

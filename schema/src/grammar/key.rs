@@ -1,0 +1,135 @@
+//! Keys and constraints.
+
+use super::Parser;
+use super::alter_table::PARTITIONING;
+use super::statement::not_understood;
+use crate::lexer::Token;
+use crate::statement::{Statement, StatementKind};
+use crate::syntax::{Action, Alteration, KeySpec, PartSpec, Result, Target};
+use crate::table::KeyKind;
+
+const MAX_KEY_PARTS: usize = 100;
+
+impl KeySpec {
+    pub(super) fn new(kind: KeyKind) -> Self {
+        Self { name: None, kind, parts: Vec::new(), using_hash: false, if_not_exists: false }
+    }
+}
+
+impl Parser<'_> {
+    pub(super) fn at_constraint(&self) -> bool {
+        let starts =
+            ["CONSTRAINT", "PRIMARY", "UNIQUE", "FOREIGN", "CHECK", "KEY", "INDEX", "FULLTEXT", "SPATIAL"];
+        // VECTOR is not reserved, so it may be a column's name.
+        self.at_any(&starts) || self.at_any(&["VECTOR KEY", "VECTOR INDEX", "VECTOR ("])
+    }
+
+    pub(super) fn constraint(&mut self, table: &mut Alteration) -> Result<()> {
+        let mut symbol = None;
+        if self.eat("CONSTRAINT") {
+            self.eat("IF NOT EXISTS");
+            if !self.at_any(&["PRIMARY", "UNIQUE", "FOREIGN", "CHECK"]) {
+                symbol = Some(self.name()?);
+            }
+        }
+        if self.eat("CHECK") {
+            table.rewrites = true;
+            return self.skip_item();
+        }
+        let mut key = KeySpec::new(self.key_kind());
+        self.eat_any(&["KEY", "INDEX"]);
+        self.key_name(&mut key)?;
+        key.name = if key.kind == KeyKind::Foreign { symbol.or(key.name) } else { key.name.or(symbol) };
+        self.key_parts(&mut key)?;
+        table.keys.push(key);
+        Ok(())
+    }
+
+    pub(super) fn at_index(&self) -> bool {
+        let mut ahead = *self;
+        ahead.eat_any(&["ONLINE", "OFFLINE"]);
+        ahead.key_kind();
+        ahead.at("INDEX")
+    }
+
+    pub(super) fn create_index(&mut self, or_replace: bool, out: &mut Statement) -> Result<()> {
+        self.eat_any(&["ONLINE", "OFFLINE"]);
+        let mut key = KeySpec::new(self.key_kind());
+        self.expect("INDEX")?;
+        self.key_name(&mut key)?;
+        self.expect("ON")?;
+        let name = self.table_name()?;
+        out.is_about(StatementKind::CreateIndex, &name);
+        let alteration =
+            self.key_parts(&mut key).map_err(|why| not_understood("a CREATE INDEX", &why)).map(|()| {
+                let replaced = key.name.clone().filter(|_| or_replace);
+                let dropped_keys =
+                    replaced.map(|name| Target { name, if_exists: true }).into_iter().collect();
+                Box::new(Alteration { dropped_keys, keys: vec![key], ..Alteration::default() })
+            });
+        out.actions.push(Action::AlterTable { name, if_exists: false, alteration });
+        Ok(())
+    }
+
+    fn key_kind(&mut self) -> KeyKind {
+        let kind = match self.keyword().as_str() {
+            "PRIMARY" => KeyKind::Primary,
+            "UNIQUE" => KeyKind::Unique,
+            "FOREIGN" => KeyKind::Foreign,
+            "FULLTEXT" | "SPATIAL" | "VECTOR" => KeyKind::Search,
+            _ => return KeyKind::Plain,
+        };
+        self.advance();
+        kind
+    }
+
+    fn key_name(&mut self, key: &mut KeySpec) -> Result<()> {
+        key.if_not_exists = self.eat("IF NOT EXISTS");
+        if !self.at_any(&["(", "USING"]) {
+            key.name = Some(self.column_name()?);
+        }
+        self.key_algorithm(key);
+        Ok(())
+    }
+
+    fn key_algorithm(&mut self, key: &mut KeySpec) -> bool {
+        let found = self.eat_any(&["USING", "TYPE"]);
+        if found {
+            key.using_hash = self.at("HASH");
+            self.eat_any(&["HASH", "BTREE", "RTREE"]);
+        }
+        found
+    }
+
+    /// The bracketed parts, and the options or the reference after them.
+    fn key_parts(&mut self, key: &mut KeySpec) -> Result<()> {
+        self.expect("(")?;
+        self.each(|parser| parser.key_part().map(|part| key.parts.push(part)))?;
+        if key.parts.len() > MAX_KEY_PARTS {
+            return Err(format!("a key has more than {MAX_KEY_PARTS} parts"));
+        }
+        self.expect(")")?;
+        while !self.at_item_end() && !self.at_any(PARTITIONING) {
+            if !self.key_algorithm(key) {
+                self.skip()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn key_part(&mut self) -> Result<PartSpec> {
+        let part = if self.token == Token::Symbol(b'(') {
+            self.skip()?;
+            PartSpec::Expression
+        } else {
+            let name = self.name()?;
+            if self.eat("WITHOUT OVERLAPS") {
+                PartSpec::Period
+            } else {
+                PartSpec::Column { name, prefix: self.arguments()?.0 }
+            }
+        };
+        self.eat_any(&["ASC", "DESC"]);
+        Ok(part)
+    }
+}

@@ -1,0 +1,160 @@
+//! What a statement asks for, before it meets the catalog.
+
+use canal_charset::Charset;
+
+use crate::column::{Kind, Spelling, SystemTime};
+use crate::table::{KeyKind, Period, TableName};
+
+/// A failure is the reason, in words for the user, why a table is no longer known.
+pub(crate) type Result<T, E = String> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Use(String),
+    CreateDatabase {
+        name: String,
+        if_not_exists: bool,
+        charset: Option<Charset>,
+    },
+    SetDatabaseCharset {
+        name: String,
+        charset: Option<Charset>,
+    },
+    DropDatabase(String),
+    CreateTable {
+        name: TableName,
+        if_not_exists: bool,
+        body: Body,
+    },
+    CreateTemporaryTable(TableName),
+    AlterTable {
+        name: TableName,
+        if_exists: bool,
+        alteration: Result<Box<Alteration>>,
+    },
+    RenameTable {
+        from: TableName,
+        to: TableName,
+        if_exists: bool,
+    },
+    DropTable {
+        name: TableName,
+        only_temporary: bool,
+    },
+    Optimize(TableName),
+    /// The name belongs, or just belonged, to a view.
+    View(TableName),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Body {
+    /// A new table is an alteration of an empty one.
+    Listed(Box<Alteration>),
+    Like(TableName),
+    Unknown(String),
+}
+
+/// The clauses of one statement, sorted by kind: the server does not run them from left to right.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Alteration {
+    pub dropped_columns: Vec<Target>,
+    /// ADD, CHANGE and MODIFY.
+    pub columns: Vec<ColumnSpec>,
+    pub renamed_columns: Vec<(Target, String)>,
+    pub dropped_keys: Vec<Target>,
+    /// Any of these may be a unique key.
+    pub dropped_constraints: Vec<Target>,
+    pub renamed_keys: Vec<(Target, String)>,
+    pub keys: Vec<KeySpec>,
+    pub default_charset: Option<CharsetChoice>,
+    pub convert_to: Option<CharsetChoice>,
+    pub engine: Option<String>,
+    pub system_versioning: Option<bool>,
+    /// A column says `WITH SYSTEM VERSIONING`, which in CREATE TABLE goes for the table.
+    pub versions_a_column: bool,
+    pub period: Option<Period>,
+    pub dropped_period: Option<String>,
+    /// Some clause that has no field here makes the server write the definition anew.
+    pub rewrites: bool,
+}
+
+/// An existing column or key that a clause names.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub name: String,
+    pub if_exists: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum CharsetChoice {
+    Named(Charset),
+    /// `CHARACTER SET DEFAULT`.
+    Inherited,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ColumnSpec {
+    pub name: String,
+    /// The column that a CHANGE or MODIFY replaces.
+    pub replaces: Option<Target>,
+    pub if_not_exists: bool,
+    pub data_type: DataType,
+    pub nullable: bool,
+    pub system_time: Option<SystemTime>,
+    pub place: Option<Place>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
+    First,
+    After(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct DataType {
+    pub base: Base,
+    pub spelling: Spelling,
+    pub charset: Option<Charset>,
+}
+
+/// A type as declared. All but `Fixed` become a [`Kind`] only once their charset is known.
+#[derive(Clone, Debug)]
+pub(crate) enum Base {
+    Fixed(Kind),
+    Char(u32),
+    VarChar(u32),
+    Text {
+        length_bytes: u8,
+    },
+    /// `TEXT(n)`: the smallest that holds so many characters.
+    TextFor(u32),
+    Enum(Vec<Label>),
+    Set(Vec<Label>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Label {
+    Text(String),
+    /// From a hexadecimal or binary literal; in the column's charset.
+    Bytes(Vec<u8>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct KeySpec {
+    pub name: Option<String>,
+    pub kind: KeyKind,
+    pub parts: Vec<PartSpec>,
+    pub using_hash: bool,
+    pub if_not_exists: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum PartSpec {
+    Column {
+        name: String,
+        prefix: Option<u32>,
+    },
+    Expression,
+    /// The table's period, `WITHOUT OVERLAPS`.
+    Period,
+}

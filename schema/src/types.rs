@@ -1,0 +1,108 @@
+//! Turns a declared type into a column, now that its charset is known.
+
+use canal_charset::Charset;
+
+use crate::column::{COMPRESSED, Column, Kind, Spelling};
+use crate::session::Dialect;
+use crate::syntax::{Base, ColumnSpec, Label, Result};
+
+impl ColumnSpec {
+    /// `inherited` is the table's charset, or why it is not known. `forced` is that of a CONVERT TO in the
+    /// same statement, which beats even a column's own.
+    pub(crate) fn resolve(
+        &self,
+        inherited: &Result<Charset>,
+        forced: Option<Charset>,
+        dialect: Dialect,
+    ) -> Result<Column> {
+        let charset = || match (self.data_type.charset, forced) {
+            (Some(Charset::BINARY), _) => Ok(Charset::BINARY),
+            (_, Some(charset)) | (Some(charset), None) => Ok(charset),
+            (None, None) => inherited
+                .clone()
+                .map_err(|why| format!("column `{}` inherits its charset, but {why}", self.name)),
+        };
+        let (kind, charset) = match &self.data_type.base {
+            Base::Fixed(kind) => (kind.clone(), None),
+            text => charset().map(|charset| (text.kind(charset, dialect), Some(charset)))?,
+        };
+        let mut spelling = self.data_type.spelling.clone();
+        if !kind.is_number() {
+            (spelling.unsigned, spelling.zerofill) = (false, false);
+        }
+        Ok(Column {
+            column_type: kind.spell(&spelling, dialect),
+            nullable: self.nullable,
+            system_time: self.system_time,
+            ..Column::new(&self.name, kind, spelling.unsigned, charset, dialect)
+        })
+    }
+}
+
+impl Column {
+    /// CONVERT TO CHARACTER SET, under which a column keeps its room in characters.
+    pub(crate) fn convert(&mut self, to: Charset, dialect: Dialect) {
+        let Some(from) = self.charset.filter(|&from| from != Charset::BINARY) else { return };
+        let base = match self.kind {
+            Kind::Char { length } => Base::Char(length),
+            Kind::VarChar { length } => Base::VarChar(length),
+            Kind::Text { length_bytes } => Base::TextFor(capacity(length_bytes) / from.max_len()),
+            _ => {
+                self.charset = Some(to);
+                return;
+            }
+        };
+        self.kind = base.kind(to, dialect);
+        self.charset = self.kind.has_charset().then_some(to);
+        let spelling = Spelling { compressed: self.column_type.ends_with(COMPRESSED), ..Spelling::default() };
+        self.column_type = self.kind.spell(&spelling, dialect);
+    }
+}
+
+impl Base {
+    fn kind(&self, charset: Charset, dialect: Dialect) -> Kind {
+        let binary = charset == Charset::BINARY;
+        let bytes = |characters: u32| characters.saturating_mul(charset.max_len());
+        let large =
+            |length_bytes| if binary { Kind::Blob { length_bytes } } else { Kind::Text { length_bytes } };
+        let large_for = |length| large((1..4).find(|&size| bytes(length) <= capacity(size)).unwrap_or(4));
+        let labels = |labels: &[Label]| labels.iter().map(|label| label.stored(charset)).collect();
+        let longest_varchar = if dialect.mariadb { 65532 } else { 65535 };
+        match *self {
+            Base::Fixed(ref kind) => kind.clone(),
+            Base::Char(length) if binary => Kind::Binary { length },
+            Base::Char(length) => Kind::Char { length },
+            // Outside strict mode, a VARCHAR that is too long becomes a TEXT.
+            Base::VarChar(length) if bytes(length) > longest_varchar => large_for(length),
+            Base::VarChar(length) if binary => Kind::VarBinary { length },
+            Base::VarChar(length) => Kind::VarChar { length },
+            Base::Text { length_bytes } => large(length_bytes),
+            Base::TextFor(length) => large_for(length),
+            Base::Enum(ref declared) => Kind::Enum { labels: labels(declared) },
+            Base::Set(ref declared) => Kind::Set { labels: labels(declared) },
+        }
+    }
+}
+
+/// The bytes that a TEXT or BLOB holds.
+fn capacity(length_bytes: u8) -> u32 {
+    u32::MAX >> (8 * (4 - length_bytes.clamp(1, 4)))
+}
+
+impl Label {
+    /// The label as the server keeps it: with no trailing spaces, unless it is binary.
+    fn stored(&self, charset: Charset) -> String {
+        let mut text = match self {
+            Label::Text(text) => text.clone(),
+            Label::Bytes(bytes) if charset == Charset::BINARY => Charset::UTF8MB4.decode(bytes).into_owned(),
+            Label::Bytes(bytes) => {
+                let padding = bytes.len().next_multiple_of(charset.min_len() as usize) - bytes.len();
+                charset.decode(&[&vec![0; padding], &bytes[..]].concat()).into_owned()
+            }
+        };
+        if charset != Charset::BINARY {
+            text.truncate(text.trim_end_matches(' ').len());
+        }
+        text
+    }
+}
