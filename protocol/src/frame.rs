@@ -10,7 +10,7 @@ pub const HEADER_LEN: usize = 4;
 
 /// A frame announced more bytes than the reader allows. The connection cannot be read any further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a frame of {len} bytes is over the limit of {max_len}; the peer may not speak Canal's protocol")]
+#[error("a frame of {len} bytes is over the limit of {max_len}")]
 #[non_exhaustive]
 pub struct FrameTooLarge {
     /// The announced length.
