@@ -1,0 +1,279 @@
+//! Turns the `.properties` files of a folder into the equal TOML.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Result;
+use super::files::{self, INSTANCE, MAIN};
+use super::input::{Document, Form, Overrides};
+use super::keys::Key;
+use super::layer::{Layer, Role};
+use super::problem::{Place, Warning};
+use super::server::Mode;
+use super::server_config::ServerConfig;
+use super::table::{ALL, CANAL_DEFAULTS, Kind, Scope, Setting};
+use super::value::{SIZE_UNITS, TIME_UNITS, Value, timestamp, with_unit};
+use super::view::View;
+
+/// The TOML files that equal the `.properties` files of a configuration folder.
+#[derive(Debug)]
+pub struct Conversion {
+    /// Each old file, and the text that replaces it.
+    files: Vec<(PathBuf, Document)>,
+    warnings: Vec<Warning>,
+}
+
+impl Conversion {
+    /// Converts `dir` in memory, and checks that old and new load to equal settings under `overrides`.
+    ///
+    /// No override gets into the text: a placeholder for an environment variable stays a placeholder.
+    pub fn plan(dir: impl AsRef<Path>, overrides: &Overrides) -> Result<Self> {
+        let old = ServerConfig::load(dir, overrides)?;
+        let (dir, unheeded) = (&old.stack.dir, RefCell::default());
+        let mut conversion = Self { files: Vec::new(), warnings: old.warnings().to_vec() };
+
+        let defaults = of_files(old.stack.view(None, None, None, &unheeded));
+        let main = conversion.add(files::require(dir, MAIN)?, |_| main_text(&defaults))?;
+        let new = ServerConfig::parse(dir, &main, overrides, files::read_text)?;
+        check_equal(&old.stack.main.place, &old.settings, &new.settings)?;
+        if old.settings.manager.is_some() && old.stack.main.form == Form::Properties {
+            let message = "the new file's keys beat the manager's; check that it sets just those that should";
+            conversion.warnings.push(old.stack.main.place.warning(message));
+        }
+
+        let mut names = files::scan(&old.settings.conf_dir)?;
+        names.extend(old.settings.listed.iter().cloned());
+        for name in &names {
+            let destination = old.destination(name)?;
+            check_equal(&old.stack.main.place, &destination, &new.destination(name)?)?;
+            let Some(path) = files::find(&old.settings.conf_dir.join(name), INSTANCE)? else {
+                let settings =
+                    |config: &ServerConfig| config.instance(name).ok().map(|(settings, _)| settings);
+                check_equal(&old.stack.main.place, &settings(&old), &settings(&new))?;
+                continue;
+            };
+            let before = files::read(&path)?;
+            let after = conversion.add(path, |document| {
+                let layer = Layer::parse(document, Role::Instance)?;
+                instance_text(&of_files(old.stack.view(Some(name), Some(&layer), None, &unheeded)), &defaults)
+            })?;
+            let loaded = old.parse_instance(name, Some(&before), None);
+            // Under a manager, the local file need not be complete.
+            if destination.mode == Mode::Files || loaded.is_ok() {
+                let ((settings, warnings), place) = (loaded?, Place::whole(&before.origin));
+                check_equal(&place, &settings, &new.parse_instance(name, Some(&after), None)?.0)?;
+                conversion.warnings.extend(warnings);
+            }
+        }
+        Ok(conversion)
+    }
+
+    /// The file at `path` as TOML. `convert` is called unless it is TOML already.
+    fn add(&mut self, path: PathBuf, convert: impl FnOnce(&Document) -> Result<String>) -> Result<Document> {
+        let old = files::read(&path)?;
+        if old.form == Form::Toml {
+            return Ok(old);
+        }
+        let new = Document::toml(&path.with_extension("toml").display().to_string(), convert(&old)?);
+        self.files.push((path, new.clone()));
+        Ok(new)
+    }
+
+    /// The path and the text of each new file. The text holds the passwords that the old file held.
+    pub fn files(&self) -> impl Iterator<Item = (PathBuf, &str)> {
+        self.files.iter().map(|(old, new)| (old.with_extension("toml"), new.text.as_str()))
+    }
+
+    /// What deserves a look in the old files. A key that has no effect is not carried over.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// Writes the new files with the rights of the old ones, and renames those to `*.properties.bak`.
+    ///
+    /// Nothing is overwritten, and a failure puts back what was there.
+    pub fn apply(&self) -> Result<()> {
+        for (done, (old, new)) in self.files.iter().enumerate() {
+            if let Err(error) = replace(old, &new.text) {
+                for (old, _) in &self.files[..done] {
+                    // The first failure is the one to report; at worst the backup stays where it is.
+                    let _ = fs::rename(backup(old), old)
+                        .and_then(|()| fs::remove_file(old.with_extension("toml")));
+                }
+                let message = format!("cannot be replaced: {error}; put that right and convert again");
+                return Err(Place::whole(old.display()).error(message));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn backup(old: &Path) -> PathBuf {
+    old.with_added_extension("bak")
+}
+
+fn replace(old: &Path, text: &str) -> io::Result<()> {
+    if backup(old).try_exists()? {
+        return Err(io::Error::other(format!("{} is in the way", backup(old).display())));
+    }
+    // A temporary file is its owner's alone until it has the old file's rights.
+    let mut file = tempfile::NamedTempFile::new_in(old.parent().unwrap_or(old))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().set_permissions(fs::metadata(old)?.permissions())?;
+    file.as_file().sync_all()?;
+    let new = old.with_extension("toml");
+    let _: File = file.persist_noclobber(&new)?;
+    fs::rename(old, backup(old)).inspect_err(|_| drop(fs::remove_file(new)))
+}
+
+fn check_equal<T: PartialEq>(place: &Place, old: &T, new: &T) -> Result<()> {
+    let message = "the TOML would not mean the same; write out the placeholders in paths, or convert by hand";
+    if old == new { Ok(()) } else { Err(place.error(message)) }
+}
+
+/// `view` without the overrides.
+fn of_files(mut view: View) -> View {
+    view.layers.retain(|(layer, _)| layer.is_file);
+    view.server_layers.retain(|(layer, _)| layer.is_file);
+    View { keeps_placeholders: true, ..view }
+}
+
+fn rows(is_wanted: impl Fn(&Setting) -> bool) -> impl Iterator<Item = &'static Setting> {
+    ALL.iter().copied().filter(move |setting| !setting.toml.is_empty() && is_wanted(setting))
+}
+
+fn main_text(view: &View) -> Result<String> {
+    let mut writer = Writer::default();
+    for setting in rows(|_| true) {
+        let value = view.value(setting)?;
+        let default = Value { text: setting.default.to_owned(), form: Form::Toml, ..value.clone() };
+        let differs_by_form = CANAL_DEFAULTS.iter().any(|row| row.0 == setting);
+        if differs_by_form || literal(&value) != literal(&default) {
+            writer.set(if setting.scope == Scope::Server { "" } else { "instance." }, setting.toml, &value);
+        }
+    }
+    writer.members("instance.sources", &members(view)?, &[]);
+    let names = view.home.entries.keys().filter_map(|key| match Key::of(key) {
+        Key::OfDestination(name) => Some(name),
+        _ => None,
+    });
+    for name in names.collect::<BTreeSet<_>>() {
+        let view = View { destination: Some(name), ..view.clone() };
+        for setting in rows(|setting| setting.scope == Scope::Destination) {
+            let value = view.value(setting)?;
+            if view.is_own(&value) {
+                writer.set(&format!("destination.{}.", toml::Value::from(name)), setting.toml, &value);
+            }
+        }
+    }
+    Ok(writer.finish())
+}
+
+/// What `view` has that `defaults` lacks.
+fn instance_text(view: &View, defaults: &View) -> Result<String> {
+    let mut writer = Writer::default();
+    for setting in rows(|setting| !setting.is_for_main_file()) {
+        let value = view.value(setting)?;
+        if literal(&value) != literal(&defaults.value(setting)?) {
+            writer.set("", setting.toml, &value);
+        }
+    }
+    writer.members("sources", &members(view)?, &members(defaults)?);
+    Ok(writer.finish())
+}
+
+/// What one member of a group has of its own: literals by their key in `[[sources]]`.
+type Member = Vec<(&'static str, String)>;
+
+fn members(view: &View) -> Result<Vec<Member>> {
+    let mut members = Vec::new();
+    for view in view.members().into_iter().map(|member| view.of_member(member)) {
+        let values = rows(Setting::is_for_source).map(|setting| view.value(setting));
+        let own = values.collect::<Result<Vec<_>>>()?.into_iter().filter(|value| view.is_own(value));
+        members.push(own.map(|it| (it.setting.toml.trim_start_matches("source."), literal(&it))).collect());
+    }
+    Ok(members)
+}
+
+/// Lines by section, in the order of first use.
+#[derive(Default)]
+struct Writer(Vec<(String, String)>);
+
+impl Writer {
+    fn set(&mut self, prefix: &str, path: &str, value: &Value) {
+        let path = format!("{prefix}{path}");
+        let (section, name) = path.rsplit_once('.').unwrap_or(("", &path));
+        let line = format!("{name} = {}\n", literal(value));
+        match self.0.iter_mut().find(|(known, _)| known == section) {
+            Some((_, lines)) => *lines += &line,
+            None => self.0.push((section.to_owned(), line)),
+        }
+    }
+
+    /// Members are matched with `inherited` ones by their place in the list; a blank hides what is inherited.
+    fn members(&mut self, section: &str, members: &[Member], inherited: &[Member]) {
+        if members == inherited {
+            return;
+        }
+        for index in 0..members.len().max(inherited.len()) {
+            let [own, inherited] =
+                [members, inherited].map(|list| list.get(index).map_or(&[][..], Vec::as_slice));
+            let hidden = inherited.iter().filter(|(key, _)| own.iter().all(|(own, _)| own != key));
+            let lines = own.iter().map(|(key, literal)| format!("{key} = {literal}\n"));
+            let lines = lines.chain(hidden.map(|(key, _)| format!("{key} = \"\"\n")));
+            self.0.push((format!("[{section}]"), lines.collect()));
+        }
+    }
+
+    fn finish(self) -> String {
+        let (top, sections): (Vec<_>, Vec<_>) =
+            self.0.into_iter().partition(|(section, _)| section.is_empty());
+        let sections = sections.into_iter().map(|(section, lines)| format!("[{section}]\n{lines}"));
+        top.into_iter().map(|(_, lines)| lines).chain(sections).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// `value` in TOML's own type, or as a string if it has a placeholder or is blank.
+fn literal(value: &Value) -> String {
+    let text = &value.text;
+    let string = |text: &str| toml::Value::from(text).to_string();
+    let typed = || match value.setting.kind {
+        _ if text.is_empty() || text.starts_with("${") => None,
+        Kind::Text if text.eq_ignore_ascii_case(value.setting.default) => Some(string(value.setting.default)),
+        Kind::Text | Kind::Secret => None,
+        Kind::Choice(_) => Some(string(&value.read::<String>().ok()?)),
+        Kind::Flag => Some(value.read::<bool>().ok()?.to_string()),
+        Kind::NumberOrNone(_) | Kind::Time if value.read::<Option<u64>>() == Ok(None) => {
+            Some(if value.setting.default.is_empty() { string("") } else { "0".to_owned() })
+        }
+        Kind::Number(..) | Kind::NumberOrNone(_) => Some(text.parse::<i64>().ok()?.to_string()),
+        Kind::Duration(_) | Kind::Period(_) => {
+            let millis = value.read::<Duration>().ok()?.as_millis().try_into().ok()?;
+            Some(string(&with_unit(millis, TIME_UNITS)))
+        }
+        Kind::Size | Kind::Slots => Some(string(&with_unit(value.read().ok()?, SIZE_UNITS))),
+        Kind::Time => Some(timestamp(value.read().ok()?)?.to_string()),
+        // A comma inside brackets or after a backslash separates nothing.
+        Kind::List if text.contains(',') && (text.contains(['(', '[', '{']) || text.contains(r"\,")) => None,
+        Kind::List => Some(toml::Value::from(text.split(',').collect::<Vec<_>>()).to_string()),
+        Kind::Path => Some(string(relative(&value.read::<PathBuf>().ok()?, value).to_str()?)),
+    };
+    typed().unwrap_or_else(|| string(text))
+}
+
+/// `path` as seen from the configuration folder, unless it was written as an absolute path elsewhere.
+fn relative(path: &Path, value: &Value) -> PathBuf {
+    let levels = if Path::new(&value.text).is_absolute() { 1 } else { usize::MAX };
+    let found = value.dir.ancestors().take(levels).enumerate().find_map(|(up, ancestor)| {
+        let rest = path.strip_prefix(ancestor).ok()?;
+        Some(std::iter::repeat_n("..".as_ref(), up).chain(rest).collect::<PathBuf>())
+    });
+    match found {
+        Some(found) if found.as_os_str().is_empty() => ".".into(),
+        found => found.unwrap_or_else(|| path.to_owned()),
+    }
+}

@@ -1,0 +1,97 @@
+//! The spellings that follow from a row of the table, and the way back from a key to its row.
+
+use super::input::Form;
+use super::table::{ALL, IGNORED, Scope, Setting};
+
+/// The placeholder that holds an instance's own name.
+pub(super) const DESTINATION_NAME: &str = "canal.instance.destination";
+
+const INSTANCE: &str = "canal.instance.";
+const GLOBAL: &str = "canal.instance.global.";
+const MASTER: &str = "canal.instance.master.";
+const STANDBY: &str = "canal.instance.standby.";
+
+impl Setting {
+    pub(super) fn is_for_main_file(&self) -> bool {
+        matches!(self.scope, Scope::Server | Scope::Destination)
+    }
+
+    pub(super) fn is_for_source(&self) -> bool {
+        matches!(self.scope, Scope::Source | Scope::Node)
+    }
+
+    pub(super) fn spelled(&self, form: Form) -> &'static str {
+        if form == Form::Toml && !self.toml.is_empty() { self.toml } else { self.key }
+    }
+
+    /// The key for one member of a group, such as `canal.instance.master2.dbUsername`.
+    pub(super) fn member_key(&self, member: u32) -> String {
+        let role = if self.key.starts_with(STANDBY) { "standby" } else { "master" };
+        let rest =
+            [MASTER, STANDBY, INSTANCE, "canal."].iter().find_map(|start| self.key.strip_prefix(start));
+        format!("{INSTANCE}{role}{member}.{}", rest.unwrap_or(self.key))
+    }
+
+    /// The key for one destination, such as `canal.instance.orders.lazy`.
+    pub(super) fn destination_key(&self, name: &str) -> String {
+        format!("{INSTANCE}{name}.{}", self.key.trim_start_matches(GLOBAL))
+    }
+}
+
+/// What one of Canal's keys stands for.
+#[derive(Clone, Copy)]
+pub(super) enum Key<'a> {
+    Plain(&'static Setting),
+    OfMember(&'static Setting, u32),
+    OfDestination(&'a str),
+    Ignored,
+    Unknown,
+}
+
+impl<'a> Key<'a> {
+    pub(super) fn of(key: &'a str) -> Self {
+        if let Some(setting) = ALL.iter().find(|setting| setting.key == key) {
+            return Self::Plain(setting);
+        }
+        if IGNORED.iter().any(|row| row.strip_suffix('*').map_or(*row == key, |start| key.starts_with(start)))
+        {
+            return Self::Ignored;
+        }
+        let Some((head, tail)) = key.strip_prefix(INSTANCE).and_then(|rest| rest.split_once('.')) else {
+            return Self::Unknown;
+        };
+        let role = head.trim_end_matches(|c: char| c.is_ascii_digit());
+        if let Ok(member) = head[role.len()..].parse()
+            && let Some(setting) = ALL.iter().find(|row| row.is_for_source() && row.member_key(member) == key)
+        {
+            return Self::OfMember(setting, member);
+        }
+        // A standby has every key that a master has.
+        if role == "standby" && matches!(Key::of(&format!("{MASTER}{tail}")), Key::Plain(_) | Key::Ignored) {
+            return Self::Ignored;
+        }
+        let name = ALL.iter().find_map(|setting| {
+            key[INSTANCE.len()..].strip_suffix(setting.key.strip_prefix(GLOBAL)?)?.strip_suffix('.')
+        });
+        // `canal.instance.memory.btch.mode` is a slip, not the mode of a destination `memory.btch`.
+        let is_slip = |name: &str| name.contains('.') && ALL.iter().any(|row| distance(row.key, key) <= 2);
+        name.filter(|name| !is_slip(name)).map_or(Self::Unknown, Self::OfDestination)
+    }
+}
+
+/// The message for a key that is none of `known`.
+pub(super) fn unknown(key: &str, known: impl IntoIterator<Item = String>) -> String {
+    let last = |key: &str| key.rsplit('.').next().map(str::to_ascii_lowercase);
+    // The right name in the wrong section is as near as a slip of two letters.
+    let cost = |known: &String| {
+        let distance = distance(known, key);
+        (if last(known) == last(key) { distance.min(2) } else { distance }, distance)
+    };
+    let nearest = known.into_iter().min_by_key(cost).unwrap_or_default();
+    format!("unknown key, which has no effect; the nearest known one is {nearest}")
+}
+
+fn distance(known: &str, key: &str) -> usize {
+    let fold = |text: &str| text.chars().take(100).collect::<String>().to_ascii_lowercase();
+    strsim::osa_distance(&fold(known), &fold(key))
+}

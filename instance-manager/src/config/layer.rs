@@ -1,0 +1,103 @@
+//! One file, or the overrides, as text under Canal's keys.
+
+use std::collections::BTreeMap;
+
+use super::input::{Document, Form, MAX_TEXT_BYTES, Overrides};
+use super::keys::Key;
+use super::problem::{Place, Warning};
+use super::{Result, properties, toml_form};
+
+/// The most keys in one file.
+const MAX_KEYS: usize = 10_000;
+/// The most warnings about the keys of one file. Past it, the file is not a configuration.
+const MAX_WARNINGS: usize = 200;
+
+/// Which file a document is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Main,
+    Instance,
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub text: String,
+    pub place: Place,
+}
+
+#[derive(Clone)]
+pub(super) struct Layer {
+    pub place: Place,
+    pub form: Form,
+    pub is_file: bool,
+    pub entries: BTreeMap<String, Entry>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Layer {
+    pub(super) fn parse(document: &Document, role: Role) -> Result<Self> {
+        let mut layer = Self::new(&document.origin, document.form, true);
+        if document.text.len() > MAX_TEXT_BYTES {
+            return Err(layer.place.error(too_large()));
+        }
+        if document.text.contains('\0') {
+            return Err(layer.place.error("this is not UTF-8 text; save it as UTF-8"));
+        }
+        let text = document.text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        match document.form {
+            Form::Toml => toml_form::read(&text, role, &mut layer)?,
+            Form::Properties => properties::read(&text, role, &mut layer)?,
+        }
+        layer.warnings.sort_by_key(Warning::line);
+        Ok(layer)
+    }
+
+    /// The overrides, whose relative paths are read as those of a file in `form`.
+    pub(super) fn of_overrides(overrides: &Overrides, form: Form) -> Self {
+        let mut layer = Self::new("overrides", form, false);
+        for (origin, values) in
+            [("environment", &overrides.environment), ("command line", &overrides.defines)]
+        {
+            for (key, text) in values {
+                let place = Place { key: Some(key.clone()), ..Place::whole(origin) };
+                let is_ours = key.starts_with("canal.");
+                if is_ours && matches!(Key::of(key), Key::Unknown) {
+                    layer.warnings.push(place.warning(properties::unknown(key)));
+                }
+                let text = if is_ours { text.trim() } else { text };
+                layer.entries.insert(key.clone(), Entry { text: text.to_owned(), place });
+            }
+        }
+        layer
+    }
+
+    fn new(origin: &str, form: Form, is_file: bool) -> Self {
+        Self { place: Place::whole(origin), form, is_file, entries: BTreeMap::new(), warnings: Vec::new() }
+    }
+
+    pub(super) fn at(&self, line: usize, key: Option<&str>) -> Place {
+        Place { line: Some(line), key: key.map(str::to_owned), ..self.place.clone() }
+    }
+
+    pub(super) fn insert(&mut self, key: String, text: String, place: Place) -> Result<()> {
+        if self.entries.len() >= MAX_KEYS {
+            return Err(self.place.error(format!("a file may have {MAX_KEYS} keys at most; remove some")));
+        }
+        self.entries.insert(key, Entry { text, place });
+        Ok(())
+    }
+
+    pub(super) fn warn(&mut self, place: &Place, message: impl std::fmt::Display) -> Result<()> {
+        if self.warnings.len() >= MAX_WARNINGS {
+            let message =
+                format!("more than {MAX_WARNINGS} keys have no effect; check that this is the right file");
+            return Err(self.place.error(message));
+        }
+        self.warnings.push(place.warning(message));
+        Ok(())
+    }
+}
+
+pub(super) fn too_large() -> String {
+    format!("this is larger than the limit of {} MiB; shorten it", MAX_TEXT_BYTES >> 20)
+}

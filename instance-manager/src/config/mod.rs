@@ -1,0 +1,34 @@
+//! From the text of configuration files to typed settings.
+//!
+//! Each [`Document`], in either form, is parsed into a `Layer`: text under Canal's keys, with the place
+//! it came from. A `View` stacks layers in order of precedence, fills in placeholders and gives typed
+//! values, which `server` and `instance` assemble. `table` alone knows how a setting is spelled. Only
+//! `files` and `convert` touch the disk.
+
+mod convert;
+mod druid;
+mod files;
+mod input;
+mod instance;
+mod keys;
+mod layer;
+mod legacy;
+mod placeholder;
+mod problem;
+mod properties;
+mod server;
+mod server_config;
+mod table;
+#[cfg(test)]
+mod table_tests;
+mod toml_form;
+mod value;
+mod view;
+
+pub use convert::Conversion;
+pub use input::{Document, Overrides};
+pub use problem::{ConfigError, Warning};
+pub use server::{Destination, ManagerSettings, Mode, ServerSettings};
+pub use server_config::ServerConfig;
+
+type Result<T, E = ConfigError> = std::result::Result<T, E>;

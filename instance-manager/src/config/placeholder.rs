@@ -1,0 +1,129 @@
+//! Fills in `${key}` and `${key:default}`.
+
+use std::path::PathBuf;
+
+use super::Result;
+use super::input::{Form, MAX_TEXT_BYTES};
+use super::keys::{DESTINATION_NAME, Key};
+use super::layer::{Entry, too_large};
+use super::table::{Kind, Setting};
+use super::value::Value;
+use super::view::{View, lookup};
+
+/// The most placeholders in one value, nested ones included. This also ends a cycle.
+const MAX_PLACEHOLDERS: usize = 100;
+
+pub(super) fn fill(view: &View, entry: &Entry, setting: &'static Setting) -> Result<String> {
+    let text = Filler { view, entry, setting, filled: 0 }.text(&entry.text)?;
+    Ok(if setting.kind == Kind::Secret { text } else { text.trim().to_owned() })
+}
+
+struct Filler<'a> {
+    view: &'a View<'a>,
+    entry: &'a Entry,
+    setting: &'static Setting,
+    filled: usize,
+}
+
+impl Filler<'_> {
+    fn text(&mut self, mut rest: &str) -> Result<String> {
+        let mut text = String::new();
+        while let Some((before, inside, after)) = split(rest) {
+            self.filled += 1;
+            if self.filled > MAX_PLACEHOLDERS {
+                return Err(self.entry.place.error(format!(
+                    "the placeholders refer to each other in a circle, or number more than {MAX_PLACEHOLDERS}; write the value out"
+                )));
+            }
+            text += before;
+            text += &self.placeholder(inside)?;
+            if text.len() > MAX_TEXT_BYTES {
+                return Err(self.entry.place.error(too_large()));
+            }
+            rest = after;
+        }
+        Ok(text + rest)
+    }
+
+    fn placeholder(&mut self, inside: &str) -> Result<String> {
+        let view = self.view;
+        let (name, default) = split_default(inside);
+        let name = self.text(name)?;
+        if let (DESTINATION_NAME, Some(destination), false) =
+            (&*name, view.destination, view.keeps_placeholders)
+        {
+            return Ok(destination.to_owned());
+        }
+        let key = Key::of(&name);
+        let layers = view.layers_for(self.setting);
+        let (text, form) =
+            match (lookup(layers, &name).filter(|(entry, ..)| !entry.text.is_empty()), default, key) {
+                // A variable such as DB_PASSWORD is taken as it is, whatever it holds.
+                (Some((entry, layer, _)), _, Key::Unknown) if !layer.is_file => {
+                    return Ok(entry.text.clone());
+                }
+                (Some((entry, layer, _)), ..) => (self.text(&entry.text)?, layer.form),
+                (None, Some(default), Key::Unknown) if view.keeps_placeholders => {
+                    return Ok(format!("${{{name}:{}}}", self.text(default)?));
+                }
+                (None, None, Key::Unknown) if view.keeps_placeholders => return Ok(format!("${{{name}}}")),
+                (None, Some(default), _) => return self.text(default),
+                (None, None, Key::Plain(setting)) if setting.kind == Kind::Path => {
+                    (setting.default.to_owned(), Form::Toml)
+                }
+                (None, None, Key::Unknown)
+                    if self.setting.kind == Kind::Secret && self.setting.is_for_main_file() =>
+                {
+                    return Err(self
+                        .entry
+                        .place
+                        .error("the placeholder is not set, which would leave the port open; set it"));
+                }
+                (None, None, Key::Unknown) => {
+                    // In a password, the name may be a piece of the password.
+                    let name = if self.setting.kind == Kind::Secret { "…" } else { &name };
+                    let message = format!(
+                        "${{{name}}} is not set and counts as empty; set it, or write ${{{name}:default}}"
+                    );
+                    view.warn(&self.entry.place, message);
+                    return Ok(String::new());
+                }
+                (None, None, _) => return Ok(String::new()),
+            };
+        match key {
+            // The two forms start a relative path from different folders, so it must travel whole.
+            Key::Plain(setting)
+                if setting.kind == Kind::Path && !text.is_empty() && !text.starts_with("${") =>
+            {
+                let place = self.entry.place.clone();
+                let path: PathBuf = Value { setting, text, place, form, dir: view.dir, rank: None }.read()?;
+                Ok(path.display().to_string())
+            }
+            _ => Ok(text),
+        }
+    }
+}
+
+/// The text before, inside and after the first placeholder. One that is never closed is plain text.
+fn split(text: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = text.split_once("${")?;
+    let end = find_outside_braces(rest, '}')?;
+    Some((before, &rest[..end], &rest[end + 1..]))
+}
+
+fn split_default(inside: &str) -> (&str, Option<&str>) {
+    find_outside_braces(inside, ':').map_or((inside, None), |at| (&inside[..at], Some(&inside[at + 1..])))
+}
+
+fn find_outside_braces(text: &str, wanted: char) -> Option<usize> {
+    let mut depth = 0usize;
+    text.find(|c| {
+        let found = c == wanted && depth == 0;
+        match c {
+            '{' => depth += 1,
+            '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        found
+    })
+}

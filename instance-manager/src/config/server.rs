@@ -1,0 +1,264 @@
+//! Assembles the settings of a server and of its destinations.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use canal_protocol::login::hash_password;
+use canal_server::{ClientPortSettings, Login, Secret};
+
+use super::table::{self, Scope, Setting};
+use super::view::View;
+use super::{Result, legacy};
+
+/// The most names that a server may list.
+const MAX_DESTINATIONS: usize = 10_000;
+
+/// The settings that a server has once.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ServerSettings {
+    /// The address of every listener.
+    pub bind: IpAddr,
+    /// The address that others are told to reach this server at.
+    pub register_ip: Option<String>,
+    /// The port for Canal clients, unless it is closed.
+    pub client_port: Option<u16>,
+    /// The login and the limits of that port.
+    pub client: ClientPortSettings,
+    /// The port of the metrics and the HTTP API, unless it is closed.
+    pub http_port: Option<u16>,
+    /// The port for canal-admin, unless it is closed.
+    pub admin_port: Option<u16>,
+    /// The login for administration, which is also presented to a manager.
+    pub admin_login: Login,
+    /// The manager that holds this server's configuration.
+    pub manager: Option<ManagerSettings>,
+    /// The destinations that are listed by name or by range.
+    pub listed: Vec<String>,
+    /// Whether destinations that are not listed are looked for.
+    pub auto_scan: bool,
+    /// The time between two scans.
+    pub scan_interval: Duration,
+    /// The folder that has a subfolder for each destination.
+    pub conf_dir: PathBuf,
+    /// The folder of log files.
+    pub log_dir: PathBuf,
+}
+
+/// A manager, and how this server introduces itself there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ManagerSettings {
+    /// The base URL, with its scheme and no slash at the end.
+    pub address: String,
+    /// Ask to be added if the manager does not know this server.
+    pub register: bool,
+    /// The cluster to be added to.
+    pub cluster: Option<String>,
+    /// The name to be added under. Without one, the host's name is meant.
+    pub name: Option<String>,
+}
+
+/// What the main file says about one destination.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Destination {
+    /// The name that clients subscribe to.
+    pub name: String,
+    /// Where its definition comes from.
+    pub mode: Mode,
+    /// Start it at the first subscription.
+    pub lazy: bool,
+}
+
+/// Where a destination's definition comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Its subfolder of the configuration folder.
+    Files,
+    /// The manager at this base URL.
+    Manager(String),
+}
+
+pub(super) fn assemble(view: &View) -> Result<ServerSettings> {
+    legacy::refuse(view, Scope::Server)?;
+
+    let mut client = ClientPortSettings::default();
+    let client_passwords = [table::CLIENT_PASSWORD, table::CLIENT_PASSWORD_FILE, table::CLIENT_HASH];
+    client.login = login(view, table::CLIENT_USER, client_passwords)?;
+    client.max_connections = view.get(table::MAX_CONNECTIONS)?;
+    client.max_frame_bytes = view.get(table::MAX_FRAME)?;
+    client.login_timeout = view.get(table::LOGIN_TIMEOUT)?;
+
+    let admin_passwords = [table::ADMIN_PASSWORD, table::ADMIN_PASSWORD_FILE, table::ADMIN_HASH];
+    let (register, cluster, name) =
+        (view.get(table::REGISTER)?, view.get(table::REGISTER_CLUSTER)?, view.get(table::REGISTER_NAME)?);
+    let settings = ServerSettings {
+        bind: view.get(table::BIND)?,
+        register_ip: view.get(table::REGISTER_IP)?,
+        client_port: if view.get(table::CLIENT_DISABLED)? {
+            None
+        } else {
+            Some(view.get(table::CLIENT_PORT)?)
+        },
+        client,
+        http_port: view.get(table::HTTP_PORT)?,
+        admin_port: view.get(table::ADMIN_PORT)?,
+        admin_login: login(view, table::ADMIN_USER, admin_passwords)?,
+        manager: base_url(view, table::MANAGER)?.map(|address| ManagerSettings {
+            address,
+            register,
+            cluster,
+            name,
+        }),
+        listed: listed(view)?,
+        auto_scan: view.get(table::AUTO_SCAN)?,
+        scan_interval: view.get(table::SCAN_INTERVAL)?,
+        conf_dir: view.get(table::CONF_DIR)?,
+        log_dir: view.get(table::LOG_DIR)?,
+    };
+    check_access(view, &settings)?;
+    Ok(settings)
+}
+
+fn check_access(view: &View, settings: &ServerSettings) -> Result<()> {
+    let place = |setting| Ok(view.value(setting)?.place);
+    let is_open = |login: &Login| login.password_hash.expose().is_empty();
+    let (client, admin) = (view.spelled(table::CLIENT_PASSWORD), view.spelled(table::ADMIN_PASSWORD));
+
+    if is_open(&settings.client.login) && !settings.client.login.user.is_empty() {
+        return Err(place(table::CLIENT_USER)?.error(format!("a user needs a password; set {client}")));
+    }
+    if is_open(&settings.admin_login) && settings.manager.is_some() {
+        return Err(place(table::MANAGER)?.error(format!("a manager needs the admin password; set {admin}")));
+    }
+    let ports = [
+        (table::CLIENT_PORT, settings.client_port),
+        (table::HTTP_PORT, settings.http_port),
+        (table::ADMIN_PORT, settings.admin_port),
+    ];
+    for (index, &(setting, port)) in ports.iter().enumerate() {
+        if let Some((other, _)) = ports[..index].iter().find(|other| port.is_some() && other.1 == port) {
+            let message = format!("{} is the same port; change one of them", view.spelled(other));
+            return Err(place(setting)?.error(message));
+        }
+    }
+    if !settings.bind.is_loopback() {
+        if is_open(&settings.client.login) && settings.client_port.is_some() {
+            let message = format!(
+                "anyone who reaches the client port can read every change; set {client}, or bind to 127.0.0.1"
+            );
+            view.warn(&place(table::BIND)?, message);
+        }
+        if is_open(&settings.admin_login) && settings.admin_port.is_some() {
+            view.warn(&place(table::ADMIN_PORT)?, format!("the admin port has no password; set {admin}"));
+        }
+    }
+    Ok(())
+}
+
+fn login(view: &View, user: &'static Setting, [plain, file, hash]: [&'static Setting; 3]) -> Result<Login> {
+    let password_hash = match view.one_of(&[plain, file, hash])? {
+        None => String::new(),
+        Some(value) if value.setting == plain => hash_password(&value.text),
+        Some(value) if value.setting == file => hash_password(view.password_in(&value)?.expose()),
+        Some(value) => {
+            // MySQL's PASSWORD() prints the same hash behind a star.
+            let digits = value.text.trim().trim_start_matches('*');
+            if digits.len() != 40 || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+                return Err(value.place.error(format!(
+                    "expected the 40 hex digits of SHA1(SHA1(password)); a plain password goes in {}",
+                    view.spelled(plain)
+                )));
+            }
+            digits.to_owned()
+        }
+    };
+    let mut login = Login::default();
+    login.user = view.get(user)?;
+    login.password_hash = Secret::from(password_hash.to_ascii_lowercase());
+    Ok(login)
+}
+
+fn base_url(view: &View, setting: &'static Setting) -> Result<Option<String>> {
+    let value = view.value(setting)?;
+    if !value.is_set() {
+        return Ok(None);
+    }
+    let scheme = if value.text.contains("://") { "" } else { "http://" };
+    let url = url::Url::parse(&format!("{scheme}{}", value.text)).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https") && !url.authority().contains('@') && url.query().is_none()
+    });
+    let url =
+        url.ok_or_else(|| value.place.error("expected host:port, or an http or https URL without a login"))?;
+    Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
+}
+
+fn listed(view: &View) -> Result<Vec<String>> {
+    let ranges = view.value(table::DESTINATIONS_EXPR)?;
+    let value = if ranges.is_set() { ranges } else { view.value(table::DESTINATIONS)? };
+    let mut names = Vec::new();
+    for item in value.read::<Vec<String>>()? {
+        if value.setting == table::DESTINATIONS {
+            names.push(item);
+        } else {
+            let malformed = || value.place.error("expected a name and a rising range, such as shard{1-3}");
+            let (prefix, numbers, rest) = range(&item).ok_or_else(malformed)?;
+            if !rest.is_empty() {
+                view.warn(&value.place, "the text after `}` is not part of the names; remove it");
+            }
+            names.extend(numbers.take(MAX_DESTINATIONS + 1).map(|number| format!("{prefix}{number}")));
+        }
+        if names.len() > MAX_DESTINATIONS {
+            return Err(value
+                .place
+                .error(format!("a server may have {MAX_DESTINATIONS} destinations at most; list fewer")));
+        }
+        names
+            .last()
+            .map_or(Ok(()), |name| check_destination(name))
+            .map_err(|error| value.place.error(error))?;
+    }
+    let mut seen = HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+    Ok(names)
+}
+
+/// The parts of `prefix{first-last}rest`.
+fn range(item: &str) -> Option<(&str, std::ops::RangeInclusive<u32>, &str)> {
+    let (prefix, rest) = item.split_once('{')?;
+    let (numbers, rest) = rest.split_once('}')?;
+    let (first, last) = numbers.split_once('-')?;
+    let numbers = first.trim().parse().ok()?..=last.trim().parse().ok()?;
+    (!numbers.is_empty()).then_some((prefix, numbers, rest))
+}
+
+pub(super) fn destination(view: &View) -> Result<Destination> {
+    let (mode, manager) = (view.value(table::MODE)?, base_url(view, table::MANAGER)?);
+    // A server's manager overrules the mode for all destinations, but not the mode of one by name.
+    let is_managed = mode.read::<String>()? == "manager" || manager.is_some() && !view.is_own(&mode);
+    let mode = match base_url(view, table::DESTINATION_MANAGER)?.or(manager) {
+        Some(address) if is_managed => Mode::Manager(address),
+        None if is_managed => {
+            return Err(mode
+                .place
+                .error(format!("no manager is named; set {}", view.spelled(table::MANAGER))));
+        }
+        _ => Mode::Files,
+    };
+    Ok(Destination {
+        name: view.destination.unwrap_or_default().to_owned(),
+        mode,
+        lazy: view.get(table::LAZY)?,
+    })
+}
+
+pub(super) fn check_destination(name: &str) -> Result<(), &'static str> {
+    let is_one_folder = !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\\', '\0']);
+    is_one_folder
+        .then_some(())
+        .ok_or("a destination's name must be that of one folder, with no slash or leading dot")
+}

@@ -1,0 +1,134 @@
+//! A server's configuration: its own settings, and the layers that its instances stand on.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use canal_server::InstanceSettings;
+
+use super::input::{Document, Overrides};
+use super::layer::{Layer, Role};
+use super::problem::{Place, Warning};
+use super::server::{self, Destination, ServerSettings, check_destination, destination};
+use super::view::{Blank, ReadFile, View};
+use super::{Result, instance};
+
+/// A server's configuration. Instances are read from it one by one, so that a broken one stops no other.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// The settings that the server has once.
+    pub settings: ServerSettings,
+    warnings: Vec<Warning>,
+    pub(super) stack: Stack,
+}
+
+impl ServerConfig {
+    /// Reads the text of a main file. Relative paths start from `dir`, and `read_file` is asked for each
+    /// password file. Nothing else is read, here or in [`Self::parse_instance`].
+    pub fn parse(
+        dir: &Path,
+        main: &Document,
+        overrides: &Overrides,
+        read_file: fn(&Path) -> io::Result<String>,
+    ) -> Result<Self> {
+        let (overrides, main) = (Layer::of_overrides(overrides, main.form), Layer::parse(main, Role::Main)?);
+        Self::new(Stack { dir: dir.to_owned(), overrides, main, remote: None, read_file })
+    }
+
+    /// This configuration on top of the server text that a manager holds, in place of any earlier one.
+    pub fn with_remote(&self, remote: &Document) -> Result<Self> {
+        Self::new(Stack { remote: Some(Layer::parse(remote, Role::Main)?), ..self.stack.clone() })
+    }
+
+    fn new(stack: Stack) -> Result<Self> {
+        let layers = [&stack.overrides, &stack.main].into_iter().chain(&stack.remote);
+        let warnings = RefCell::new(layers.flat_map(|layer| layer.warnings.clone()).collect());
+        let view = stack.view(None, None, None, &warnings);
+        let settings = server::assemble(&view)?;
+        destination(&view)?;
+        for name in &settings.listed {
+            destination(&View { destination: Some(name), ..view.clone() })?;
+        }
+        Ok(Self { settings, warnings: warnings.into_inner(), stack })
+    }
+
+    /// What deserves a look in the main file and the overrides.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// What the main file says about the destination `name`, listed or not.
+    pub fn destination(&self, name: &str) -> Result<Destination> {
+        destination(&self.stack.view(Some(name), None, None, &RefCell::default()))
+    }
+
+    /// The instance `name`, from the text of its `local` file and the `remote` text that a manager holds.
+    pub fn parse_instance(
+        &self,
+        name: &str,
+        local: Option<&Document>,
+        remote: Option<&Document>,
+    ) -> Result<(InstanceSettings, Vec<Warning>)> {
+        self.check_name(name)?;
+        let parse =
+            |document: Option<&Document>| document.map(|it| Layer::parse(it, Role::Instance)).transpose();
+        let (local, remote) = (parse(local)?, parse(remote)?);
+        let warnings =
+            RefCell::new(remote.iter().chain(&local).flat_map(|layer| layer.warnings.clone()).collect());
+        let settings =
+            instance::assemble(&self.stack.view(Some(name), local.as_ref(), remote.as_ref(), &warnings))?;
+        Ok((settings, warnings.into_inner()))
+    }
+
+    pub(super) fn check_name(&self, name: &str) -> Result<()> {
+        check_destination(name).map_err(|error| Place::whole(self.settings.conf_dir.display()).error(error))
+    }
+}
+
+impl fmt::Debug for ServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerConfig").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}
+
+/// The layers that all instances share.
+#[derive(Clone)]
+pub(super) struct Stack {
+    pub dir: PathBuf,
+    overrides: Layer,
+    pub main: Layer,
+    remote: Option<Layer>,
+    read_file: ReadFile,
+}
+
+impl Stack {
+    /// Canal's order of precedence, with an instance's `local` file and `remote` text.
+    pub(super) fn view<'a>(
+        &'a self,
+        destination: Option<&'a str>,
+        local: Option<&'a Layer>,
+        remote: Option<&'a Layer>,
+        warnings: &'a RefCell<Vec<Warning>>,
+    ) -> View<'a> {
+        let server = [&self.overrides, &self.main].into_iter().chain(&self.remote);
+        // Under a manager the server's keys beat the instance's; among files it is the reverse.
+        let above_files: Vec<_> = match remote {
+            Some(remote) => server.clone().chain([remote]).collect(),
+            None => vec![&self.overrides],
+        };
+        let files = local.into_iter().chain([&self.main]).chain(&self.remote);
+        let above_files = above_files.into_iter().map(|layer| (layer, Blank::IsSkipped));
+        View {
+            layers: above_files.chain(files.map(|layer| (layer, Blank::GivesDefault))).collect(),
+            server_layers: server.map(|layer| (layer, Blank::GivesDefault)).collect(),
+            home: remote.or(local).unwrap_or(&self.main),
+            dir: &self.dir,
+            destination,
+            member: None,
+            keeps_placeholders: false,
+            read_file: self.read_file,
+            warnings,
+        }
+    }
+}

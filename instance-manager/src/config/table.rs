@@ -1,0 +1,224 @@
+//! Every setting, in both spellings.
+//!
+//! A new setting is a row here, a line in `server` or `instance`, and a row in `docs/configuration.md`.
+
+use Kind::*;
+use Scope::*;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Setting {
+    pub scope: Scope,
+    pub key: &'static str,
+    /// Empty for a key that only Canal's form has; `legacy` gives those their meaning.
+    pub toml: &'static str,
+    pub kind: Kind,
+    /// As TOML would say it.
+    pub default: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// Once, in the main file.
+    Server,
+    /// In the main file, for all destinations or for one by name.
+    Destination,
+    /// In an instance's file, or in the main file as a default.
+    Instance,
+    /// As `Instance`, and a member of a group may have its own.
+    Source,
+    /// As `Instance`, but a member of a group has only its own.
+    Node,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Text,
+    Secret,
+    Flag,
+    Path,
+    /// Comma-separated, or an array.
+    List,
+    /// Pairs of our name and Canal's. Either is accepted, in any case.
+    Choice(&'static [(&'static str, &'static str)]),
+    /// From the first to the second.
+    Number(i64, i64),
+    /// From 1 to this; zero or less means none.
+    NumberOrNone(i64),
+    /// With the unit of a bare number.
+    Duration(&'static str),
+    /// A duration that is not zero.
+    Period(&'static str),
+    /// A bare number counts bytes.
+    Size,
+    /// A size whose bare number counts `BATCH_UNIT`s.
+    Slots,
+    /// Milliseconds since the epoch, or a date and time with an offset.
+    Time,
+}
+
+macro_rules! settings {
+    ($($scope:ident { $($name:ident $key:literal $toml:literal $kind:expr, $default:literal;)* })*) => {
+        $($(pub(super) const $name: &Setting =
+            &Setting { scope: $scope, key: $key, toml: $toml, kind: $kind, default: $default };)*)*
+        pub(super) const ALL: &[&Setting] = &[$($($name,)*)*];
+    };
+}
+
+const MODES: Kind = Choice(&[("files", "spring"), ("manager", "manager")]);
+const BATCH_MODES: Kind = Choice(&[("bytes", "MEMSIZE"), ("entries", "ITEMSIZE")]);
+const STORAGES: Kind = Choice(&[("files", "file"), ("memory", "memory")]);
+
+settings! {
+    Server {
+        BIND                 "canal.ip"                    "bind"                   Text, "127.0.0.1";
+        REGISTER_IP          "canal.register.ip"           "register_ip"            Text, "";
+        DESTINATIONS         "canal.destinations"          "destinations"           List, "";
+        DESTINATIONS_EXPR    "canal.destinations.expr"     "destinations_expr"      List, "";
+        CONF_DIR             "canal.conf.dir"              "scan.dir"               Path, ".";
+        AUTO_SCAN            "canal.auto.scan"             "scan.enabled"           Flag, "true";
+        SCAN_INTERVAL        "canal.auto.scan.interval"    "scan.interval"          Period("s"), "5s";
+        CLIENT_PORT          "canal.port"                  "client.port"            Number(0, 65535), "11111";
+        CLIENT_DISABLED      "canal.withoutNetty"          "client.disabled"        Flag, "false";
+        CLIENT_USER          "canal.user"                  "client.user"            Text, "";
+        CLIENT_PASSWORD      "canal.password"              "client.password"        Secret, "";
+        CLIENT_PASSWORD_FILE "canal.passwordFile"          "client.password_file"   Path, "";
+        CLIENT_HASH          "canal.passwd"                "client.password_hash"   Secret, "";
+        MAX_CONNECTIONS      "canal.maxConnections"        "client.max_connections" Number(1, 1 << 20), "1024";
+        MAX_FRAME            "canal.maxFrameSize"          "client.max_frame"       Size, "2MiB";
+        LOGIN_TIMEOUT        "canal.loginTimeout"          "client.login_timeout"   Period("s"), "10s";
+        HTTP_PORT            "canal.metrics.pull.port"     "http.port"              NumberOrNone(65535), "11112";
+        ADMIN_PORT           "canal.admin.port"            "admin.port"             NumberOrNone(65535), "";
+        ADMIN_USER           "canal.admin.user"            "admin.user"             Text, "";
+        ADMIN_PASSWORD       "canal.admin.password"        "admin.password"         Secret, "";
+        ADMIN_PASSWORD_FILE  "canal.admin.passwordFile"    "admin.password_file"    Path, "";
+        ADMIN_HASH           "canal.admin.passwd"          "admin.password_hash"    Secret, "";
+        MANAGER              "canal.admin.manager"         "manager.address"        Text, "";
+        REGISTER             "canal.admin.register.auto"   "manager.register"       Flag, "false";
+        REGISTER_CLUSTER     "canal.admin.register.cluster" "manager.cluster"       Text, "";
+        REGISTER_NAME        "canal.admin.register.name"   "manager.name"           Text, "";
+        LOG_DIR              "canal.log.dir"               "log.dir"                Path, "../logs";
+        MAIN_FILE            "canal.conf"                  ""                       Text, "";
+        ZOOKEEPER            "canal.zkServers"             ""                       Text, "";
+        SERVER_MODE          "canal.serverMode"            ""                       Text, "tcp";
+    }
+    Destination {
+        MODE                "canal.instance.global.mode"            "mode"    MODES, "files";
+        LAZY                "canal.instance.global.lazy"            "lazy"    Flag, "false";
+        DESTINATION_MANAGER "canal.instance.global.manager.address" "manager" Text, "";
+        SPRING_XML          "canal.instance.global.spring.xml"      ""        Text, "";
+    }
+    Node {
+        ADDRESS      "canal.instance.master.address"      "source.address"      Text, "";
+        START_FILE   "canal.instance.master.journal.name" "source.start.file"   Text, "";
+        START_OFFSET "canal.instance.master.position"     "source.start.offset" NumberOrNone(i64::MAX), "";
+        START_TIME   "canal.instance.master.timestamp"    "source.start.time"   Time, "";
+        START_GTID   "canal.instance.master.gtid"         "source.start.gtid"   Text, "";
+        STANDBY      "canal.instance.standby.address"     ""                    Text, "";
+    }
+    Source {
+        USER            "canal.instance.dbUsername"          "source.user"                Text, "";
+        PASSWORD        "canal.instance.dbPassword"          "source.password"            Secret, "";
+        PASSWORD_FILE   "canal.instance.dbPasswordFile"      "source.password_file"       Path, "";
+        DRUID           "canal.instance.enableDruid"         "source.password_encrypted"  Flag, "false";
+        DRUID_KEY       "canal.instance.pwdPublicKey"        "source.password_public_key" Secret, "";
+        DATABASE        "canal.instance.defaultDatabaseName" "source.database"            Text, "";
+        GTID            "canal.instance.gtidon"              "source.gtid"                Flag, "false";
+        REPLICA_ID      "canal.instance.mysql.slaveId"       "source.replica_id"          NumberOrNone(0xffff_ffff), "";
+        TIMEOUT         "canal.instance.network.soTimeout"   "source.timeout"             Period("s"), "30s";
+        BINLOG_FORMATS  "canal.instance.binlog.format"       "source.binlog_formats"      List, "";
+        ROW_IMAGES      "canal.instance.binlog.image"        "source.row_images"          List, "";
+        SKIP_PURGED     "canal.auto.reset.latest.pos.mode"   "source.skip_purged"         Flag, "false";
+        FALLBACK        "canal.instance.fallbackIntervalInSeconds" "source.fallback_interval" Duration("s"), "1m";
+        TLS_MODE        "canal.instance.master.sslMode"      "source.tls.mode"            Text, "disabled";
+        TLS_CA          "canal.instance.master.sslCa"        "source.tls.ca"              Path, "";
+        TLS_CERTIFICATE "canal.instance.master.sslCert"      "source.tls.certificate"     Path, "";
+        TLS_KEY         "canal.instance.master.sslKey"       "source.tls.key"             Path, "";
+        TLS_VERSIONS    "canal.instance.master.tlsVersions"  "source.tls.versions"        List, "";
+        TRUST_STORE       "canal.instance.master.trustCertificateKeyStoreUrl"   "" Text, "";
+        TRUST_STORE_TYPE  "canal.instance.master.trustCertificateKeyStoreType"  "" Text, "";
+        CLIENT_STORE      "canal.instance.master.clientCertificateKeyStoreUrl"  "" Text, "";
+        CLIENT_STORE_TYPE "canal.instance.master.clientCertificateKeyStoreType" "" Text, "";
+    }
+    Instance {
+        TABLES            "canal.instance.filter.regex"       "filter.tables"              List, "";
+        EXCLUDE_TABLES    "canal.instance.filter.black.regex" "filter.exclude_tables"      List, "";
+        COLUMNS           "canal.instance.filter.field"       "filter.columns"             List, "";
+        EXCLUDE_COLUMNS   "canal.instance.filter.black.field" "filter.exclude_columns"     List, "";
+        SKIP_ROWS         "canal.instance.filter.rows"        "filter.skip_rows"           Flag, "false";
+        SKIP_INSERTS      "canal.instance.filter.dml.insert"  "filter.skip_inserts"        Flag, "false";
+        SKIP_UPDATES      "canal.instance.filter.dml.update"  "filter.skip_updates"        Flag, "false";
+        SKIP_DELETES      "canal.instance.filter.dml.delete"  "filter.skip_deletes"        Flag, "false";
+        SKIP_DDL          "canal.instance.filter.query.ddl"   "filter.skip_ddl"            Flag, "false";
+        SKIP_DML          "canal.instance.filter.query.dml"   "filter.skip_dml_statements" Flag, "false";
+        SKIP_DCL          "canal.instance.filter.query.dcl"   "filter.skip_dcl"            Flag, "false";
+        SKIP_TRANSACTIONS "canal.instance.filter.transaction.entry" "filter.skip_transaction_entries" Flag, "false";
+        SKIP_UNKNOWN      "canal.instance.filter.table.error" "filter.skip_unknown_tables" Flag, "false";
+        TIME_ZONE         "canal.instance.timeZone"           "values.time_zone"           Text, "";
+        ENUM_LABELS       "canal.instance.enumLabels"         "values.enum_labels"         Flag, "false";
+        WINDOW            "canal.instance.memory.buffer.size" "delivery.window"            Slots, "16MiB";
+        BATCH_UNIT        "canal.instance.memory.buffer.memunit" "delivery.batch_unit"     Size, "1KiB";
+        BATCH_MODE        "canal.instance.memory.batch.mode"  "delivery.batch_mode"        BATCH_MODES, "bytes";
+        ISOLATE_DDL       "canal.instance.get.ddl.isolation"  "delivery.isolate_ddl"       Flag, "false";
+        FULL_BATCH        "canal.instance.get.waitForFullBatch" "delivery.wait_for_full_batch" Flag, "false";
+        MAX_SUBSCRIPTIONS "canal.instance.maxSubscriptions"   "delivery.max_subscriptions" Number(1, 1 << 16), "64";
+        STORAGE           "canal.instance.storage"            "storage.kind"               STORAGES, "files";
+        DATA_DIR          "canal.file.data.dir"               "storage.dir"                Path, ".";
+        FLUSH_PERIOD      "canal.file.flush.period"           "storage.flush_period"       Period("ms"), "1s";
+        KEEP_HISTORY      "canal.instance.tsdb.enable"        "storage.keep_history"       Flag, "true";
+        HISTORY_RETENTION "canal.instance.tsdb.snapshot.expire"   "storage.history_retention"    Duration("h"), "15d";
+        HISTORY_PRUNING   "canal.instance.tsdb.snapshot.interval" "storage.history_prune_period" Period("h"), "1d";
+        HISTORY_URL       "canal.instance.tsdb.url"                    "" Secret, "";
+        HISTORY_XML       "canal.instance.tsdb.spring.xml"             "" Text, "";
+        PROBE             "canal.instance.detecting.enable"            "" Flag, "false";
+        FAILOVER          "canal.instance.detecting.heartbeatHaEnable" "" Flag, "false";
+        MULTI_STREAM      "canal.instance.multi.stream.on"             "" Flag, "false";
+        RDS_INSTANCE      "canal.instance.rds.instanceId"              "" Text, "";
+    }
+}
+
+/// The defaults that differ when the main file is in Canal's form.
+pub(super) const CANAL_DEFAULTS: &[(&Setting, &str)] = &[(BIND, "0.0.0.0"), (AUTO_SCAN, "false")];
+
+/// Keys that are refused unless they have their default value, each with the message.
+pub(super) const REFUSED: &[(&Setting, &str)] = &[
+    (MAIN_FILE, "choosing the main file is not supported; name its folder with --conf"),
+    (ZOOKEEPER, "ZooKeeper is not supported; leave this blank"),
+    (SERVER_MODE, "publishing to a message queue is not supported; set this to tcp"),
+    (STANDBY, "a standby source is not supported; leave this blank"),
+    (FAILOVER, "switching to a standby source is not supported; set this to false"),
+    (MULTI_STREAM, "PolarDB-X's multiple streams are not supported; set this to false"),
+    (RDS_INSTANCE, "downloading binlogs from Aliyun RDS is not supported; leave this blank"),
+];
+
+/// Keys that are accepted and have no effect: those that only Java Canal needs, then those that tune
+/// something in `REFUSED`. A `*` at the end stands for any text.
+pub(super) const IGNORED: &[&str] = &[
+    "canal.id",
+    "canal.socketChannel",
+    "canal.instance.connectionCharset",
+    "canal.instance.filter.druid.ddl",
+    "canal.instance.memory.rawEntry",
+    "canal.instance.transaction.size",
+    "canal.instance.network.receiveBufferSize",
+    "canal.instance.network.sendBufferSize",
+    "canal.instance.parser.parallel",
+    "canal.instance.parser.parallelThreadSize",
+    "canal.instance.parser.parallelBufferSize",
+    "canal.instance.tsdb.dir",
+    "canal.instance.tsdb.dbUsername",
+    "canal.instance.tsdb.dbPassword",
+    "canal.instance.master.trustCertificateKeyStorePassword",
+    "canal.instance.master.clientCertificateKeyStorePassword",
+    "canal.instance.detecting.sql",
+    "canal.instance.detecting.interval.time",
+    "canal.instance.detecting.retry.threshold",
+    "canal.zookeeper.flush.period",
+    "canal.instance.rds.accesskey",
+    "canal.instance.rds.secretkey",
+    "canal.aliyun.*",
+    "canal.mq.*",
+    "kafka.*",
+    "rocketmq.*",
+    "rabbitmq.*",
+    "pulsarmq.*",
+];

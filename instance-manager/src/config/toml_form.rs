@@ -1,0 +1,145 @@
+//! Reads our own form: TOML.
+
+use toml::de::{DeTable, DeValue};
+
+use super::layer::{Layer, Role};
+use super::table::{ALL, Kind, Scope, Setting};
+use super::{Result, keys};
+
+pub(super) fn read(text: &str, role: Role, layer: &mut Layer) -> Result<()> {
+    let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
+    let mut reader = Reader { layer, line_ends };
+    let table = DeTable::parse(text).map_err(|error| {
+        // The error's own `Display` quotes the line, which may hold a password.
+        let line = reader.line(error.span().map_or(0, |span| span.start));
+        let name =
+            text.lines().nth(line - 1).and_then(|line| line.split(['=', '＝', ':']).next()).map(str::trim);
+        let is_known = |name: &&str| {
+            !name.is_empty() && ALL.iter().any(|row| row.toml.split('.').any(|part| part == *name))
+        };
+        reader.layer.at(line, name.filter(is_known)).error(format!(
+            "this is not valid TOML: {}; write `key = value`, with text in 'single quotes'",
+            error.message()
+        ))
+    })?;
+    let section = if role == Role::Main { Section::Main } else { Section::Instance };
+    reader.table(table.get_ref(), section, "", "")
+}
+
+/// A table whose keys are looked up from its own top.
+#[derive(Clone, Copy)]
+enum Section<'a> {
+    Main,
+    Instance,
+    /// `[destination.NAME]`
+    Destination(&'a str),
+    /// One `[[sources]]`.
+    Member(u32),
+}
+
+impl Section<'_> {
+    /// The path of `setting` here, if it may stand here.
+    fn path(self, setting: &Setting) -> Option<String> {
+        let path = Some(setting.toml).filter(|path| !path.is_empty())?;
+        match self {
+            Self::Main if setting.scope == Scope::Server => Some(path.to_owned()),
+            Self::Main => Some(format!("instance.{path}")),
+            Self::Instance => (!setting.is_for_main_file()).then(|| path.to_owned()),
+            Self::Destination(_) => (setting.scope == Scope::Destination).then(|| path.to_owned()),
+            Self::Member(_) => path.strip_prefix("source.").map(str::to_owned),
+        }
+    }
+
+    fn key(self, setting: &Setting) -> String {
+        match self {
+            Self::Main | Self::Instance => setting.key.to_owned(),
+            Self::Destination(name) => setting.destination_key(name),
+            Self::Member(member) => setting.member_key(member),
+        }
+    }
+}
+
+struct Reader<'a> {
+    layer: &'a mut Layer,
+    line_ends: Vec<usize>,
+}
+
+impl Reader<'_> {
+    fn line(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|&end| end < offset) + 1
+    }
+
+    /// `outer` leads from the top of the file to `section`, and `inner` from there to `table`.
+    fn table(&mut self, table: &DeTable, section: Section, outer: &str, inner: &str) -> Result<()> {
+        for (name, value) in table {
+            let path = format!("{inner}{}", name.get_ref());
+            let whole = format!("{outer}{path}");
+            let place = self.layer.at(self.line(name.span().start), Some(&whole));
+            if let Some(setting) = ALL.iter().find(|setting| section.path(setting).as_ref() == Some(&path)) {
+                let text = text_of(value.get_ref(), setting.kind).map_err(|message| place.error(message))?;
+                self.layer.insert(section.key(setting), text, place)?;
+                continue;
+            }
+            match (section, path.as_str(), value.get_ref()) {
+                (Section::Main, "instance.sources", value) | (Section::Instance, "sources", value) => {
+                    let misshapen = || place.error(format!("begin each member of a group with [[{whole}]]"));
+                    for (member, item) in (1..).zip(value.as_array().ok_or_else(misshapen)?) {
+                        let table = item.get_ref().as_table().ok_or_else(misshapen)?;
+                        self.table(table, Section::Member(member), &format!("{whole}."), "")?;
+                    }
+                }
+                (Section::Main, _, DeValue::Table(table)) if inner == "destination." => {
+                    self.table(table, Section::Destination(name.get_ref()), &format!("{whole}."), "")?;
+                }
+                (_, _, DeValue::Table(table)) => self.table(table, section, outer, &format!("{path}."))?,
+                _ => self.layer.warn(&place, unknown(section, outer, &path))?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unknown(section: Section, outer: &str, path: &str) -> String {
+    if let Some(setting) = ALL.iter().find(|row| !row.toml.is_empty() && [row.toml, row.key].contains(&path))
+    {
+        return match section.path(setting) {
+            Some(path) => format!("this has no effect; here the key is {outer}{path}"),
+            None if setting.is_for_main_file() => {
+                let path = Section::Main.path(setting).unwrap_or_default();
+                format!("this has no effect here; it is {path} in the main file")
+            }
+            None => format!("this has no effect here; it is {} in the instance's file", setting.toml),
+        };
+    }
+    let known = ALL.iter().filter_map(|setting| Some(format!("{outer}{}", section.path(setting)?)));
+    keys::unknown(&format!("{outer}{path}"), known)
+}
+
+/// The value as Canal's form would hold it. Any setting may be a string, for the sake of placeholders.
+fn text_of(value: &DeValue, kind: Kind) -> Result<String, &'static str> {
+    let text = match (value, kind) {
+        (DeValue::String(text), Kind::Secret) => Some(text.to_string()),
+        (DeValue::String(text), _) => Some(text.trim().to_owned()),
+        (DeValue::Boolean(flag), Kind::Flag) => Some(flag.to_string()),
+        (DeValue::Datetime(time), Kind::Time) => Some(time.to_string()),
+        (DeValue::Integer(number), Kind::Number(..) | Kind::NumberOrNone(_) | Kind::Size | Kind::Time) => {
+            i128::from_str_radix(number.as_str(), number.radix()).ok().map(|number| number.to_string())
+        }
+        (DeValue::Array(items), Kind::List) => {
+            let items = items.iter().map(|item| item.get_ref().as_str());
+            items.collect::<Option<Vec<_>>>().map(|items| items.join(","))
+        }
+        _ => None,
+    };
+    // Canal's units differ from key to key, so a reader could only guess what a bare number means.
+    let needs_unit = matches!(kind, Kind::Duration(_) | Kind::Period(_) | Kind::Slots);
+    text.filter(|text| !needs_unit || text.parse::<u64>().is_err()).ok_or(match kind {
+        Kind::Text | Kind::Secret | Kind::Path | Kind::Choice(_) => "expected text; put it in quotes",
+        Kind::Flag => "expected true or false",
+        Kind::List => r#"expected a list of texts, such as ["a", "b"]"#,
+        Kind::Number(..) | Kind::NumberOrNone(_) => "expected a whole number",
+        Kind::Duration(_) | Kind::Period(_) => r#"expected a duration with its unit, such as "30s""#,
+        Kind::Size | Kind::Slots => r#"expected a size with its unit, such as "16MiB""#,
+        Kind::Time => "expected a time, such as 2025-01-31T08:00:00+08:00",
+    })
+}
