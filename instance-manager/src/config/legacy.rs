@@ -55,7 +55,8 @@ fn storage<'a>(view: &View<'a>) -> Result<StandIn<'a>> {
         }
         _ => {
             return Err(xml.place.error(
-                "a Spring file of your own is not supported; use file-instance.xml, memory-instance.xml or group-instance.xml",
+                "a Spring file of your own is not supported; \
+                 use file-instance.xml, memory-instance.xml or group-instance.xml",
             ));
         }
     };

@@ -32,7 +32,8 @@ impl Filler<'_> {
             self.filled += 1;
             if self.filled > MAX_PLACEHOLDERS {
                 return Err(self.entry.place.error(format!(
-                    "the placeholders refer to each other in a circle, or number more than {MAX_PLACEHOLDERS}; write the value out"
+                    "the placeholders refer to each other in a circle, or number more than {MAX_PLACEHOLDERS}; \
+                     write the value out"
                 )));
             }
             text += before;

@@ -28,7 +28,8 @@ pub(super) fn read(text: &str, role: Role, layer: &mut Layer) -> Result<()> {
                     continue;
                 }
                 return Err(layer.at(line, known_start(written)).error(
-                    r"`\u` must be followed by the four hex digits of a whole character; write the character itself, or `\\` for a backslash",
+                    "`\\u` must be followed by the four hex digits of a whole character; \
+                     write the character itself, or `\\\\` for a backslash",
                 ));
             }
         };
@@ -57,6 +58,12 @@ pub(super) fn read(text: &str, role: Role, layer: &mut Layer) -> Result<()> {
             layer.warn(&place, "this has no effect in an instance's file; move it to the main file")?;
             continue;
         }
+        if matches!(Key::of(key), Key::Plain(_) | Key::OfMember(..)) && looks_decorated(value) {
+            layer.warn(
+                &place,
+                "quotes, and a `#` after a value, are part of the value; remove them if not meant",
+            )?;
+        }
         let replaced = layer.entries.get(key).filter(|old| !old.text.is_empty() && old.text != value);
         if let Some(old) = replaced.map(|old| old.place.clone()) {
             layer.warn(&old, format!("line {line} sets this again and wins; remove one of them"))?;
@@ -68,6 +75,14 @@ pub(super) fn read(text: &str, role: Role, layer: &mut Layer) -> Result<()> {
 
 /// What a Chinese keyboard gives for `=` and `:`.
 const WIDE_SIGNS: [char; 2] = ['＝', '：'];
+
+/// Whether `value` is written as other formats would take it: in quotes, or with a comment behind it.
+fn looks_decorated(value: &str) -> bool {
+    let is_quoted = |(open, close)| value.strip_prefix(open).is_some_and(|rest: &str| rest.ends_with(close));
+    [('"', '"'), ('\'', '\''), ('“', '”')].into_iter().any(is_quoted)
+        || value.contains(" #")
+        || value.contains("\t#")
+}
 
 fn is_key_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-')

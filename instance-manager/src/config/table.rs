@@ -183,7 +183,7 @@ pub(super) const CANAL_DEFAULTS: &[(&Setting, &str)] = &[(BIND, "0.0.0.0"), (AUT
 pub(super) const REFUSED: &[(&Setting, &str)] = &[
     (MAIN_FILE, "choosing the main file is not supported; name its folder with --conf"),
     (ZOOKEEPER, "ZooKeeper is not supported; leave this blank"),
-    (SERVER_MODE, "publishing to a message queue is not supported; set this to tcp"),
+    (SERVER_MODE, "any mode but tcp is not supported; write just the word tcp"),
     (STANDBY, "a standby source is not supported; leave this blank"),
     (FAILOVER, "switching to a standby source is not supported; set this to false"),
     (MULTI_STREAM, "PolarDB-X's multiple streams are not supported; set this to false"),

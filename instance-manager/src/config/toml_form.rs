@@ -4,24 +4,12 @@ use toml::de::{DeTable, DeValue};
 
 use super::layer::{Layer, Role};
 use super::table::{ALL, Kind, Scope, Setting};
-use super::{Result, keys};
+use super::{ConfigError, Result, keys};
 
 pub(super) fn read(text: &str, role: Role, layer: &mut Layer) -> Result<()> {
     let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
     let mut reader = Reader { layer, line_ends };
-    let table = DeTable::parse(text).map_err(|error| {
-        // The error's own `Display` quotes the line, which may hold a password.
-        let line = reader.line(error.span().map_or(0, |span| span.start));
-        let name =
-            text.lines().nth(line - 1).and_then(|line| line.split(['=', '＝', ':']).next()).map(str::trim);
-        let is_known = |name: &&str| {
-            !name.is_empty() && ALL.iter().any(|row| row.toml.split('.').any(|part| part == *name))
-        };
-        reader.layer.at(line, name.filter(is_known)).error(format!(
-            "this is not valid TOML: {}; write `key = value`, with text in 'single quotes'",
-            error.message()
-        ))
-    })?;
+    let table = DeTable::parse(text).map_err(|error| reader.syntax_error(text, &error))?;
     let section = if role == Role::Main { Section::Main } else { Section::Instance };
     reader.table(table.get_ref(), section, "", "")
 }
@@ -67,6 +55,21 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn line(&self, offset: usize) -> usize {
         self.line_ends.partition_point(|&end| end < offset) + 1
+    }
+
+    /// The error's own `Display` quotes the line, which may hold a password.
+    fn syntax_error(&self, text: &str, error: &toml::de::Error) -> ConfigError {
+        let line = self.line(error.span().map_or(0, |span| span.start));
+        let written = text.lines().nth(line - 1).unwrap_or_default();
+        let name = written.split(['=', '＝', ':']).next().map(str::trim).filter(|name| {
+            !name.is_empty() && ALL.iter().any(|row| row.toml.split('.').any(|part| part == *name))
+        });
+        let remedy = if written.contains(['\u{a0}', '\u{3000}', '＝', '，', '“', '‘']) {
+            "retype the line's non-breaking or full-width spaces and signs in ASCII"
+        } else {
+            "write `key = value`, with text in 'single quotes'"
+        };
+        self.layer.at(line, name).error(format!("this is not valid TOML: {}; {remedy}", error.message()))
     }
 
     /// `outer` leads from the top of the file to `section`, and `inner` from there to `table`.

@@ -113,7 +113,9 @@ impl Read for u64 {
                 let dated = || text.parse::<Timestamp>().ok()?.as_millisecond().try_into().ok();
                 let millis = text.parse().ok().or_else(dated).filter(|&millis| timestamp(millis).is_some());
                 return millis.ok_or_else(|| {
-                    "expected milliseconds since 1970, or a time with its offset, such as 2025-01-31T08:00:00+08:00".to_owned()
+                    "expected milliseconds since 1970, or a time with its offset, \
+                     such as 2025-01-31T08:00:00+08:00"
+                        .to_owned()
                 });
             }
             Kind::Number(min, max) => (min, max),

@@ -31,7 +31,7 @@ fn a_wrong_value_is_named_with_its_line() {
 }
 
 #[test]
-fn an_unknown_key_gets_the_nearest_known_one() {
+fn a_likely_slip_gets_one_warning_with_the_remedy() {
     let cases = [
         (Folder::properties("", "canal.instance.dbpassword = x"), "canal.instance.dbPassword"),
         (Folder::properties("", "canal.instance.memory.btch.mode = x"), "canal.instance.memory.batch.mode"),
@@ -41,6 +41,8 @@ fn an_unknown_key_gets_the_nearest_known_one() {
             Folder::properties("", "canal.instance.dbUsername = v"),
             "line 3 sets this again and wins; remove one of them",
         ),
+        (Folder::properties("", "canal.instance.filter.regex = \"a.b\""), "remove them if not meant"),
+        (Folder::properties("", "canal.instance.filter.regex = a.b # 订单"), "remove them if not meant"),
         (Folder::toml("", "filter.table = []"), "filter.tables"),
         (Folder::toml("", "source.time_zone = 'UTC'"), "values.time_zone"),
         (Folder::toml("", "canal.instance.gtidon = true"), "here the key is source.gtid"),
@@ -148,6 +150,7 @@ fn what_cannot_be_read_for_sure_is_refused() {
         &folder.error(),
         "canal.properties:1: canal.instance.filter.regex: the key is followed by a full-width",
     );
+    assert!(Folder::toml("bind\u{a0}= '::1'", "").error().contains("non-breaking"));
     folder.write("canal.properties", "#".repeat(5 << 20));
     assert!(folder.error().contains("limit of 4 MiB"));
 }
