@@ -1,5 +1,6 @@
 //! Throwaway servers, integration tests and the benchmark.
 
+pub mod charsets;
 mod database;
 mod flavor;
 mod port;
