@@ -1,1 +1,34 @@
 //! Internal to canal: binlog events and row values as views over bytes.
+//!
+//! Nothing here does I/O or trusts a length. An [`Event`] is checked once and parsed on demand. A
+//! [`TableMap`] and a table definition compile into a [`Layout`], which turns row bytes into text.
+
+mod compression;
+mod control;
+mod cursor;
+mod definition;
+mod event;
+mod json;
+mod layout;
+mod query;
+mod rows;
+mod table_map;
+mod value;
+
+pub use compression::Payload;
+pub use control::{GroupStart, XaPrepare, encode_gtid_set, executed_before, incident, rotate, xid};
+pub use cursor::Cursor;
+pub use definition::Mismatch;
+pub use event::{Event, Format, HEADER_LEN, Header, Kind, MAGIC, MAX_EVENT_LEN};
+pub use json::write_string as write_json_string;
+pub use layout::{Layout, TextOptions};
+pub use query::{Query, Status, annotation};
+pub use rows::{Cell, Operation, Row, Rows, State};
+pub use table_map::TableMap;
+
+/// Bytes that are not what the binlog format says they should be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub &'static str);
+
+type Result<T> = std::result::Result<T, Malformed>;

@@ -1,0 +1,107 @@
+use crate::{Malformed, Result};
+
+const SHORT: Malformed = Malformed("the data ends too early");
+
+/// Reads MySQL's integers and strings off the front of a slice.
+#[derive(Clone, Copy, Debug)]
+pub struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Result<&'a [u8]> {
+        self.0.split_off(..len).ok_or(SHORT)
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let (head, rest) = self.0.split_first_chunk().ok_or(SHORT)?;
+        self.0 = rest;
+        Ok(*head)
+    }
+
+    #[inline]
+    pub fn u8(&mut self) -> Result<u8> {
+        self.array().map(u8::from_le_bytes)
+    }
+
+    #[inline]
+    pub fn u16(&mut self) -> Result<u16> {
+        self.array().map(u16::from_le_bytes)
+    }
+
+    #[inline]
+    pub fn u32(&mut self) -> Result<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    #[inline]
+    pub fn u64(&mut self) -> Result<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    /// A little-endian number of up to eight bytes.
+    #[inline]
+    pub fn uint(&mut self, len: usize) -> Result<u64> {
+        self.take(len).map(little_endian)
+    }
+
+    /// Bytes behind a length of `width` bytes.
+    #[inline]
+    pub fn prefixed(&mut self, width: usize) -> Result<&'a [u8]> {
+        let len = self.uint(width)?;
+        self.take(len as usize)
+    }
+
+    /// The client protocol's length-encoded integer.
+    #[inline]
+    pub fn packed(&mut self) -> Result<u64> {
+        match self.u8()? {
+            small @ ..=250 => Ok(small.into()),
+            252 => self.uint(2),
+            253 => self.uint(3),
+            254 => self.u64(),
+            _ => Err(Malformed("a packed integer is invalid")),
+        }
+    }
+
+    /// Bytes behind a length-encoded integer.
+    pub fn packed_bytes(&mut self) -> Result<&'a [u8]> {
+        let len = self.packed()?;
+        self.take(usize::try_from(len).map_err(|_| SHORT)?)
+    }
+
+    /// The integer of MySQL's serialization library: trailing one bits count the extra bytes.
+    pub(crate) fn varlen(&mut self) -> Result<u64> {
+        let first = self.u8()?;
+        let extra = first.trailing_ones();
+        let rest = self.uint(extra as usize)?;
+        Ok(if extra == 8 { rest } else { (rest << 8 | u64::from(first)) >> (extra + 1) })
+    }
+}
+
+#[inline]
+pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
+    match *bytes {
+        [a] => a.into(),
+        [a, b] => u16::from_le_bytes([a, b]).into(),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        _ => bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte)),
+    }
+}
+
+#[inline]
+pub(crate) fn big_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |value, byte| value << 8 | u64::from(*byte))
+}
+
+/// Bit `index` of a bitmap whose first bit is the lowest of its first byte.
+#[inline]
+pub(crate) fn bit(bitmap: &[u8], index: usize) -> bool {
+    bitmap.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
+}

@@ -1,0 +1,126 @@
+//! A table's rows, compiled: for each column, how to find its bytes and how to write them.
+
+use canal_charset::Charset;
+use canal_schema::{Column, Kind, Table};
+use jiff::tz::TimeZone;
+
+use crate::table_map::Stored;
+use crate::value::{Render, decimal};
+use crate::{Cursor, Mismatch, Result, TableMap};
+
+/// Choices about how values are written.
+#[derive(Clone, Debug)]
+pub struct TextOptions {
+    pub time_zone: TimeZone,
+    pub enum_labels: bool,
+}
+
+#[derive(Debug)]
+pub struct Layout {
+    pub(crate) columns: Vec<ColumnReader>,
+    pub(crate) json_columns: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct ColumnReader {
+    extent: Extent,
+    /// `None` for a column that is stepped over.
+    pub(crate) render: Option<Render>,
+    /// The column's number among the JSON columns, with its name.
+    pub(crate) json: Option<Box<(usize, String)>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Extent {
+    Fixed(u8),
+    /// Behind a length of this many bytes.
+    Prefixed(u8),
+}
+
+impl ColumnReader {
+    #[inline(always)]
+    pub(crate) fn take<'a>(&self, data: &mut Cursor<'a>) -> Result<&'a [u8]> {
+        match self.extent {
+            Extent::Fixed(len) => data.take(len.into()),
+            Extent::Prefixed(width) => data.prefixed(width.into()),
+        }
+    }
+}
+
+impl Layout {
+    /// Compiles the rows of `map`, if `table` agrees with it. Only `wanted` columns become cells.
+    pub fn new(
+        map: &TableMap,
+        table: &Table,
+        options: &TextOptions,
+        wanted: impl Fn(&Column) -> bool,
+    ) -> std::result::Result<Self, Mismatch> {
+        map.check(table)?;
+        let mut layout = Self { columns: Vec::with_capacity(map.columns.len()), json_columns: 0 };
+        for (mapped, column) in map.columns.iter().zip(&table.columns) {
+            let (extent, render) = compile(mapped.stored, column, options);
+            let is_json = matches!(mapped.stored, Stored::Json { .. });
+            let json = is_json.then(|| Box::new((layout.json_columns, column.name.clone())));
+            layout.json_columns += usize::from(is_json);
+            let render = (!column.internal && wanted(column)).then_some(render);
+            layout.columns.push(ColumnReader { extent, render, json });
+        }
+        Ok(layout)
+    }
+}
+
+fn compile(stored: Stored, column: &Column, options: &TextOptions) -> (Extent, Render) {
+    use Extent::{Fixed, Prefixed};
+    let length_of = |max_bytes: u32| Prefixed(if max_bytes > 255 { 2 } else { 1 });
+    let text = |compressed: bool| {
+        let charset = column.charset.unwrap_or(Charset::BINARY);
+        if compressed { Render::CompressedText(charset) } else { Render::Text(charset) }
+    };
+    let zone = || options.time_zone.clone();
+    let digits = match column.kind {
+        Kind::Time { precision } | Kind::DateTime { precision } | Kind::Timestamp { precision } => precision.min(6),
+        _ => 0,
+    };
+    match stored {
+        Stored::Int { bytes } => (Fixed(bytes), if column.unsigned { Render::Unsigned } else { Render::Signed }),
+        Stored::Float => (Fixed(4), Render::Float),
+        Stored::Double => (Fixed(8), Render::Double),
+        Stored::Decimal { precision, scale } => {
+            (Fixed(decimal::stored_len(precision, scale)), Render::Decimal { precision, scale })
+        }
+        Stored::Bit { bits } => (Fixed(bits.div_ceil(8)), Render::Bit),
+        Stored::Year => (Fixed(1), Render::Year),
+        Stored::Date => (Fixed(3), Render::Date),
+        Stored::Time { precision } => (Fixed(3 + precision.div_ceil(2)), Render::Time(precision)),
+        Stored::DateTime { precision } => (Fixed(5 + precision.div_ceil(2)), Render::DateTime(precision)),
+        Stored::Timestamp { precision } => (Fixed(4 + precision.div_ceil(2)), Render::Timestamp(precision, zone())),
+        Stored::OldTime => (Fixed([3, 4, 4, 5, 5, 5, 6][usize::from(digits)]), Render::OldTime(digits)),
+        Stored::OldDateTime => (Fixed([8, 6, 6, 7, 7, 7, 8][usize::from(digits)]), Render::OldDateTime(digits)),
+        Stored::OldTimestamp => (Fixed(4 + digits.div_ceil(2)), Render::OldTimestamp(digits, zone())),
+        Stored::Fixed { max_bytes } => {
+            let render = match column.kind {
+                Kind::Binary { .. } => Render::Binary { length: max_bytes as usize },
+                Kind::Uuid => Render::Uuid,
+                Kind::Inet4 => Render::Inet4,
+                Kind::Inet6 => Render::Inet6,
+                _ => text(false),
+            };
+            (length_of(max_bytes), render)
+        }
+        Stored::Varying { max_bytes, compressed } => (length_of(max_bytes), text(compressed)),
+        Stored::Blob { length_bytes, compressed } => (Prefixed(length_bytes), text(compressed)),
+        Stored::Enum { bytes } | Stored::Set { bytes } => {
+            let render = match &column.kind {
+                Kind::Enum { labels } if options.enum_labels => Render::EnumLabel(labels.as_slice().into()),
+                Kind::Set { labels } if options.enum_labels => Render::SetLabels(labels.as_slice().into()),
+                _ => Render::Ordinal,
+            };
+            (Fixed(bytes), render)
+        }
+        Stored::Json { length_bytes } => (Prefixed(length_bytes), Render::Json),
+        Stored::Array => (Prefixed(4), Render::Json),
+        Stored::Geometry { length_bytes } | Stored::Vector { length_bytes } => {
+            (Prefixed(length_bytes), Render::Text(Charset::BINARY))
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Rows events, and their rows as text.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use crate::compression::inflate;
+use crate::cursor::bit;
+use crate::event::code;
+use crate::layout::ColumnReader;
+use crate::value::Render;
+use crate::{Cursor, Event, Layout, Malformed, Result, TableMap, json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Insert,
+    Update,
+    Delete,
+}
+
+impl Operation {
+    /// What an event of kind `Rows` does.
+    #[inline]
+    pub fn of(event: &Event<'_>) -> Self {
+        match event.header.code {
+            23 | 30 | 166 | 169 => Self::Insert,
+            25 | 32 | 168 | 171 => Self::Delete,
+            _ => Self::Update,
+        }
+    }
+}
+
+/// The undecoded rows of one event.
+#[derive(Clone, Debug)]
+pub struct Rows {
+    pub table_id: u64,
+    pub operation: Operation,
+    /// Which columns each image holds, as one bitmap or two, and then the rows.
+    bytes: Bytes,
+    first_row: usize,
+    column_count: usize,
+    partial_json: bool,
+}
+
+/// What a cell holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Null,
+    Value,
+    /// An unsigned integer that does not fit the signed type of its size.
+    LargeUnsigned,
+    /// The SQL expression of a partial JSON update whose old document was not logged.
+    JsonExpression,
+}
+
+/// One column of one image.
+#[derive(Clone, Debug)]
+pub struct Cell<'a> {
+    /// The column's place in the table.
+    pub column: usize,
+    pub state: State,
+    /// In an after image: the before image lacks this column, or has another value.
+    pub updated: bool,
+    text: Range<usize>,
+    raw: &'a [u8],
+}
+
+/// A decoded row. Reuse it from row to row, and decoding allocates nothing.
+#[derive(Debug, Default)]
+pub struct Row<'a> {
+    pub before: Vec<Cell<'a>>,
+    pub after: Vec<Cell<'a>>,
+    text: Vec<u8>,
+}
+
+impl Row<'_> {
+    /// A cell's value as UTF-8; empty for NULL.
+    #[inline]
+    pub fn text(&self, cell: &Cell<'_>) -> &[u8] {
+        &self.text[cell.text.clone()]
+    }
+}
+
+impl Rows {
+    /// Reads an event of kind `Rows` whose body lies within `block`, which it then shares.
+    #[inline]
+    pub fn parse(event: &Event<'_>, block: &Bytes) -> Result<Self> {
+        let (code, operation) = (event.header.code, Operation::of(event));
+        let mut data = Cursor(event.body);
+        let _id_and_flags = data.u64()?;
+        if !matches!(code, 23..=25 | 166..=168) {
+            let extra_len = data.u16()?.checked_sub(2).ok_or(Malformed("a rows event's header is impossible"))?;
+            data.take(extra_len.into())?;
+        }
+        let column_count = data.packed()? as u32 as usize;
+        let body = data.0;
+        let bitmaps = data.take(column_count.div_ceil(8) * if operation == Operation::Update { 2 } else { 1 })?;
+        let is_compressed = code >= 166;
+        Ok(Self {
+            table_id: TableMap::id(event.body)?,
+            operation,
+            bytes: if is_compressed { [bitmaps, &inflate(data.0)?].concat().into() } else { block.slice_ref(body) },
+            first_row: bitmaps.len(),
+            column_count,
+            partial_json: code == code::PARTIAL_UPDATE_ROWS,
+        })
+    }
+
+    /// The memory that the rows take.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Stops sharing the block that the event was read in, so that keeping the rows keeps only them.
+    pub fn detach(&mut self) {
+        self.bytes = Bytes::copy_from_slice(&self.bytes);
+    }
+
+    /// Decodes each row in turn into `row` and shows it to `visit`. Returns how many there were.
+    #[inline]
+    pub fn decode<'a>(&'a self, layout: &Layout, row: &mut Row<'a>, mut visit: impl FnMut(&Row<'a>)) -> Result<u64> {
+        let mut walk = self.walk(layout)?;
+        let mut count = 0;
+        while !walk.data.is_empty() {
+            walk.row::<true>(row)?;
+            visit(row);
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    /// Drops up to `skip` leading rows. Returns how many rows there were in all.
+    pub fn skip(&mut self, layout: &Layout, skip: u64) -> Result<u64> {
+        let mut walk = self.walk(layout)?;
+        let (mut count, mut kept) = (0, walk.data.0.len());
+        while !walk.data.is_empty() {
+            walk.row::<false>(&mut Row::default())?;
+            count += 1;
+            if count <= skip {
+                kept = walk.data.0.len();
+            }
+        }
+        self.first_row = self.bytes.len() - kept;
+        Ok(count)
+    }
+
+    #[inline]
+    fn walk<'a, 'l>(&'a self, layout: &'l Layout) -> Result<Walk<'a, 'l>> {
+        if self.column_count != layout.columns.len() {
+            return Err(Malformed("a rows event and its table map differ in their column count"));
+        }
+        let bitmap_len = self.column_count.div_ceil(8);
+        let image = |index: usize| Image::new(&self.bytes[index * bitmap_len..][..bitmap_len], self.column_count);
+        let (before, after) = match self.operation {
+            Operation::Insert => (None, Some(image(0))),
+            Operation::Delete => (Some(image(0)), None),
+            Operation::Update => (Some(image(0)), Some(image(1))),
+        };
+        Ok(Walk { layout, before, after, partial_json: self.partial_json, data: Cursor(&self.bytes[self.first_row..]) })
+    }
+}
+
+/// Which columns an image holds.
+#[derive(Clone, Copy)]
+struct Image<'a> {
+    present: &'a [u8],
+    count: usize,
+}
+
+impl<'a> Image<'a> {
+    #[inline]
+    fn new(present: &'a [u8], columns: usize) -> Self {
+        // The bits past the last column hold anything.
+        let whole: u32 = present[..columns / 8].iter().map(|byte| byte.count_ones()).sum();
+        let rest = present.get(columns / 8).map_or(0, |byte| (byte & ((1 << (columns % 8)) - 1)).count_ones());
+        Self { present, count: (whole + rest) as usize }
+    }
+}
+
+struct Walk<'a, 'l> {
+    layout: &'l Layout,
+    before: Option<Image<'a>>,
+    after: Option<Image<'a>>,
+    partial_json: bool,
+    data: Cursor<'a>,
+}
+
+impl<'a> Walk<'a, '_> {
+    /// Steps over one row, and if `DECODE`, puts it in `row`.
+    #[inline]
+    fn row<const DECODE: bool>(&mut self, row: &mut Row<'a>) -> Result<()> {
+        let Row { before, after, text } = row;
+        before.clear();
+        after.clear();
+        text.clear();
+        let start = self.data.0.len();
+        if let Some(image) = self.before {
+            self.image::<DECODE>(image, |column, _, render, raw| {
+                before.push(cell(column, render, raw, text)?);
+                Ok(())
+            })?;
+        }
+        if let Some(image) = self.after {
+            let diffs = if self.partial_json && self.data.packed()? & 1 == 1 {
+                self.data.take(self.layout.json_columns.div_ceil(8))?
+            } else {
+                &[]
+            };
+            let mut old_cells = before.iter().peekable();
+            self.image::<DECODE>(image, |column, reader, render, raw| {
+                while old_cells.next_if(|old| old.column < column).is_some() {}
+                let old = old_cells.next_if(|old| old.column == column);
+                let old_raw = old.filter(|old| old.state != State::Null).map(|old| old.raw);
+                let mut new = match (raw, &reader.json, old) {
+                    (Some(raw), Some(json), _) if bit(diffs, json.0) => patched(column, &json.1, old_raw, raw, text)?,
+                    // Most columns of an update keep their bytes, and so their text.
+                    (_, _, Some(old)) if old_raw == raw => {
+                        after.push(old.clone());
+                        return Ok(());
+                    }
+                    _ => cell(column, render, raw, text)?,
+                };
+                new.updated = old.is_none_or(|old| old.state != new.state || text[old.text.clone()] != text[new.text.clone()]);
+                after.push(new);
+                Ok(())
+            })?;
+        }
+        if self.data.0.len() == start { Err(Malformed("a row has no columns")) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn image<const DECODE: bool>(
+        &mut self,
+        image: Image<'a>,
+        mut visit: impl FnMut(usize, &ColumnReader, &Render, Option<&'a [u8]>) -> Result<()>,
+    ) -> Result<()> {
+        let nulls = self.data.take(image.count.div_ceil(8))?;
+        let is_full = image.count == self.layout.columns.len();
+        let present = self.layout.columns.iter().enumerate().filter(|(index, _)| is_full || bit(image.present, *index));
+        for (place, (column, reader)) in present.enumerate() {
+            let raw = if bit(nulls, place) { None } else { Some(reader.take(&mut self.data)?) };
+            if DECODE && let Some(render) = &reader.render {
+                visit(column, reader, render, raw)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn cell<'a>(column: usize, render: &Render, raw: Option<&'a [u8]>, text: &mut Vec<u8>) -> Result<Cell<'a>> {
+    let start = text.len();
+    let state = match raw {
+        Some(raw) => render.write(raw, text)?,
+        None => State::Null,
+    };
+    Ok(Cell { column, state, updated: false, text: start..text.len(), raw: raw.unwrap_or_default() })
+}
+
+#[cold]
+fn patched<'a>(column: usize, name: &str, old: Option<&[u8]>, diff: &'a [u8], text: &mut Vec<u8>) -> Result<Cell<'a>> {
+    let start = text.len();
+    let state = match old {
+        Some(old) => json::write_patched(old, diff, text).map(|()| State::Value),
+        None => json::write_expression(name, diff, text).map(|()| State::JsonExpression),
+    }?;
+    Ok(Cell { column, state, updated: false, text: start..text.len(), raw: diff })
+}

@@ -1,0 +1,188 @@
+//! Column values as the text that consumers receive.
+
+pub(crate) mod decimal;
+pub(crate) mod float;
+mod network;
+pub(crate) mod temporal;
+
+use canal_charset::Charset;
+use jiff::tz::TimeZone;
+
+use crate::compression::inflate;
+use crate::cursor::{big_endian, little_endian};
+use crate::{Malformed, Result, State, json};
+
+/// How a column's bytes become text. The number in a temporal variant is its fraction's digits.
+#[derive(Debug)]
+pub(crate) enum Render {
+    Signed,
+    Unsigned,
+    /// An ENUM's index or a SET's mask.
+    Ordinal,
+    Bit,
+    Float,
+    Double,
+    Decimal { precision: u8, scale: u8 },
+    Year,
+    Date,
+    Time(u8),
+    DateTime(u8),
+    Timestamp(u8, TimeZone),
+    OldTime(u8),
+    OldDateTime(u8),
+    OldTimestamp(u8, TimeZone),
+    Text(Charset),
+    CompressedText(Charset),
+    Binary { length: usize },
+    EnumLabel(Box<[String]>),
+    SetLabels(Box<[String]>),
+    Json,
+    Uuid,
+    Inet4,
+    Inet6,
+}
+
+impl Render {
+    /// Appends the value's text. For a type of fixed size, `raw` has that size.
+    #[inline]
+    pub(crate) fn write(&self, raw: &[u8], out: &mut Vec<u8>) -> Result<State> {
+        const NO_LABEL: Malformed = Malformed("an ENUM or SET value has no label in the table's definition");
+        match self {
+            Self::Signed => {
+                let unused = 64 - 8 * raw.len();
+                integer((little_endian(raw) << unused).cast_signed() >> unused, out);
+            }
+            Self::Unsigned => {
+                integer(little_endian(raw), out);
+                if raw.last().is_some_and(|top| top & 0x80 != 0) {
+                    return Ok(State::LargeUnsigned);
+                }
+            }
+            Self::Ordinal => integer(little_endian(raw), out),
+            Self::Bit => integer(big_endian(raw), out),
+            Self::Float => float::write_java(f32::from_bits(little_endian(raw) as u32), out),
+            Self::Double => float::write_java(f64::from_bits(little_endian(raw)), out),
+            Self::Decimal { precision, scale } => decimal::write(raw, *precision, *scale, out)?,
+            Self::Year => temporal::year(raw, out),
+            Self::Date => temporal::date(raw, out),
+            Self::Time(digits) => temporal::time(raw, *digits, out),
+            Self::DateTime(digits) => temporal::date_time(raw, *digits, out),
+            Self::Timestamp(digits, zone) => temporal::timestamp(raw, *digits, zone, out),
+            Self::OldTime(digits) => temporal::old_time(raw, *digits, out),
+            Self::OldDateTime(digits) => temporal::old_date_time(raw, *digits, out),
+            Self::OldTimestamp(digits, zone) => temporal::old_timestamp(raw, *digits, zone, out),
+            Self::Text(charset) => charset.decode_into(raw, out),
+            Self::CompressedText(charset) => charset.decode_into(&inflate(raw)?, out),
+            Self::Binary { length } => {
+                // The log leaves out the padding.
+                Charset::BINARY.decode_into(raw, out);
+                out.resize(out.len() + length.saturating_sub(raw.len()), 0);
+            }
+            Self::EnumLabel(labels) => {
+                // Index 0 is the empty string that stands for an invalid value.
+                if let Some(index) = (little_endian(raw) as usize).checked_sub(1) {
+                    out.extend_from_slice(labels.get(index).ok_or(NO_LABEL)?.as_bytes());
+                }
+            }
+            Self::SetLabels(labels) => {
+                let (mask, start) = (little_endian(raw), out.len());
+                for index in (0..64).filter(|index| mask >> index & 1 == 1) {
+                    if out.len() > start {
+                        out.push(b',');
+                    }
+                    out.extend_from_slice(labels.get(index).ok_or(NO_LABEL)?.as_bytes());
+                }
+            }
+            Self::Json => json::write(raw, out)?,
+            Self::Uuid => network::uuid(raw, out)?,
+            Self::Inet4 => network::inet4(raw, out)?,
+            Self::Inet6 => network::inet6(raw, out)?,
+        }
+        Ok(State::Value)
+    }
+}
+
+#[inline]
+pub(crate) fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+/// The last two decimal digits of `value`.
+#[inline]
+pub(crate) fn two_digits(value: u32) -> [u8; 2] {
+    let value = (value % 100) as u8;
+    [b'0' + value / 10, b'0' + value % 10]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn labels() -> Box<[String]> {
+        ["a", "b", "c"].map(String::from).into()
+    }
+
+    #[test]
+    fn known_bytes_give_known_text() {
+        let shanghai = TimeZone::fixed(jiff::tz::offset(8));
+        let cases = [
+            (Render::Signed, "000080", "-8388608"),
+            (Render::Unsigned, "ffffffffffffffff", "18446744073709551615"),
+            (Render::Bit, "0100", "256"),
+            (Render::Float, "8096184b", "1.0E7"),
+            (Render::Decimal { precision: 14, scale: 4 }, "810dfb38d204d2", "1234567890.1234"),
+            (Render::Decimal { precision: 14, scale: 4 }, "7ef204c72dfb2d", "-1234567890.1234"),
+            (Render::Decimal { precision: 10, scale: 2 }, "8000000000", "0.00"),
+            (Render::Year, "00", "0000"),
+            (Render::Time(2), "7fffffff", "-00:00:00.01"),
+            (Render::Time(4), "7ffffeff9c", "-00:00:01.0100"),
+            (Render::Timestamp(0, shanghai.clone()), "00000001", "1970-01-01 08:00:01"),
+            (Render::Timestamp(3, shanghai), "000000000000", "0000-00-00 00:00:00.000"),
+            (Render::OldTime(0), "590a80", "-838:59:59"),
+            (Render::Binary { length: 3 }, "ff", "\u{ff}\0\0"),
+            (Render::EnumLabel(labels()), "00", ""),
+            (Render::SetLabels(labels()), "05", "a,c"),
+            (Render::Inet6, "00000000000000000000ffff0a", "::ffff:10.0.0.0"),
+            (Render::Uuid, "", "00000000-0000-0000-0000-000000000000"),
+        ];
+        for (render, raw, expected) in cases {
+            let mut text = Vec::new();
+            render.write(&hex::decode(raw).unwrap(), &mut text).unwrap();
+            assert_eq!(String::from_utf8(text).unwrap(), expected, "{render:?} of {raw}");
+        }
+    }
+
+    #[test]
+    fn any_bytes_give_utf8_or_an_error() {
+        let mut rng = fastrand::Rng::with_seed(11);
+        let zone = TimeZone::UTC;
+        for _ in 0..20_000 {
+            let digits = rng.u8(1..=6);
+            let (fraction, any) = (usize::from(digits.div_ceil(2)), rng.usize(..40));
+            let (precision, scale) = (rng.u8(30..=65), rng.u8(..=30));
+            let renders = [
+                (Render::Double, 8),
+                (Render::Decimal { precision, scale }, decimal::stored_len(precision, scale).into()),
+                (Render::Date, 3),
+                (Render::Time(digits), 3 + fraction),
+                (Render::DateTime(digits), 5 + fraction),
+                (Render::Timestamp(digits, zone.clone()), 4 + fraction),
+                (Render::OldTime(digits), 6),
+                (Render::OldDateTime(digits), 8),
+                (Render::OldDateTime(0), 8),
+                (Render::OldTimestamp(digits, zone.clone()), 4 + fraction),
+                (Render::CompressedText(Charset::UTF8MB4), any),
+                (Render::SetLabels(labels()), 8),
+                (Render::Json, any),
+                (Render::Inet6, any),
+            ];
+            for (render, len) in renders {
+                let raw: Vec<u8> = (0..len).map(|_| rng.u8(..) >> rng.u8(..8)).collect();
+                let mut text = Vec::new();
+                if render.write(&raw, &mut text).is_ok() {
+                    assert!(str::from_utf8(&text).is_ok(), "{render:?} of {raw:?}");
+                }
+            }
+        }
+    }
+}
