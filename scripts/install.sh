@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# Functions that install what the tests, the demo and the benchmark need. Source this file.
+#
+# Everything but the distribution's packages goes into $CANAL_TEST_HOME, which is safe to delete.
+
+export CANAL_TEST_HOME=${CANAL_TEST_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/canal-test}
+[[ $CANAL_TEST_HOME == /* ]] || CANAL_TEST_HOME=$PWD/$CANAL_TEST_HOME
+
+# The names are those of harness/src/flavor.rs.
+FLAVORS=(mysql-5.7 mysql-8.0 mysql-8.4 mysql-9 mariadb)
+
+say() {
+    printf '%s\n' "$*" >&2
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+as_root() {
+    if [[ $EUID -eq 0 ]]; then "$@"; else sudo "$@"; fi
+}
+
+# install_packages PACKAGE...: from Debian or a derivative.
+install_packages() {
+    if ! have apt-get; then
+        say "Install these, or your system's equivalents, and run again: $*"
+        return 1
+    fi
+    say "Installing $* with apt-get"
+    as_root apt-get update -qq &&
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >&2
+}
+
+# install_venv NAME REQUIREMENT...: a Python environment in $CANAL_TEST_HOME/NAME.
+install_venv() {
+    local venv=$CANAL_TEST_HOME/$1
+    shift
+    [[ -x $venv/bin/python && $(cat "$venv/installed" 2>/dev/null) == "$*" ]] && return
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv || return
+    say "Installing $* into $venv"
+    python3 -m venv "$venv" &&
+        "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" &&
+        printf '%s\n' "$*" >"$venv/installed"
+}
+
+install_python_client() {
+    install_venv python canal-python==0.4 protobuf==3.20.3
+}
+
+# mysql_version FLAVOR
+mysql_version() {
+    case $1 in
+    mysql-5.7) echo 5.7.20 ;;
+    mysql-8.0) echo 8.0.33 ;;
+    mysql-8.4) echo 8.4.2 ;;
+    mysql-9) echo 9.6.0 ;;
+    *)
+        say "There is no server called '$1'. Choose from: ${FLAVORS[*]}"
+        return 1
+        ;;
+    esac
+}
+
+# server_program FLAVOR: prints the path of the server, or fails if it is not installed.
+server_program() {
+    local version
+    if [[ $1 == mariadb ]]; then
+        PATH=$PATH:/usr/sbin command -v mariadbd
+    else
+        version=$(mysql_version "$1") && command -v "$CANAL_TEST_HOME/mysql-$version/bin/mysqld"
+    fi
+}
+
+install_mysql() {
+    local version packages
+    version=$(mysql_version "$1") || return
+    server_program "$1" >/dev/null && return
+    if ! have micromamba; then
+        say "MySQL $version comes from conda-forge, which needs micromamba on the PATH."
+        return 1
+    fi
+    packages=("mysql-server=$version" "mysql-client=$version")
+    [[ $1 == mysql-5.7 ]] && packages=("mysql=$version")
+
+    local prefix=$CANAL_TEST_HOME/mysql-$version
+    say "Installing MySQL $version into $prefix"
+    # What an interrupted attempt left would make micromamba refuse.
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}" >&2
+}
+
+install_mariadb() {
+    server_program mariadb >/dev/null && have mariadb-install-db && have mariadb && return
+    # The -core packages hold the programs, and start no service.
+    install_packages mariadb-server-core mariadb-client-core
+}
+
+# install_server FLAVOR: fails, saying why, if this machine cannot have it.
+install_server() {
+    if [[ $1 == mariadb ]]; then install_mariadb; else install_mysql "$1"; fi
+}
