@@ -9,11 +9,11 @@ pub const UNICODE: [&str; 6] = ["utf8mb4", "utf8mb3", "ucs2", "utf16", "utf16le"
 
 /// Every byte string that may be one character, bar GB18030's beyond the Basic Multilingual Plane.
 const CANDIDATES: &str = "
-    CREATE TABLE codes (code VARBINARY(4)) ENGINE=MyISAM;
-    INSERT INTO codes SELECT CHAR(n) FROM bytes;
-    INSERT INTO codes SELECT CHAR(a.n, b.n) FROM bytes a, bytes b WHERE a.n > 127;
-    INSERT INTO codes SELECT CHAR(143, a.n, b.n) FROM bytes a, bytes b WHERE a.n > 127 AND b.n > 127;
-    INSERT INTO codes SELECT CHAR(a.n, b.n, c.n, d.n) FROM bytes a, bytes b, bytes c, bytes d
+    CREATE TABLE codes (code VARBINARY(4), len INT AS (LENGTH(code)) STORED, KEY (len)) ENGINE=MyISAM;
+    INSERT INTO codes (code) SELECT CHAR(n) FROM bytes;
+    INSERT INTO codes (code) SELECT CHAR(a.n, b.n) FROM bytes a, bytes b WHERE a.n > 127;
+    INSERT INTO codes (code) SELECT CHAR(143, a.n, b.n) FROM bytes a, bytes b WHERE a.n > 127 AND b.n > 127;
+    INSERT INTO codes (code) SELECT CHAR(a.n, b.n, c.n, d.n) FROM bytes a, bytes b, bytes c, bytes d
         WHERE a.n BETWEEN 129 AND 132 AND b.n BETWEEN 48 AND 57 AND c.n > 127 AND d.n BETWEEN 48 AND 57";
 
 pub struct Collation {
@@ -71,7 +71,7 @@ impl Oracle {
         // Its length counts too, because MySQL 8 lets high bytes into ascii, and then refuses to convert them.
         let unicode = format!("CONVERT({text} USING utf8mb4)");
         let sql = format!(
-            "SELECT GROUP_CONCAT(HEX(code), ':', HEX({unicode})) FROM codes WHERE LENGTH(code) <= {max_len}
+            "SELECT GROUP_CONCAT(HEX(code), ':', HEX({unicode})) FROM codes WHERE len <= {max_len}
              AND CAST({text} AS BINARY) = CONCAT(code, x'20') AND CHAR_LENGTH({text}) = 2
              AND CHAR_LENGTH({unicode}) = 2"
         );
