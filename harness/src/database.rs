@@ -265,12 +265,27 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use mysql_async::prelude::Queryable;
+
     use super::*;
+
+    async fn grants_of_the_account(port: u16) -> String {
+        let url =
+            format!("mysql://{}:{}@127.0.0.1:{port}?prefer_socket=false", Database::USER, Database::PASSWORD);
+        let mut connection = mysql_async::Conn::from_url(url).await.unwrap();
+        connection.query::<String, _>("SHOW GRANTS").await.unwrap().concat()
+    }
 
     #[tokio::test]
     async fn a_server_keeps_its_commits_through_a_stop_and_a_kill_and_leaves_nothing_behind() {
         for flavor in Flavor::all() {
             let mut database = Database::start(flavor, &[]).await;
+            let grants =
+                grants_of_the_account(database.port()).await.replace("BINLOG MONITOR", "REPLICATION CLIENT");
+            assert!(
+                grants.starts_with("GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO"),
+                "{grants}"
+            );
             let mut session = database.session().await;
             assert_eq!(session.binlog_end().await.0, "mysql-bin.000001");
             assert_eq!(session.value("SELECT @@binlog_format").await, "ROW");
