@@ -84,14 +84,25 @@ impl Alteration {
         let choose = |choice| match choice {
             CharsetChoice::Named(charset) => Ok(charset),
             CharsetChoice::Inherited => context.database_charset.clone(),
+            CharsetChoice::Withheld => {
+                Err("the binlog omits the charset of a CREATE TABLE ... SELECT in this sql_mode".into())
+            }
         };
         let forced =
             self.convert_to.map(choose).transpose().map_err(|why| format!("it was converted, but {why}"))?;
-        let charset = match self.default_charset.or(self.convert_to) {
+        let default = if dialect.mariadb {
+            self.default_charset.or(self.convert_to)
+        } else {
+            self.convert_to.or(self.default_charset)
+        };
+        let charset = match default {
             Some(choice) => choose(choice),
             None => old.charset.ok_or_else(|| "the table's default charset is not known".into()),
         };
-        let resolve = |spec: &ColumnSpec| spec.resolve(&charset, forced, dialect);
+        let resolve = |spec: &ColumnSpec| {
+            let replaced = spec.replaces.as_ref().and_then(|target| old.column(&target.name));
+            spec.resolve(replaced, &charset, forced, dialect)
+        };
 
         let (mut slots, mut implicit) = self.surviving_columns(old, &resolve, forced, dialect)?;
         self.place_columns(&mut slots, old, &resolve, dialect)?;

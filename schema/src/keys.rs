@@ -46,7 +46,7 @@ pub(crate) fn rebuild(
         return Err("it was altered, and the keys behind its hidden hash columns are not known".into());
     }
     let mut keys: Vec<Key> =
-        old.keys.iter().filter_map(|key| carry_over(key, table, clauses, new_name)).collect();
+        old.keys.iter().filter_map(|key| carry_over(key, table, old, clauses, new_name)).collect();
     for spec in &clauses.keys {
         let key = declare(spec, table)?;
         // A definition read from the server may already have a key that an older statement adds.
@@ -76,6 +76,7 @@ pub(crate) fn rebuild(
 fn carry_over(
     key: &Key,
     table: &Table,
+    old: &Table,
     clauses: &Alteration,
     new_name: &impl Fn(&str) -> Option<String>,
 ) -> Option<Key> {
@@ -85,9 +86,17 @@ fn carry_over(
     {
         return None;
     }
-    let carry = |part: &KeyPart| match &part.column {
-        Some(name) => table.column(&new_name(name)?).map(|column| key_part(column, part.prefix)),
-        None => Some(part.clone()),
+    let carry = |part: &KeyPart| {
+        let Some(name) = &part.column else { return Some(part.clone()) };
+        let (before, now) = (old.column(name)?, table.column(&new_name(name)?)?);
+        // Here the server takes the old length of the part for a prefix.
+        let keeps_length = matches!(before.kind, Kind::Enum { .. } | Kind::Set { .. })
+            || clauses.dropped_columns.iter().any(|target| same_name(&target.name, name));
+        let length = (key_bytes(before, None) / u64::from(before.bytes_per_character())) as u32;
+        Some(key_part(
+            now,
+            part.prefix.or((keeps_length && (1..u32::MAX).contains(&length)).then_some(length)),
+        ))
     };
     let parts: Vec<_> = key.parts.iter().filter_map(carry).collect();
     let renamed = clauses.renamed_keys.iter().find(|(target, _)| is_this(target));
@@ -133,6 +142,7 @@ fn key_part(column: &Column, prefix: Option<u32>) -> KeyPart {
         | Kind::VarChar { length }
         | Kind::Binary { length }
         | Kind::VarBinary { length } => prefix < length,
+        Kind::Geometry if column.column_type == "point" => false,
         Kind::Text { .. } | Kind::Blob { .. } | Kind::Geometry => true,
         _ => false,
     });
@@ -203,9 +213,7 @@ fn is_hashed(key: &Key, table: &Table, dialect: Dialect) -> bool {
 
 /// What a column takes up in a key.
 fn key_bytes(column: &Column, prefix: Option<u32>) -> u64 {
-    let text = |length: u32| {
-        u64::from(prefix.unwrap_or(length)) * u64::from(column.charset.map_or(1, |charset| charset.max_len()))
-    };
+    let text = |length: u32| u64::from(prefix.unwrap_or(length)) * u64::from(column.bytes_per_character());
     let digits = |count: u8| u64::from(count / 9 * 4 + (count % 9).div_ceil(2));
     let fraction = |precision: u8| u64::from(precision.div_ceil(2));
     match column.kind {
@@ -213,6 +221,7 @@ fn key_bytes(column: &Column, prefix: Option<u32>) -> u64 {
         | Kind::VarChar { length }
         | Kind::Binary { length }
         | Kind::VarBinary { length } => text(length),
+        Kind::Geometry if column.column_type == "point" => 25,
         Kind::Text { .. } | Kind::Blob { .. } | Kind::Json | Kind::Geometry | Kind::Vector { .. } => {
             text(u32::MAX)
         }

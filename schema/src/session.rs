@@ -59,6 +59,8 @@ pub(crate) enum Mode {
     AnsiQuotes = 1 << 2,
     Oracle = 1 << 9,
     MaxDb = 1 << 12,
+    /// Any of POSTGRESQL, ORACLE, MSSQL, DB2, MAXDB, NO_TABLE_OPTIONS and ANSI.
+    HidesTableOptions = 0x1f << 8 | 1 << 14 | 1 << 18,
     NoBackslashEscapes = 1 << 20,
 }
 

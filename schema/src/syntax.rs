@@ -90,6 +90,8 @@ pub(crate) enum CharsetChoice {
     Named(Charset),
     /// `CHARACTER SET DEFAULT`.
     Inherited,
+    /// The server wrote the statement, in an `sql_mode` in which it leaves out a table's options.
+    Withheld,
 }
 
 #[derive(Clone, Debug)]

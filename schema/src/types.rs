@@ -11,6 +11,7 @@ impl ColumnSpec {
     /// same statement, which beats even a column's own.
     pub(crate) fn resolve(
         &self,
+        replaced: Option<&Column>,
         inherited: &Result<Charset>,
         forced: Option<Charset>,
         dialect: Dialect,
@@ -22,7 +23,16 @@ impl ColumnSpec {
                 .clone()
                 .map_err(|why| format!("column `{}` inherits its charset, but {why}", self.name)),
         };
-        let (kind, charset) = match &self.data_type.base {
+        let base = match (&self.data_type.base, replaced) {
+            // Beside a CONVERT TO, MySQL 8 ignores the declared size and keeps the old column's room.
+            (Base::Text { length_bytes: ..4 }, Some(old))
+                if forced.is_some() && dialect.mysql_since(80000) =>
+            {
+                &Base::TextFor(old.room())
+            }
+            (declared, _) => declared,
+        };
+        let (kind, charset) = match base {
             Base::Fixed(kind) => (kind.clone(), None),
             text => charset().map(|charset| (text.kind(charset, dialect), Some(charset)))?,
         };
@@ -40,13 +50,33 @@ impl ColumnSpec {
 }
 
 impl Column {
+    /// The characters for which the server makes room when it converts this column to a TEXT.
+    fn room(&self) -> u32 {
+        let length = match self.kind {
+            Kind::Char { length }
+            | Kind::VarChar { length }
+            | Kind::Binary { length }
+            | Kind::VarBinary { length } => length,
+            Kind::Text { length_bytes } | Kind::Blob { length_bytes } => capacity(length_bytes),
+            Kind::Json | Kind::Geometry => u32::MAX,
+            _ => 0,
+        };
+        length / self.bytes_per_character()
+    }
+
+    pub(crate) fn bytes_per_character(&self) -> u32 {
+        self.charset.map_or(1, Charset::max_len)
+    }
+
     /// CONVERT TO CHARACTER SET, under which a column keeps its room in characters.
     pub(crate) fn convert(&mut self, to: Charset, dialect: Dialect) {
-        let Some(from) = self.charset.filter(|&from| from != Charset::BINARY) else { return };
+        if self.charset.is_none_or(|from| from == Charset::BINARY) {
+            return;
+        }
         let base = match self.kind {
             Kind::Char { length } => Base::Char(length),
             Kind::VarChar { length } => Base::VarChar(length),
-            Kind::Text { length_bytes } => Base::TextFor(capacity(length_bytes) / from.max_len()),
+            Kind::Text { .. } => Base::TextFor(self.room()),
             _ => {
                 self.charset = Some(to);
                 return;
@@ -93,6 +123,11 @@ impl Label {
     /// The label as the server keeps it: with no trailing spaces, unless it is binary.
     fn stored(&self, charset: Charset) -> String {
         let mut text = match self {
+            Label::Text(text) if charset.max_len() == 1 && charset != Charset::BINARY && !text.is_ascii() => {
+                let every_byte: Vec<u8> = (0..=u8::MAX).collect();
+                let letters = charset.decode(&every_byte);
+                text.chars().map(|letter| if letters.contains(letter) { letter } else { '?' }).collect()
+            }
             Label::Text(text) => text.clone(),
             Label::Bytes(bytes) if charset == Charset::BINARY => Charset::UTF8MB4.decode(bytes).into_owned(),
             Label::Bytes(bytes) => {

@@ -96,9 +96,10 @@ impl Parser<'_> {
         }
         let explicit_defaults = dialect.version >= if dialect.mariadb { 101001 } else { 80002 };
         let timestamp = matches!(column.data_type.base, Base::Fixed(Kind::Timestamp { .. }));
-        column.nullable = found.nullable.unwrap_or(!timestamp || explicit_defaults || found.generated)
-            && column.system_time.is_none()
-            && !(dialect.mariadb && found.auto_increment);
+        column.nullable =
+            found.nullable.unwrap_or(!timestamp || explicit_defaults || found.generated && dialect.mariadb)
+                && column.system_time.is_none()
+                && !(dialect.mariadb && found.auto_increment);
 
         let keys = [
             (found.primary, KeyKind::Primary),
@@ -146,7 +147,7 @@ impl Parser<'_> {
         } else if self.eat("SERIAL DEFAULT VALUE") {
             found.make_serial();
         } else if self.eat_any(&["PRIMARY KEY", "KEY"]) {
-            found.primary = true;
+            (found.nullable, found.primary) = (Some(false), true);
         } else if self.eat_any(&["UNIQUE KEY", "UNIQUE"]) {
             found.unique = true;
         } else if self.eat("AS ROW START") {

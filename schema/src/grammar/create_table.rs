@@ -3,7 +3,7 @@
 use canal_charset::Charset;
 
 use super::{MAX_ITEMS, Parser};
-use crate::lexer::Token;
+use crate::session::Mode;
 use crate::syntax::{Alteration, Body, CharsetChoice, Result};
 use crate::table::Period;
 
@@ -14,6 +14,12 @@ impl Parser<'_> {
             return self.table_name().map(Body::Like);
         }
         let mut table = Box::<Alteration>::default();
+        // Only its layout marks what the server logs in place of a CREATE TABLE ... SELECT.
+        if self.session.has(Mode::HidesTableOptions)
+            && [" (\n  `", " (\n  \""].iter().any(|start| self.here.starts_with(start))
+        {
+            table.default_charset = Some(CharsetChoice::Withheld);
+        }
         if !self.at_query() && self.eat("(") {
             self.each(|parser| parser.table_element(&mut table, false))?;
             self.expect(")")?;
@@ -81,7 +87,7 @@ impl Parser<'_> {
             return Ok(false);
         }
         self.eat("=");
-        if matches!(self.token, Token::Word(_)) && self.eat("DEFAULT") {
+        if self.eat("DEFAULT") {
             if !collation {
                 choice.get_or_insert(CharsetChoice::Inherited);
             }

@@ -68,6 +68,7 @@ impl Parser<'_> {
             }
             "TINYTEXT" | "TINYBLOB" => Base::Text { length_bytes: 1 },
             "BLOB" if oracle && first.is_none() => Base::Text { length_bytes: 4 },
+            "TEXT" | "BLOB" if first == Some(0) && dialect.mysql_since(80000) => Base::TextFor(0),
             "TEXT" | "BLOB" => size.map_or(Base::Text { length_bytes: 2 }, Base::TextFor),
             "MEDIUMTEXT" | "MEDIUMBLOB" | "LONG" => Base::Text { length_bytes: 3 },
             "LONGTEXT" | "LONGBLOB" | "CLOB" => Base::Text { length_bytes: 4 },

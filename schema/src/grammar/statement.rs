@@ -176,10 +176,7 @@ impl Parser<'_> {
             return self.other_object();
         }
         let options = ["DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ ONLY", "ENCRYPTION ="];
-        let named_charset =
-            self.at_any(&["CHARSET DEFAULT CHARACTER", "CHARSET CHARACTER", "CHARSET CHARSET"]);
         let unnamed = self.at_any(&options)
-            || self.at("CHARSET") && !named_charset
             || self.at_any(&["ENCRYPTION", "COMMENT"])
                 && matches!(self.peek(), Token::Text(_) | Token::Symbol(_));
         let name = if unnamed {
@@ -288,7 +285,7 @@ impl Parser<'_> {
         }
         choice.map(|choice| match choice {
             CharsetChoice::Named(charset) => Some(charset),
-            CharsetChoice::Inherited => self.session.server_charset,
+            CharsetChoice::Inherited | CharsetChoice::Withheld => self.session.server_charset,
         })
     }
 
