@@ -19,6 +19,7 @@ pub struct TextOptions {
 pub struct Layout {
     pub(crate) columns: Vec<ColumnReader>,
     pub(crate) json_columns: usize,
+    has_labels: bool,
 }
 
 #[derive(Debug)]
@@ -56,7 +57,7 @@ impl Layout {
         wanted: impl Fn(&Column) -> bool,
     ) -> std::result::Result<Self, Mismatch> {
         map.check(table)?;
-        let mut layout = Self { columns: Vec::with_capacity(map.columns.len()), json_columns: 0 };
+        let mut layout = Self { columns: Vec::with_capacity(map.columns.len()), json_columns: 0, has_labels: options.enum_labels };
         for (mapped, column) in map.columns.iter().zip(&table.columns) {
             let (extent, render) = compile(mapped.stored, column, options);
             let is_json = matches!(mapped.stored, Stored::Json { .. });
@@ -66,6 +67,11 @@ impl Layout {
             layout.columns.push(ColumnReader { extent, render, json });
         }
         Ok(layout)
+    }
+
+    /// Whether ENUM and SET are written as labels.
+    pub fn has_labels(&self) -> bool {
+        self.has_labels
     }
 }
 

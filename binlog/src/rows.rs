@@ -71,9 +71,23 @@ pub struct Row<'a> {
     pub before: Vec<Cell<'a>>,
     pub after: Vec<Cell<'a>>,
     text: Vec<u8>,
+    is_deleted: bool,
 }
 
-impl Row<'_> {
+impl Cell<'_> {
+    #[inline]
+    pub fn text_len(&self) -> usize {
+        self.text.end - self.text.start
+    }
+}
+
+impl<'a> Row<'a> {
+    /// The after image, or the before image of a deleted row.
+    #[inline]
+    pub fn current(&self) -> &[Cell<'a>] {
+        if self.is_deleted { &self.before } else { &self.after }
+    }
+
     /// A cell's value as UTF-8; empty for NULL.
     #[inline]
     pub fn text(&self, cell: &Cell<'_>) -> &[u8] {
@@ -189,7 +203,8 @@ impl<'a> Walk<'a, '_> {
     /// Steps over one row, and if `DECODE`, puts it in `row`.
     #[inline]
     fn row<const DECODE: bool>(&mut self, row: &mut Row<'a>) -> Result<()> {
-        let Row { before, after, text } = row;
+        let Row { before, after, text, is_deleted } = row;
+        *is_deleted = self.after.is_none();
         before.clear();
         after.clear();
         text.clear();

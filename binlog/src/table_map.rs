@@ -111,6 +111,10 @@ impl TableMap {
         self.columns.last().is_some_and(|column| column.stored == Stored::Int { bytes: 8 })
     }
 
+    pub fn ends_unsigned(&self) -> bool {
+        self.columns.last().is_some_and(|column| column.unsigned == Some(true))
+    }
+
     /// Reads one optional field. Most list a value for each column of some family of types.
     fn read_option(&mut self, field: u8, mut data: Cursor<'_>, mariadb: bool) -> Result<()> {
         use Stored::*;

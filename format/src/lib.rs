@@ -1,1 +1,27 @@
 //! Internal to canal: changes as Entry bytes or flat JSON.
+//!
+//! Both encoders go straight from row bytes to wire bytes. What is the same for every row of a
+//! table is encoded once and kept with the table's plan.
+
+mod entry;
+mod flat;
+mod protobuf;
+mod types;
+
+pub use entry::EntryEncoder;
+pub use flat::write_flat;
+pub use types::{event_type, is_table_ddl};
+
+use canal_source::TablePlan;
+
+#[derive(Clone, Copy)]
+enum Slot {
+    Entry,
+    Flat,
+}
+
+/// The constants that a format keeps for `plan`, built on first use.
+fn constants<T: Send + Sync + 'static>(plan: &TablePlan, slot: Slot, build: fn(&TablePlan) -> T) -> &T {
+    let kept = plan.constants[slot as usize].get_or_init(|| Box::new(build(plan)));
+    kept.downcast_ref().expect("each slot belongs to one format")
+}

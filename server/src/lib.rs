@@ -1,9 +1,59 @@
 //! Canal instances, their subscriptions and listeners, as a library.
+//!
+//! A [`Server`] runs instances. Their changes are read in the same process through a [`Consumer`], or by
+//! Canal clients through [`Server::serve_clients`].
+//!
+//! ```no_run
+//! use canal_server::{Address, InstanceSettings, Server, SourceSettings, Storage, Wait};
+//!
+//! # async fn consume() -> Result<(), canal_server::Error> {
+//! let source = SourceSettings::new(Address::new("127.0.0.1", 3306), "canal", "secret");
+//! let server = Server::new();
+//! server.start("shop", InstanceSettings::new(source, Storage::Files("data".into()))).await?;
+//!
+//! let consumer = server.consumer("shop", 1001);
+//! consumer.subscribe(r"shop\..*").await?;
+//! while let Some(batch) = consumer.get(1000, Wait::Forever).await? {
+//!     println!("{:?}", batch.to_message().entries);
+//!     consumer.ack(batch.id())?;
+//! }
+//! server.shutdown().await
+//! # }
+//! ```
 
+#![warn(missing_docs)]
+
+mod consumer;
+mod error;
+mod instance;
+mod net;
+mod server;
 mod settings;
+mod status;
+mod subscription;
 
 pub use canal_source::{
     Address, ColumnFilter, FilterError, FilterSettings, Node, Secret, SourceSettings, SslMode, Start, TableFilter,
     TlsSettings, TlsVersion, ValueSettings, Zone,
 };
-pub use settings::{BatchMode, ClientPortSettings, DeliverySettings, InstanceSettings, Login, Storage, StorageSettings};
+pub use consumer::{Batch, Consumer, Wait};
+pub use error::{Error, ErrorKind};
+#[doc(hidden)]
+pub use net::web;
+pub use server::Server;
+pub use settings::{
+    BatchMode, ClientPortSettings, DeliverySettings, InstanceSettings, Login, Storage, StorageSettings,
+    check_destination,
+};
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The state behind each of these locks is whole between any two statements, so a panic spoils nothing.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Runs a change of state in a task of its own, so that a caller who leaves cannot cut it in half.
+async fn to_the_end<T: Send + 'static>(change: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(change).await.map_err(Error::invalid)?
+}

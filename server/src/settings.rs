@@ -5,6 +5,11 @@ use std::time::Duration;
 
 use canal_source::{FilterSettings, Secret, SourceSettings, ValueSettings};
 
+use crate::Error;
+
+/// Leaves room for the endings of log files within the 255 bytes of a file name.
+const MAX_NAME_BYTES: usize = 200;
+
 /// Everything that defines one destination.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -134,4 +139,17 @@ impl Default for ClientPortSettings {
             login_timeout: Duration::from_secs(10),
         }
     }
+}
+
+/// Refuses a name that could not be a folder of its own, and so could reach outside a parent folder.
+pub fn check_destination(name: &str) -> Result<(), Error> {
+    let is_one_folder = (1..=MAX_NAME_BYTES).contains(&name.len())
+        && !name.starts_with('.')
+        && !name.contains(|c: char| matches!(c, '/' | '\\' | ',') || c.is_control());
+    is_one_folder.then_some(()).ok_or_else(|| {
+        Error::invalid(format_args!(
+            "a destination's name must be that of one folder, with no slash, comma or leading dot, and at most \
+             {MAX_NAME_BYTES} bytes long"
+        ))
+    })
 }

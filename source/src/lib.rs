@@ -1,7 +1,35 @@
 //! Internal to canal: everything that talks to the database.
+//!
+//! [`place`] turns a start setting into a [`Checkpoint`]: a place between two transactions, with the
+//! table definitions that hold there. A [`Stream`] follows the binlog from a checkpoint and yields
+//! [`Batch`]es of [`Change`]s, with a new checkpoint after each transaction.
+//!
+//! After a transient [`Error`] the stream connects again, and neither skips nor repeats a change.
+//! A definite one is a fact about the data, which no retry will change.
 
+mod change;
+mod checkpoint;
+mod decode;
+mod error;
 mod filter;
+mod link;
+mod log;
+mod reader;
+mod replay;
 mod settings;
+mod start;
+mod stream;
 
+pub use change::{Batch, Body, Change, Mark, Origin, Statement, TablePlan};
+pub use checkpoint::{Checkpoint, Context, GtidStamp, Prepared, Schema, SchemaVersion, ServerIdentity, VersionId};
+pub use error::{Error, ErrorKind};
 pub use filter::{ColumnFilter, FilterError, FilterSettings, TableFilter};
-pub use settings::{Address, Node, Secret, SourceSettings, SslMode, Start, TlsSettings, TlsVersion, ValueSettings, Zone};
+pub use log::DumpMeter;
+pub use replay::Replay;
+pub use settings::{
+    Address, Node, Secret, SourceSettings, SslMode, Start, TlsSettings, TlsVersion, ValueSettings, Zone,
+};
+pub use start::{ForeignCursor, KnownSchema, Placed, Target, Whereabouts, place, redefine};
+pub use stream::{Backoff, Stream, StreamSettings};
+
+type Result<T> = std::result::Result<T, Error>;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use canal_protocol::login::hash_password;
-use canal_server::{ClientPortSettings, Login, Secret};
+use canal_server::{ClientPortSettings, Login, Secret, check_destination};
 
 use super::table::{self, Scope, Setting};
 use super::view::View;
@@ -254,11 +254,4 @@ pub(super) fn destination(view: &View) -> Result<Destination> {
         mode,
         lazy: view.get(table::LAZY)?,
     })
-}
-
-pub(super) fn check_destination(name: &str) -> Result<(), &'static str> {
-    let is_one_folder = !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\\', '\0']);
-    is_one_folder
-        .then_some(())
-        .ok_or("a destination's name must be that of one folder, with no slash or leading dot")
 }

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use canal_server::InstanceSettings;
+use canal_server::{InstanceSettings, check_destination};
 
 use super::input::{Document, Overrides};
 use super::layer::{Layer, Role};
 use super::problem::{Place, Warning};
-use super::server::{self, Destination, ServerSettings, check_destination, destination};
+use super::server::{self, Destination, ServerSettings, destination};
 use super::view::{Blank, ReadFile, View};
 use super::{Result, instance};
 

@@ -1,0 +1,213 @@
+//! `meta.dat`: Canal's cursor file, with our keys beside its own. Canal ignores keys it does not know.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use canal_protocol::Position;
+use canal_source::{Address, Checkpoint, Context, ForeignCursor, GtidStamp, Prepared, Schema, ServerIdentity, VersionId};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{Cursor, State, Subscription};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct File {
+    #[serde(default)]
+    client_datas: Vec<ClientData>,
+    destination: String,
+    /// 0 when Canal wrote the file.
+    #[serde(default)]
+    format_version: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    origin: Vec<Option<LogPosition>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClientData {
+    client_identity: ClientIdentity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cursor: Option<LogPosition>,
+    /// A group's sources after the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    more_cursors: Vec<Option<LogPosition>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClientIdentity {
+    #[serde(deserialize_with = "lenient")]
+    client_id: i16,
+    destination: String,
+    filter: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct LogPosition {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    identity: Option<Identity>,
+    #[serde(rename = "postion")]
+    entry: EntryPosition,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checkpoint: Option<Record>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity {
+    #[serde(default, deserialize_with = "lenient")]
+    slave_id: i64,
+    source_address: SourceAddress,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SourceAddress {
+    address: String,
+    #[serde(deserialize_with = "lenient")]
+    port: u16,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EntryPosition {
+    gtid: Option<String>,
+    included: bool,
+    journal_name: Option<String>,
+    #[serde(deserialize_with = "lenient")]
+    position: i64,
+    #[serde(deserialize_with = "lenient")]
+    server_id: i64,
+    #[serde(deserialize_with = "lenient")]
+    timestamp: i64,
+}
+
+/// A whole checkpoint. It stands only while Canal's keys beside it still say the same.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Record {
+    server: ServerIdentity,
+    next: Position,
+    file_created: u32,
+    last_event_length: u32,
+    timestamp: u32,
+    origin_server_id: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gtids: Option<String>,
+    schema: VersionId,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    prepared: BTreeMap<String, Prepared>,
+}
+
+/// A number as operators type it: bare, in quotes, or left empty.
+fn lenient<'de, D: Deserializer<'de>, T: std::str::FromStr + Default>(deserializer: D) -> Result<T, D::Error> {
+    let text = match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::Null => String::new(),
+        serde_json::Value::String(text) => text.trim().to_owned(),
+        other => other.to_string(),
+    };
+    if text.is_empty() {
+        return Ok(T::default());
+    }
+    text.parse().map_err(|_| serde::de::Error::custom(format_args!("`{text}` is not a whole number in range")))
+}
+
+pub(crate) fn encode(destination: &str, state: &State) -> Vec<u8> {
+    let client = |(id, subscription): (&i16, &Subscription)| {
+        let mut cursors = subscription.cursors.iter().map(encode_cursor);
+        let filter = Some(subscription.filter.clone());
+        ClientData {
+            client_identity: ClientIdentity { client_id: *id, destination: destination.to_owned(), filter },
+            cursor: cursors.next().flatten(),
+            more_cursors: cursors.collect(),
+        }
+    };
+    let file = File {
+        client_datas: state.subscriptions.iter().map(client).collect(),
+        destination: destination.to_owned(),
+        format_version: VERSION,
+        origin: state.origin.iter().map(encode_cursor).collect(),
+    };
+    serde_json::to_vec(&file).expect("cursors are plain data")
+}
+
+fn encode_cursor(cursor: &Cursor) -> Option<LogPosition> {
+    let foreign = cursor.foreign()?;
+    let source_address = foreign.address.map(|address| SourceAddress { address: address.host, port: address.port });
+    let record = |checkpoint: &Checkpoint| Record {
+        server: checkpoint.context.server.clone(),
+        next: checkpoint.position(),
+        file_created: checkpoint.context.file_created,
+        last_event_length: checkpoint.last_event_len,
+        timestamp: checkpoint.timestamp,
+        origin_server_id: checkpoint.origin_server_id,
+        gtids: checkpoint.gtids.as_ref().map(|stamp| stamp.executed.clone()),
+        schema: checkpoint.context.schema.id.clone(),
+        prepared: checkpoint.context.prepared.clone().into_iter().collect(),
+    };
+    Some(LogPosition {
+        identity: source_address.map(|source_address| Identity { slave_id: -1, source_address }),
+        entry: EntryPosition {
+            gtid: Some(foreign.gtids),
+            included: false,
+            journal_name: Some(foreign.position.as_ref().map_or("", |position| &position.file).to_owned()),
+            position: foreign.position.map_or(0, |position| position.offset.cast_signed()),
+            server_id: foreign.server_id.unwrap_or(0).into(),
+            timestamp: foreign.timestamp.cast_signed(),
+        },
+        checkpoint: cursor.anchor().map(record),
+    })
+}
+
+pub(crate) fn decode(
+    destination: &str,
+    text: &str,
+    mut schema: impl FnMut(&VersionId) -> Option<Arc<Schema>>,
+) -> Result<State, String> {
+    let file: File = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
+    if file.format_version > VERSION {
+        return Err(format!("a later release wrote it, in format {}", file.format_version));
+    }
+    let mut cursor = |stored: Option<LogPosition>| stored.map_or(Cursor::Unset, |stored| decode_cursor(stored, &mut schema));
+    let mut state = State { origin: file.origin.into_iter().map(&mut cursor).collect(), ..State::default() };
+    for client in file.client_datas {
+        let ClientIdentity { client_id, destination: owner, filter } = client.client_identity;
+        if owner != destination {
+            tracing::warn!("meta.dat has a cursor of the destination `{owner}`, which is ignored");
+            continue;
+        }
+        let cursors = [client.cursor].into_iter().chain(client.more_cursors).map(&mut cursor).collect();
+        state.subscriptions.insert(client_id, Subscription { filter: filter.unwrap_or_default(), cursors });
+    }
+    Ok(state)
+}
+
+fn decode_cursor(stored: LogPosition, schema: &mut impl FnMut(&VersionId) -> Option<Arc<Schema>>) -> Cursor {
+    let LogPosition { identity, entry, checkpoint } = stored;
+    let file = entry.journal_name.as_deref().map(str::trim).filter(|name| !name.is_empty());
+    let cursor = ForeignCursor {
+        address: identity.map(|identity| Address::new(identity.source_address.address, identity.source_address.port)),
+        position: file.map(|file| Position::new(file, entry.position.max(0).cast_unsigned())),
+        timestamp: entry.timestamp.max(0).cast_unsigned(),
+        server_id: entry.server_id.try_into().ok(),
+        gtids: entry.gtid.unwrap_or_default(),
+    };
+    let before = checkpoint.filter(|record| u64::from(record.last_event_length) <= record.next.offset).and_then(|record| {
+        let Some(schema) = schema(&record.schema) else {
+            tracing::warn!("the schema history lacks version {}, so definitions are read from the server again", record.schema);
+            return None;
+        };
+        let (file, prepared) = (record.next.file, record.prepared.into_iter().collect());
+        Some(Checkpoint {
+            context: Arc::new(Context { server: record.server, file, file_created: record.file_created, schema, prepared }),
+            offset: record.next.offset,
+            last_event_len: record.last_event_length,
+            timestamp: record.timestamp,
+            origin_server_id: record.origin_server_id,
+            gtids: record.gtids.map(GtidStamp::of),
+        })
+    });
+    let exact = before.clone().map(Cursor::Exact).filter(|exact| exact.foreign().as_ref() == Some(&cursor));
+    exact.unwrap_or(Cursor::Foreign { cursor, before })
+}

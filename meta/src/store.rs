@@ -1,0 +1,129 @@
+//! One destination's durable state. Every call may block on the disk.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use canal_source::{SchemaVersion, VersionId};
+
+use crate::folder::Folder;
+use crate::history::HEADING;
+use crate::{Cursor, Error, History, Result, State, meta_dat};
+
+const CURSORS: &str = "meta.dat";
+const HISTORY: &str = "schema.history";
+
+pub struct Store {
+    destination: String,
+    /// `None` keeps everything in memory.
+    folder: Option<Folder>,
+    /// The versions that are in the file, and the length of its whole lines.
+    stored: HashSet<VersionId>,
+    stored_len: u64,
+    unsaved: History,
+    /// Whole catalogs that a stream has moved on to, but that no cursor has reached yet.
+    awaited: HashSet<VersionId>,
+    saved_cursors: Vec<u8>,
+}
+
+impl Store {
+    /// Takes `folder` for this process alone, and reads what it holds.
+    pub fn open(folder: Option<PathBuf>, destination: &str) -> Result<(Self, State)> {
+        let mut store = Self {
+            destination: destination.to_owned(),
+            folder: folder.map(Folder::lock).transpose()?,
+            stored: HashSet::new(),
+            stored_len: 0,
+            unsaved: History::default(),
+            awaited: HashSet::new(),
+saved_cursors: Vec::new(),
+        };
+        let (history, len) = store.read_history()?;
+        store.note_stored(&history, len);
+        let Some(folder) = &store.folder else { return Ok((store, State::default())) };
+        let Some(bytes) = folder.read(CURSORS)? else { return Ok((store, State::default())) };
+        let mut built = HashMap::new();
+        let schema = |id: &VersionId| built.entry(id.clone()).or_insert_with(|| history.schema(id)).clone();
+        let state = str::from_utf8(&bytes).map_err(|error| error.to_string()).and_then(|text| meta_dat::decode(destination, text, schema));
+        let state = state.map_err(|cause| Error::Damaged {
+            path: folder.path_of(CURSORS),
+            cause,
+            remedy: "mend it or restore it, or move it away and choose a start with `canal position set`",
+        })?;
+        store.saved_cursors = meta_dat::encode(destination, &state);
+        Ok((store, state))
+    }
+
+    fn note_stored(&mut self, history: &History, len: usize) {
+        self.stored = history.versions().iter().map(|version| version.id.clone()).collect();
+        self.stored_len = len as u64;
+    }
+
+    fn read_history(&self) -> Result<(History, usize)> {
+        let Some(folder) = &self.folder else { return Ok(Default::default()) };
+        History::decode(&folder.read(HISTORY)?.unwrap_or_default()).map_err(|cause| Error::Damaged {
+            path: folder.path_of(HISTORY),
+            cause,
+            remedy: "restore it, or move it away: the cursors stay, and definitions are read from the server again",
+        })
+    }
+
+    /// Takes versions that the next save stores.
+    pub fn add_versions(&mut self, versions: impl IntoIterator<Item = SchemaVersion>) {
+        for version in versions.into_iter().filter(|version| !self.stored.contains(&version.id)) {
+self.awaited.extend(version.parent.is_none().then(|| version.id.clone()));
+self.unsaved.add(version);
+        }
+    }
+
+    /// All versions, saved or not.
+    pub fn history(&self) -> Result<History> {
+        let (mut history, _) = self.read_history()?;
+        self.unsaved.versions().iter().for_each(|version| history.add(version.clone()));
+        Ok(history)
+    }
+
+    /// Saves new versions, and then `state` if it has changed.
+    pub fn save(&mut self, state: &State) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        if !self.unsaved.versions().is_empty() {
+            if self.stored_len == 0 {
+                folder.replace(HISTORY, HEADING.as_bytes())?;
+                self.stored_len = HEADING.len() as u64;
+            }
+            let lines = History::encode(self.unsaved.versions());
+            folder.append_at(HISTORY, self.stored_len, lines.as_bytes())?;
+            self.stored_len += lines.len() as u64;
+            self.stored.extend(std::mem::take(&mut self.unsaved).versions().iter().map(|version| version.id.clone()));
+        }
+        let cursors = meta_dat::encode(&self.destination, state);
+        if cursors != self.saved_cursors {
+            folder.replace(CURSORS, &cursors)?;
+            self.saved_cursors = cursors;
+        }
+        Ok(())
+    }
+
+    /// Saves `state`, then drops the versions that were superseded before `cutoff` and that no cursor needs.
+    pub fn prune(&mut self, state: &State, cutoff: u32) -> Result<()> {
+        self.save(state)?;
+        let history = self.history()?;
+        let anchors = || state.cursors().filter_map(Cursor::anchor).map(|checkpoint| &checkpoint.context.schema.id);
+        for reached in anchors().flat_map(|id| history.lineage(id)) {
+            self.awaited.remove(&reached.id);
+        }
+        let kept = history.pruned(anchors().chain(&self.awaited), cutoff);
+        match &self.folder {
+            None => self.unsaved = kept,
+            Some(folder) if kept.versions().len() < history.versions().len() => {
+                let text = HEADING.to_owned() + &History::encode(kept.versions());
+                let replaced = folder.replace(HISTORY, text.as_bytes());
+                // A failure after the rename leaves the new file, so go by what is there.
+                let (history, len) = self.read_history()?;
+                self.note_stored(&history, len);
+                replaced?;
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+use std::fmt::Display;
+
+/// What went wrong, with its remedy where there is one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No instance of that name runs here.
+    NotStarted,
+    /// The client id has no subscription.
+    NotSubscribed,
+    /// The request cannot be met as it stands.
+    Invalid,
+    /// Another process has the instance's data folder.
+    InUse,
+    /// Checkpoints cannot be read or saved.
+    Storage,
+    /// The database cannot be used, or its binlog cannot be followed.
+    Source,
+}
+
+// Operators search their logs for Canal's wording, so these messages keep it.
+impl Error {
+    /// The error's class.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub(crate) fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn not_started(destination: &str) -> Self {
+        Self::new(ErrorKind::NotStarted, format_args!("destination:{destination} should start first"))
+    }
+
+    pub(crate) fn not_subscribed(client_id: i16) -> Self {
+        Self::new(ErrorKind::NotSubscribed, format_args!("clientId:{client_id} should subscribe first"))
+    }
+}
+
+impl From<canal_meta::Error> for Error {
+    fn from(error: canal_meta::Error) -> Self {
+        Self::new(if matches!(error, canal_meta::Error::InUse(_)) { ErrorKind::InUse } else { ErrorKind::Storage }, error)
+    }
+}
+
+impl From<canal_source::Error> for Error {
+    fn from(error: canal_source::Error) -> Self {
+        Self::new(ErrorKind::Source, error)
+    }
+}

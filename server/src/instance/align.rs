@@ -1,0 +1,48 @@
+//! Which saved cursor belongs to which source, when a group's members have been added or reordered.
+
+use canal_meta::Cursor;
+use canal_source::{Address, SourceSettings};
+
+/// One cursor for each of `sources`: that of the same address, or else the one left over at its place.
+pub(super) fn align(cursors: Vec<Cursor>, sources: &[SourceSettings]) -> Vec<Cursor> {
+    let address = |cursor: &Cursor| cursor.foreign().and_then(|cursor| cursor.address);
+    let mut left: Vec<_> = cursors.into_iter().map(Some).collect();
+    let mut claim = |wanted: &Address| {
+        left.iter_mut().find_map(|slot| slot.take_if(|cursor| address(cursor).as_ref() == Some(wanted)))
+    };
+    let matched: Vec<_> = sources.iter().map(|source| claim(&source.node.address)).collect();
+    let fill = |(index, cursor): (usize, Option<Cursor>)| cursor.or_else(|| left.get_mut(index)?.take()).unwrap_or_default();
+    let aligned = matched.into_iter().enumerate().map(fill).collect();
+    for cursor in left.iter().flatten().filter_map(Cursor::foreign) {
+        if let (Some(address), Some(position)) = (cursor.address, cursor.position) {
+            tracing::warn!("{address} is no longer a source, so its cursor at {position} is dropped");
+        }
+    }
+    aligned
+}
+
+#[cfg(test)]
+mod tests {
+    use canal_source::ForeignCursor;
+
+    use super::*;
+
+    /// The ports that the cursors of `saved` had, in the order of `sources`; 0 for no cursor.
+    fn aligned(saved: &[u16], sources: &[u16]) -> Vec<u16> {
+        let cursor = |port: &u16| {
+            let cursor = ForeignCursor { address: Some(Address::new("db", *port)), ..Default::default() };
+            Cursor::Foreign { cursor, before: None }
+        };
+        let sources: Vec<_> = sources.iter().map(|port| SourceSettings::new(Address::new("db", *port), "", "")).collect();
+        let port = |cursor: Cursor| cursor.foreign().map_or(0, |cursor| cursor.address.unwrap().port);
+        align(saved.iter().map(cursor).collect(), &sources).into_iter().map(port).collect()
+    }
+
+    #[test]
+    fn cursors_follow_their_addresses() {
+        assert_eq!(aligned(&[1, 2], &[2, 1]), [2, 1]);
+        assert_eq!(aligned(&[1, 2], &[3, 1, 2]), [0, 1, 2]);
+        assert_eq!(aligned(&[1, 2, 3], &[1, 3]), [1, 3]);
+        assert_eq!(aligned(&[1, 2], &[1, 9]), [1, 2]);
+    }
+}

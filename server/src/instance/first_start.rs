@@ -1,0 +1,65 @@
+//! Finds and saves where an instance begins, without waiting for anyone to subscribe.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use canal_common::BooleanMutex;
+use canal_meta::Cursor;
+use canal_source::{Backoff, SourceSettings};
+use futures::future::join_all;
+
+use super::Ledger;
+use crate::lock;
+
+#[derive(Default)]
+pub(super) struct FirstStart {
+    /// Opens when every source that has no cursor has been tried once.
+    pub(super) attempted: BooleanMutex,
+    errors: Mutex<BTreeMap<usize, String>>,
+}
+
+impl FirstStart {
+    pub(super) async fn make(&self, ledger: &Ledger, sources: &[SourceSettings]) {
+        let sources = sources.iter().cloned().map(Arc::new).enumerate();
+        let failures = join_all(sources.map(async |(index, settings)| {
+            self.attempt(ledger, index, &settings).await.err().map(|error| (index, settings, error))
+        }));
+        let failures = failures.await;
+        self.attempted.set(true);
+        join_all(failures.into_iter().flatten().map(async |(index, settings, mut error)| {
+            let mut backoff = Backoff::default();
+            while error.is_transient() {
+                backoff.wait_after(&error).await;
+                match self.attempt(ledger, index, &settings).await {
+                    Ok(()) => return,
+                    Err(again) => error = again,
+                }
+            }
+            tracing::error!("cannot begin: {error}");
+        }))
+        .await;
+    }
+
+    async fn attempt(&self, ledger: &Ledger, source: usize, settings: &Arc<SourceSettings>) -> Result<(), canal_source::Error> {
+        let is_unset = |cursor: &Cursor| matches!(cursor, Cursor::Unset);
+        if !lock(&ledger.roster).state().cursors_of(source).any(is_unset) {
+            return Ok(());
+        }
+        let found = ledger.resolve(source, settings, &Cursor::Unset).await;
+        let checkpoint = found.inspect_err(|error| drop(lock(&self.errors).insert(source, error.to_string())))?;
+        tracing::info!("{} is read from {}", settings.node.address, checkpoint.position());
+        // A subscription's own pump fills its cursor.
+        if let Some(origin) = lock(&ledger.roster).origin.get_mut(source).filter(|origin| is_unset(origin)) {
+            *origin = Cursor::Exact(checkpoint);
+        }
+        ledger.save_or_retry().await;
+        Ok(())
+    }
+
+    /// Why the unset cursors of `origin` are still so.
+    pub(super) fn errors(&self, origin: &[Cursor]) -> Vec<String> {
+        let errors = lock(&self.errors);
+        let unset = errors.iter().filter(|(source, _)| matches!(origin.get(**source), Some(Cursor::Unset)));
+        unset.map(|(_, error)| error.clone()).collect()
+    }
+}

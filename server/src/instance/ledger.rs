@@ -1,0 +1,179 @@
+//! What an instance keeps durably: who is subscribed, their cursors, and the schema history.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use canal_meta::{Cursor, History, State, Store};
+use canal_source::{Checkpoint, SchemaVersion, SourceSettings, Target};
+use tokio::sync::{Notify, OnceCell};
+
+use crate::subscription::Subscription;
+use crate::{Error, ErrorKind, Result, Storage, StorageSettings, lock};
+
+pub(crate) struct Ledger {
+    pub(super) name: String,
+    pub(crate) span: tracing::Span,
+    /// Held from a look at the cursors until they are written, so saves keep their order.
+    store: Arc<tokio::sync::Mutex<Option<Store>>>,
+    pub(super) roster: Mutex<Roster>,
+    new_versions: Mutex<Vec<SchemaVersion>>,
+    pub(super) moved: Arc<Notify>,
+    /// For each source, the one checkpoint that every unset cursor gets.
+    pub(super) first_starts: Mutex<HashMap<usize, Arc<OnceCell<Checkpoint>>>>,
+    pub(super) save_error: Mutex<Option<Error>>,
+}
+
+#[derive(Default)]
+pub(super) struct Roster {
+    /// Empty while there is a subscription.
+    pub(super) origin: Vec<Cursor>,
+    pub(super) subscriptions: BTreeMap<i16, Arc<Subscription>>,
+}
+
+impl Roster {
+    pub(super) fn state(&self) -> State {
+        let subscriptions = self.subscriptions.iter().map(|(id, subscription)| (*id, subscription.saved()));
+        State { origin: self.origin.clone(), subscriptions: subscriptions.collect() }
+    }
+}
+
+async fn blocking<T: Send + 'static>(span: &tracing::Span, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let span = span.clone();
+    let done = tokio::task::spawn_blocking(move || span.in_scope(work)).await;
+    done.map_err(|error| Error::new(ErrorKind::Storage, error))?
+}
+
+impl Ledger {
+    pub(super) async fn open(name: &str, storage: &Storage) -> Result<Arc<Self>> {
+        let span = tracing::error_span!(parent: None, "instance", destination = name);
+        let folder = match storage {
+            Storage::Memory => None,
+            Storage::Files(parent) => Some(parent.join(name)),
+        };
+        let destination = name.to_owned();
+        let (store, state) = blocking(&span, move || Ok(Store::open(folder, &destination)?)).await?;
+        let moved = Arc::new(Notify::new());
+        let subscriptions = state.subscriptions.into_iter().map(|(id, saved)| (id, Subscription::new(id, saved, moved.clone())));
+        let roster = Roster { origin: state.origin, subscriptions: subscriptions.collect() };
+        Ok(Arc::new(Self {
+            name: name.to_owned(),
+            span,
+            store: Arc::new(Some(store).into()),
+            roster: roster.into(),
+            new_versions: Mutex::default(),
+            moved,
+            first_starts: Mutex::default(),
+            save_error: Mutex::default(),
+        }))
+    }
+
+    /// Call it before a cursor can name one of `versions`.
+    pub(crate) fn add_versions(&self, versions: Vec<SchemaVersion>) {
+        if !versions.is_empty() {
+            lock(&self.new_versions).extend(versions);
+            self.moved.notify_one();
+        }
+    }
+
+    async fn with_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Store, State) -> Result<T, canal_meta::Error> + Send + 'static,
+    ) -> Result<T> {
+        let mut guard = self.store.clone().lock_owned().await;
+        // Cursors first: the versions taken after them include every one that they name.
+        let state = lock(&self.roster).state();
+        let versions = std::mem::take(&mut *lock(&self.new_versions));
+        let stopped = Error::not_started(&self.name);
+        blocking(&self.span, move || {
+            let store = guard.as_mut().ok_or(stopped)?;
+            store.add_versions(versions);
+            Ok(work(store, state)?)
+        })
+        .await
+    }
+
+    /// A failure is also logged, shown in the status, and tried again after the flush period.
+    pub(super) async fn save(&self) -> Result<()> {
+        let saved = self.with_store(|store, state| store.save(&state)).await;
+        let before = std::mem::replace(&mut *lock(&self.save_error), saved.clone().err());
+        match &saved {
+            Err(error) if before.as_ref() != Some(error) => tracing::error!(parent: &self.span, "{error}"),
+            Ok(()) if before.is_some() => tracing::info!(parent: &self.span, "checkpoints are being saved again"),
+            _ => {}
+        }
+        saved.inspect_err(|_| self.moved.notify_one())
+    }
+
+    pub(crate) async fn save_or_retry(&self) {
+        let _ = self.save().await;
+    }
+
+    /// Saves after each movement, and drops expired history now and then. It never returns.
+    pub(super) async fn keep_saving(&self, settings: StorageSettings) {
+        let flush = async {
+            loop {
+                self.moved.notified().await;
+                tokio::time::sleep(settings.flush_period).await;
+                self.save_or_retry().await;
+            }
+        };
+        let prune = async {
+            loop {
+                tokio::time::sleep(settings.history_prune_period).await;
+                let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+                let cutoff = now.saturating_sub(settings.history_retention).as_secs() as u32;
+                if let Err(error) = self.with_store(move |store, state| store.prune(&state, cutoff)).await {
+                    tracing::warn!("old schema history stays for now: {error}");
+                }
+            }
+        };
+        tokio::select!(() = flush => {}, () = prune => {});
+    }
+
+    /// Lets another process have the data folder.
+    pub(super) async fn close(&self) {
+        self.store.lock().await.take();
+    }
+
+    /// The history, and the checkpoints of `source` that lead into it.
+    pub(super) async fn history(&self, source: usize) -> Result<(History, Vec<Checkpoint>)> {
+        let heads: Vec<_> = lock(&self.roster).subscriptions.values().filter_map(|it| it.head(source)).collect();
+        self.with_store(move |store, state| {
+            let cursors = state.cursors_of(source).filter_map(Cursor::anchor).cloned();
+            Ok((store.history()?, cursors.chain(heads).collect()))
+        })
+        .await
+    }
+
+    /// Finds `target`, with the help of the history.
+    pub(super) async fn place(
+        &self,
+        source: usize,
+        settings: &Arc<SourceSettings>,
+        target: Target<'_>,
+    ) -> Result<Checkpoint, canal_source::Error> {
+        let (history, anchors) = self.history(source).await.map_err(canal_source::Error::definite)?;
+        let placed = canal_source::place(settings, target, |found| history.known_at(&anchors, found)).await?;
+        self.add_versions(placed.version.into_iter().collect());
+        Ok(placed.checkpoint)
+    }
+
+    /// The checkpoint that `cursor` stands for.
+    pub(crate) async fn resolve(
+        &self,
+        source: usize,
+        settings: &Arc<SourceSettings>,
+        cursor: &Cursor,
+    ) -> Result<Checkpoint, canal_source::Error> {
+        match cursor {
+            Cursor::Exact(checkpoint) => Ok(checkpoint.clone()),
+            Cursor::Foreign { cursor, .. } => self.place(source, settings, Target::Foreign(cursor)).await,
+            Cursor::Unset => {
+                let first_start = lock(&self.first_starts).entry(source).or_default().clone();
+                let place = || self.place(source, settings, Target::Start(&settings.node.start));
+                first_start.get_or_try_init(place).await.cloned()
+            }
+        }
+    }
+}

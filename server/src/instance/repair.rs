@@ -1,0 +1,229 @@
+//! Moving cursors and mending the catalog, on an operator's word.
+
+use std::sync::Arc;
+
+use canal_meta::Cursor;
+use canal_protocol::Position;
+use canal_schema::{Definition, TableName};
+use canal_source::{Checkpoint, Schema, SourceSettings, Start, Target, Whereabouts};
+use serde::{Deserialize, Serialize};
+
+use super::{Control, Instance, stop_pump};
+use crate::status::InstanceState;
+use crate::subscription::Subscription;
+use crate::{Error, Result, lock};
+
+/// The arguments of a repair. Each takes only some of them.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Request {
+    /// Whose cursors are meant: this client's, everyone's, or the only ones there are.
+    client: Option<i16>,
+    all: bool,
+    /// A group's member, from 1.
+    source: Option<usize>,
+    file: Option<String>,
+    offset: Option<u64>,
+    gtid: Option<String>,
+    time: Option<u64>,
+    end: bool,
+    /// `database.table`.
+    table: Option<String>,
+    create: Option<String>,
+}
+
+impl Request {
+    fn place(&self) -> Result<Option<Start>> {
+        Ok(Some(match (&self.file, self.offset, &self.gtid, self.time, self.end) {
+            (None, None, None, None, false) => return Ok(None),
+            (Some(file), offset, None, None, false) => Start::At(Position::new(&**file, offset.unwrap_or(Position::FIRST_OFFSET))),
+            (None, None, Some(gtids), None, false) => Start::After(gtids.parse().map_err(Error::invalid)?),
+            (None, None, None, Some(millis), false) => Start::Time(millis),
+            (None, None, None, None, true) => Start::End,
+            _ => return Err(Error::invalid("give one place: a file with an offset, a GTID set, a time, or the end")),
+        }))
+    }
+
+    fn table(&self) -> Result<Option<TableName>> {
+        let parse = |text: &str| {
+            // Backticks let a database's name hold a dot.
+            let (database, table) = text.strip_prefix('`').and_then(|rest| rest.split_once("`.")).or_else(|| text.split_once('.'))?;
+            Some(TableName::new(database, table.trim_matches('`')))
+        };
+        let wrong = || Error::invalid("name the table as database.table");
+        self.table.as_deref().map(|text| parse(text.trim()).ok_or_else(wrong)).transpose()
+    }
+}
+
+/// A subscription, or `None` for the start that is kept while there is none.
+type Owner = Option<Arc<Subscription>>;
+
+#[derive(Serialize)]
+pub(crate) struct SchemaReport {
+    position: String,
+    tables: Vec<TableReport>,
+}
+
+#[derive(Serialize)]
+struct TableReport {
+    database: String,
+    table: String,
+    /// Why the columns are not known.
+    unknown: Option<String>,
+    columns: Vec<ColumnReport>,
+}
+
+#[derive(Serialize)]
+struct ColumnReport {
+    name: String,
+    r#type: String,
+    charset: Option<&'static str>,
+    nullable: bool,
+    key: bool,
+}
+
+impl Instance {
+    fn owners(&self, request: &Request) -> Result<Vec<Owner>> {
+        let mut subscriptions = self.subscriptions();
+        let ids = subscriptions.iter().map(|it| it.id.to_string()).collect::<Vec<_>>().join(", ");
+        if subscriptions.is_empty() {
+            return Ok(vec![None]);
+        }
+        subscriptions.retain(|subscription| request.client.is_none_or(|id| id == subscription.id));
+        if subscriptions.is_empty() || subscriptions.len() > 1 && !request.all {
+            return Err(Error::invalid(format_args!("the subscribed clients are {ids}; name one of them, or all")));
+        }
+        Ok(subscriptions.into_iter().map(Some).collect())
+    }
+
+    /// The sources that are meant. In a group that is all of them only if `may_be_all`.
+    fn sources(&self, request: &Request, may_be_all: bool) -> Result<Vec<(usize, Arc<SourceSettings>)>> {
+        let settings = self.settings();
+        let all = settings.sources.iter().cloned().map(Arc::new).enumerate();
+        let meant: Vec<_> = all.filter(|(index, _)| request.source.is_none_or(|number| number == index + 1)).collect();
+        if meant.is_empty() || meant.len() > 1 && !may_be_all {
+            return Err(Error::invalid(format_args!("name the source by its number, from 1 to {}", settings.sources.len())));
+        }
+        Ok(meant)
+    }
+
+    fn cursors(&self, owner: &Owner) -> Vec<Cursor> {
+        owner.as_ref().map_or_else(|| lock(&self.ledger.roster).origin.clone(), |it| it.saved().cursors)
+    }
+
+    /// Stops `owner`, changes its cursors, and lets it go on from them.
+    async fn amend(&self, control: &mut Control, owner: &Owner, changes: &[(usize, Checkpoint)]) {
+        let amend = |cursors: &mut Vec<Cursor>| {
+            for (source, checkpoint) in changes {
+                cursors[*source] = Cursor::Exact(checkpoint.clone());
+            }
+        };
+        let Some(subscription) = owner else { return amend(&mut lock(&self.ledger.roster).origin) };
+        stop_pump(control, subscription.id).await;
+        let mut cursors = subscription.saved().cursors;
+        amend(&mut cursors);
+        subscription.reset(cursors);
+        if self.state() == InstanceState::Running {
+            self.tune(control, subscription).await;
+        }
+    }
+
+    pub(crate) async fn set_position(&self, request: &Request) -> Result<()> {
+        let start = request.place()?.ok_or_else(|| Error::invalid("give a file with an offset, a GTID set, a time, or the end"))?;
+        let mut control = self.control().await?;
+        let (owners, mut changes) = (self.owners(request)?, Vec::new());
+        for (source, settings) in self.sources(request, matches!(start, Start::End | Start::Time(_)))? {
+            changes.push((source, self.ledger.place(source, &settings, Target::Start(&start)).await?));
+        }
+        for owner in &owners {
+            self.amend(&mut control, owner, &changes).await;
+            for (_, checkpoint) in &changes {
+                let client = owner.as_ref().map(|it| it.id);
+                tracing::warn!(parent: &self.ledger.span, client, "an operator has moved the cursor to {}", checkpoint.position());
+            }
+        }
+        self.ledger.save().await
+    }
+
+    /// Gives one table a new definition at the cursor.
+    pub(crate) async fn reset_schema(&self, request: &Request) -> Result<SchemaReport> {
+        let table = request.table()?.ok_or_else(|| Error::invalid("name the table to define"))?;
+        let mut control = self.control().await?;
+        let (source, settings) = self.sources(request, false)?.swap_remove(0);
+        let mut changes = Vec::new();
+        for owner in self.owners(request)? {
+            let at = self.ledger.resolve(source, &settings, &self.cursors(&owner)[source]).await?;
+            let definitions = |at: &Checkpoint| tables(&at.context.schema, Some(&table)).map(|(_, it)| it.clone()).collect::<Vec<_>>();
+            if let Some(head) = owner.as_ref().and_then(|it| it.head(source)).filter(|head| definitions(head) != definitions(&at)) {
+                return Err(Error::invalid(format_args!(
+                    "{table} changes between the cursor at {} and {}, so a definition given now would not last; let the \
+                     consumer acknowledge what it has first",
+                    at.position(),
+                    head.position()
+                )));
+            }
+            changes.push((owner, canal_source::redefine(&settings, at, &table, request.create.as_deref()).await?));
+        }
+        let at = changes[0].1.checkpoint.clone();
+        for (owner, placed) in changes {
+            self.ledger.add_versions(placed.version.into_iter().collect());
+            self.amend(&mut control, &owner, &[(source, placed.checkpoint)]).await;
+        }
+        tracing::warn!(parent: &self.ledger.span, "an operator has redefined {table} at {}", at.position());
+        self.ledger.save().await?;
+        report(&at.context.schema, &at.position(), Some(&table))
+    }
+
+    /// The catalog at the place asked for, or else at the oldest cursor that is meant.
+    pub(crate) async fn show_schema(&self, request: &Request) -> Result<SchemaReport> {
+        let ((source, settings), table) = (self.sources(request, false)?.swap_remove(0), request.table()?);
+        let (history, anchors) = self.ledger.history(source).await?;
+        let start = match request.place()? {
+            Some(start) => start,
+            None => {
+                let owners = self.owners(&Request { client: request.client, all: true, ..Request::default() })?;
+                let cursors: Vec<_> = owners.iter().filter_map(|owner| self.cursors(owner).into_iter().nth(source)).collect();
+                let at = self.ledger.resolve(source, &settings, &Cursor::oldest(cursors.iter())).await?;
+                return report(&at.context.schema, &at.position(), table.as_ref());
+            }
+        };
+        // The history answers for what has been read, even when that binlog or its server is gone.
+        if let (Start::At(position), Some(anchor)) = (&start, anchors.first()) {
+            let wanted = Whereabouts { server_id: anchor.context.server.id, position: position.clone(), file_created: 0 };
+            if let Some(known) = history.known_at(&anchors, &wanted).filter(|known| known.at == *position) {
+                return report(&known.schema, position, table.as_ref());
+            }
+        }
+        let placed = canal_source::place(&settings, Target::Start(&start), |found| history.known_at(&anchors, found)).await?;
+        report(&placed.checkpoint.context.schema, &placed.checkpoint.position(), table.as_ref())
+    }
+}
+
+/// All tables, or those called `only` in any letter case.
+fn tables<'a>(schema: &'a Schema, only: Option<&TableName>) -> impl Iterator<Item = (&'a TableName, &'a Definition)> {
+    let folded = |name: &TableName| (name.database.to_lowercase(), name.table.to_lowercase());
+    let only = only.map(folded);
+    schema.catalog.tables().filter(move |(name, _)| only.as_ref().is_none_or(|only| *only == folded(name)))
+}
+
+fn report(schema: &Schema, position: &Position, only: Option<&TableName>) -> Result<SchemaReport> {
+    let column = |column: &canal_schema::Column| ColumnReport {
+        name: column.name.clone(),
+        r#type: column.column_type.clone(),
+        charset: column.charset.map(|charset| charset.name()),
+        nullable: column.nullable,
+        key: column.primary_key,
+    };
+    let table = |(name, definition): (&TableName, &Definition)| {
+        let (unknown, columns) = match definition {
+            Definition::Known(table) => (None, table.columns.iter().filter(|it| !it.internal).map(column).collect()),
+            Definition::Unknown(reason) => (Some(reason.to_string()), Vec::new()),
+        };
+        TableReport { database: name.database.clone(), table: name.table.clone(), unknown, columns }
+    };
+    let tables: Vec<_> = tables(schema, only).map(table).collect();
+    match only {
+        Some(name) if tables.is_empty() => Err(Error::invalid(format_args!("no table {name} is known at {position}"))),
+        _ => Ok(SchemaReport { position: position.to_string(), tables }),
+    }
+}

@@ -1,0 +1,91 @@
+//! The HTTP API: status and repairs.
+
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::routing::{delete, get, put};
+use axum::{Json, Router};
+use tokio::net::TcpListener;
+
+use super::web::{self, Refusal};
+use crate::instance::repair::{Request, SchemaReport};
+use crate::status::InstanceStatus;
+use crate::{Error, ErrorKind, Login, Server, to_the_end};
+
+type Answer<T> = Result<Json<T>, Refusal>;
+
+impl Server {
+    /// Serves the HTTP API until the future is dropped. If `admin` has no password, only this machine is answered.
+    pub async fn serve_http(&self, listener: TcpListener, admin: Login) {
+        let routes = Router::new()
+            .route("/api/v1/instances", get(async |State(server): State<Server>| Json(server.statuses())))
+            .route("/api/v1/instances/{name}", get(status))
+            .route("/api/v1/instances/{name}/subscriptions/{client}", delete(drop_subscription))
+            .route("/api/v1/instances/{name}/position", put(set_position))
+            .route("/api/v1/instances/{name}/schema", get(show_schema).put(reset_schema));
+        web::serve(listener, web::guarded(routes, admin).with_state(self.clone())).await;
+    }
+}
+
+async fn status(State(server): State<Server>, Path(name): Path<String>) -> Answer<InstanceStatus> {
+    Ok(Json(server.status(&name)?))
+}
+
+async fn drop_subscription(State(server): State<Server>, Path((name, client)): Path<(String, i16)>) -> Answer<InstanceStatus> {
+    let instance = server.instance(&name)?;
+    if !to_the_end(async move { instance.unsubscribe(client).await }).await? {
+        return Err(Refusal(StatusCode::NOT_FOUND, format!("{name} has no subscription of client {client}")));
+    }
+    Ok(Json(server.status(&name)?))
+}
+
+async fn set_position(
+    State(server): State<Server>,
+    Path(name): Path<String>,
+    request: Result<Json<Request>, JsonRejection>,
+) -> Answer<InstanceStatus> {
+    let (instance, request) = (server.instance(&name)?, request?);
+    to_the_end(async move { instance.set_position(&request).await }).await?;
+    Ok(Json(server.status(&name)?))
+}
+
+async fn show_schema(
+    State(server): State<Server>,
+    Path(name): Path<String>,
+    request: Result<Query<Request>, QueryRejection>,
+) -> Answer<SchemaReport> {
+    Ok(Json(server.instance(&name)?.show_schema(&request?.0).await?))
+}
+
+async fn reset_schema(
+    State(server): State<Server>,
+    Path(name): Path<String>,
+    request: Result<Json<Request>, JsonRejection>,
+) -> Answer<SchemaReport> {
+    let (instance, request) = (server.instance(&name)?, request?);
+    Ok(Json(to_the_end(async move { instance.reset_schema(&request).await }).await?))
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::NotStarted | ErrorKind::NotSubscribed => StatusCode::NOT_FOUND,
+            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::InUse | ErrorKind::Storage => StatusCode::INTERNAL_SERVER_ERROR,
+            ErrorKind::Source => StatusCode::BAD_GATEWAY,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+impl From<JsonRejection> for Refusal {
+    fn from(rejection: JsonRejection) -> Self {
+        Self(rejection.status(), rejection.body_text())
+    }
+}
+
+impl From<QueryRejection> for Refusal {
+    fn from(rejection: QueryRejection) -> Self {
+        Self(rejection.status(), rejection.body_text())
+    }
+}

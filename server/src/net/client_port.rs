@@ -1,0 +1,184 @@
+//! Canal's client protocol.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use canal_protocol::packet::{Ack, ClientAck, ClientAuth, ClientRollback, Get, Handshake, Messages, Packet, PacketType, Sub, Unsub};
+use canal_protocol::{Message, frame};
+use prost::Message as _;
+use tokio::net::TcpListener;
+
+use super::framed::{Framed, invalid, seed};
+use crate::{Batch, ClientPortSettings, Consumer, Server, Wait};
+
+/// Makes guessing a password slow.
+const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(200);
+
+impl Server {
+    /// Serves Canal clients until the future is dropped, which closes their connections.
+    pub async fn serve_clients(&self, listener: TcpListener, settings: ClientPortSettings) {
+        let settings = Arc::new(settings);
+        super::accept(listener, settings.max_connections, |socket, peer| {
+            let (server, settings, link) = (self.clone(), settings.clone(), Framed::new(socket, settings.max_frame_bytes));
+            async move {
+                match (Connection { server, link, peer, reader: crate::consumer::next_reader() }).serve(&settings).await {
+                    Err(error) if error.kind() == io::ErrorKind::InvalidData => tracing::warn!("closing {peer}: {error}"),
+                    Err(error) => tracing::debug!("lost {peer}: {error}"),
+                    Ok(()) => {}
+                }
+            }
+        })
+        .await;
+    }
+}
+
+struct Connection {
+    server: Server,
+    link: Framed,
+    peer: SocketAddr,
+    reader: u64,
+}
+
+enum Reply {
+    Nothing,
+    Done,
+    Entries(Option<Batch>),
+    /// The peer left during a get.
+    Gone,
+}
+
+impl Connection {
+    async fn serve(mut self, settings: &ClientPortSettings) -> io::Result<()> {
+        tokio::time::timeout(settings.login_timeout, self.log_in(settings)).await??;
+        while let Some(frame) = self.link.receive().await? {
+            match self.answer(&Packet::decode(frame).map_err(invalid)?).await {
+                Ok(Reply::Nothing) => {}
+                Ok(Reply::Done) => self.send(PacketType::Ack, &Ack::default()).await?,
+                Ok(Reply::Entries(Some(batch))) => self.link.send(&head_of(&batch), &batch.parts).await?,
+                Ok(Reply::Entries(None)) => {
+                    self.send(PacketType::Messages, &Messages { batch_id: Message::EMPTY_ID, messages: Vec::new() }).await?;
+                }
+                Ok(Reply::Gone) => break,
+                Err(refusal) => self.send(PacketType::Ack, &refusal).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, r#type: PacketType, message: &impl prost::Message) -> io::Result<()> {
+        self.link.send(&frame::encode(&Packet::new(r#type, message)), &[]).await
+    }
+
+    async fn log_in(&mut self, settings: &ClientPortSettings) -> io::Result<()> {
+        let seed = seed()?;
+        self.send(PacketType::Handshake, &Handshake { seeds: seed.to_vec().into(), ..Handshake::default() }).await?;
+        let auth = loop {
+            let frame = self.link.receive().await?.ok_or(io::ErrorKind::UnexpectedEof)?;
+            let auth: ClientAuth = Packet::decode(frame).and_then(|packet| packet.decode_body()).map_err(invalid)?;
+            if settings.login.admits(&auth.username, &auth.password, &seed) {
+                break auth;
+            }
+            tracing::warn!("{} has failed to log in", self.peer);
+            tokio::time::sleep(FAILED_LOGIN_DELAY).await;
+            self.send(PacketType::Ack, &Ack::error(400, format!("auth failed for user:{}", auth.username))).await?;
+        };
+        if !auth.destination.is_empty() && !auth.client_id.is_empty() {
+            let consumer = self.consumer(auth.destination, &auth.client_id).map_err(|refusal| invalid(refusal.error_message))?;
+            consumer.subscribe(&auth.filter).await.map_err(invalid)?;
+        }
+        self.link.set_idle_limits(auth.net_read_timeout, auth.net_write_timeout);
+        self.send(PacketType::Ack, &Ack::default()).await
+    }
+
+    async fn answer(&mut self, packet: &Packet) -> Result<Reply, Ack> {
+        let outcome = match PacketType::try_from(packet.r#type) {
+            Ok(PacketType::Subscription) => {
+                let sub: Sub = self.body(packet)?;
+                self.consumer(sub.destination, &sub.client_id)?.subscribe(&sub.filter).await.map(|()| Reply::Done)
+            }
+            Ok(PacketType::Unsubscription) => {
+                let unsub: Unsub = self.body(packet)?;
+                self.consumer(unsub.destination, &unsub.client_id)?.unsubscribe().await.map(|()| Reply::Done)
+            }
+            Ok(PacketType::Get) => {
+                let get: Get = self.body(packet)?;
+                let (size, wait) = (get.fetch_size.max(0).cast_unsigned(), wait_of(&get));
+                let consumer = self.consumer(get.destination, &get.client_id)?;
+                tokio::select! {
+                    biased;
+                    batch = consumer.get(size, wait) => batch.map(Reply::Entries),
+                    () = self.link.closed() => Ok(Reply::Gone),
+                }
+            }
+            Ok(PacketType::Clientack) => {
+                let ack: ClientAck = self.body(packet)?;
+                let consumer = self.consumer(ack.destination, &ack.client_id)?;
+                match ack.batch_id {
+                    0 => return Err(Ack::error(402, format!("batchId should assign value. Ack: client_id: {:?}", ack.client_id))),
+                    Message::EMPTY_ID => Ok(Reply::Nothing),
+                    batch_id => consumer.ack(batch_id).map(|()| Reply::Nothing),
+                }
+            }
+            Ok(PacketType::Clientrollback) => {
+                let rollback: ClientRollback = self.body(packet)?;
+                let oldest = Some(rollback.batch_id).filter(|id| *id != 0);
+                self.consumer(rollback.destination, &rollback.client_id)?.rollback_from(oldest).map(|()| Reply::Nothing)
+            }
+            other => {
+                let name = other.map_or("UNRECOGNIZED", |known| known.as_str_name());
+                return Err(Ack::error(400, format!("packet type: {name} is NOT supported!")));
+            }
+        };
+        outcome.map_err(|error| self.failure(error))
+    }
+
+    fn body<M: prost::Message + Default>(&self, packet: &Packet) -> Result<M, Ack> {
+        packet.decode_body().map_err(|error| self.failure(error))
+    }
+
+    fn consumer(&self, destination: String, client_id: &str) -> Result<Consumer, Ack> {
+        if destination.is_empty() || client_id.is_empty() {
+            let message = format!("destination or clientId is null. destination: {destination:?} client_id: {client_id:?}");
+            return Err(Ack::error(401, message));
+        }
+        let wrong = |_| self.failure(format_args!("the client id {client_id:?} is not a number from -32768 to 32767"));
+        Ok(Consumer::new(self.server.clone(), destination, client_id.parse().map_err(wrong)?, self.reader))
+    }
+
+    fn failure(&self, cause: impl std::fmt::Display) -> Ack {
+        Ack::error(400, format!("something goes wrong with channel: {}, exception: {cause}", self.peer))
+    }
+}
+
+fn wait_of(get: &Get) -> Wait {
+    let amount = match get.timeout.unwrap_or(-1) {
+        -1 => return Wait::No,
+        ..=0 => return Wait::Forever,
+        amount => amount.cast_unsigned(),
+    };
+    Wait::For(match get.unit.unwrap_or(2) {
+        0 => Duration::from_nanos(amount),
+        1 => Duration::from_micros(amount),
+        3 => Duration::from_secs(amount),
+        4 => Duration::from_secs(amount.saturating_mul(60)),
+        5 => Duration::from_secs(amount.saturating_mul(3600)),
+        6 => Duration::from_secs(amount.saturating_mul(86_400)),
+        _ => Duration::from_millis(amount),
+    })
+}
+
+/// All of a batch's frame that comes before its entries, which are sent from the window as they lie.
+fn head_of(batch: &Batch) -> Vec<u8> {
+    const BODY_KEY: u8 = 5 << 3 | 2;
+    let entries_len: usize = batch.parts.iter().map(|part| part.len()).sum();
+    let id = Messages { batch_id: batch.id, messages: Vec::new() }.encode_to_vec();
+    let mut head = frame::encode(&Packet::new(PacketType::Messages, &()));
+    head.push(BODY_KEY);
+    prost::encoding::encode_varint((id.len() + entries_len) as u64, &mut head);
+    head.extend(id);
+    let len = (head.len() - frame::HEADER_LEN + entries_len) as u32;
+    head[..frame::HEADER_LEN].copy_from_slice(&len.to_be_bytes());
+    head
+}

@@ -1,0 +1,44 @@
+//! The listeners.
+
+mod api;
+mod client_port;
+mod framed;
+pub mod web;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+
+/// Gives each connection to `serve`, and closes those past `limit` at once. Dropping the future closes all.
+async fn accept<F>(listener: TcpListener, limit: usize, serve: impl Fn(TcpStream, SocketAddr) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let (mut connections, mut is_refusing) = (JoinSet::new(), false);
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            Some(_) = connections.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        match accepted {
+            Ok((socket, peer)) if connections.len() < limit => {
+                is_refusing = false;
+                // Either fails only on a socket that is already broken, which its first read will show.
+                let _ = (socket.set_nodelay(true), socket2::SockRef::from(&socket).set_keepalive(true));
+                connections.spawn(serve(socket, peer));
+            }
+            Ok((_, peer)) => {
+                if !std::mem::replace(&mut is_refusing, true) {
+                    tracing::warn!("{peer} is refused, since {limit} connections are open; close some, or raise the limit");
+                }
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}

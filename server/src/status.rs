@@ -1,0 +1,108 @@
+//! What the HTTP API says about an instance.
+
+use canal_meta::Cursor;
+use canal_source::{Checkpoint, ForeignCursor};
+use serde::Serialize;
+
+/// How a pump is getting on with its database.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Link {
+    Starting,
+    Up,
+    Down(String),
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct InstanceStatus {
+    pub(crate) name: String,
+    pub(crate) state: InstanceState,
+    /// What is wrong with its configuration, its storage or its first start.
+    pub(crate) errors: Vec<String>,
+    /// Each source's address.
+    pub(crate) sources: Vec<String>,
+    /// Where the first subscription will begin, while there is none.
+    pub(crate) start: Vec<SourceStatus>,
+    pub(crate) subscriptions: Vec<SubscriptionStatus>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum InstanceState {
+    /// It starts at the next subscription.
+    Lazy,
+    Running,
+    #[default]
+    Stopped,
+}
+
+#[derive(Serialize)]
+pub(crate) struct SubscriptionStatus {
+    pub(crate) client_id: i16,
+    pub(crate) filter: String,
+    pub(crate) state: SubscriptionState,
+    pub(crate) error: Option<String>,
+    /// Entries in the window.
+    pub(crate) unacknowledged: u64,
+    pub(crate) sources: Vec<SourceStatus>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum SubscriptionState {
+    Stopped,
+    Starting,
+    Streaming,
+    WaitingForConsumer,
+    Reconnecting,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub(crate) struct SourceStatus {
+    /// Where delivery would resume.
+    cursor: Option<Place>,
+    /// How far the binlog has been read.
+    read: Option<Place>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Place {
+    file: Option<String>,
+    offset: Option<u64>,
+    /// Milliseconds since the epoch.
+    time: u64,
+    gtid: Option<String>,
+}
+
+impl SourceStatus {
+    pub(crate) fn new(cursor: &Cursor, head: Option<&Checkpoint>) -> Self {
+        let cursor = match cursor {
+            Cursor::Unset => None,
+            Cursor::Foreign { cursor, .. } => Some(cursor.into()),
+            Cursor::Exact(checkpoint) => Some(checkpoint.into()),
+        };
+        Self { cursor, read: head.map(Place::from) }
+    }
+}
+
+impl From<&Checkpoint> for Place {
+    fn from(checkpoint: &Checkpoint) -> Self {
+        Self {
+            file: Some(checkpoint.context.file.to_string()),
+            offset: Some(checkpoint.offset),
+            time: u64::from(checkpoint.timestamp) * 1000,
+            gtid: checkpoint.gtids.as_ref().map(|stamp| stamp.executed.clone()),
+        }
+    }
+}
+
+impl From<&ForeignCursor> for Place {
+    fn from(cursor: &ForeignCursor) -> Self {
+        Self {
+            file: cursor.position.as_ref().map(|position| position.file.to_string()),
+            offset: cursor.position.as_ref().map(|position| position.offset),
+            time: cursor.timestamp,
+            gtid: Some(cursor.gtids.clone()).filter(|gtids| !gtids.is_empty()),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The tasks that fill a subscription's window: one for each source.
+
+use std::pin::pin;
+use std::sync::{Arc, LazyLock};
+
+use canal_source::{Backoff, Batch, Checkpoint, Stream, StreamSettings};
+use futures::{FutureExt, StreamExt};
+use tokio::sync::{Mutex, watch};
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::Subscription;
+use super::chunk::Unencoded;
+use crate::instance::Ledger;
+use crate::status::Link;
+use crate::{Error, ErrorKind, Result};
+
+/// A smaller batch is encoded on the spot, since handing it to another core takes longer.
+const SPAWN_BYTES: usize = 32 << 10;
+
+/// One reader keeps about this many encoders busy, and each holds a chunk outside the window.
+static ENCODERS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)));
+
+/// Dropping it ends the tasks.
+pub(crate) struct Pumps {
+    tasks: JoinSet<()>,
+    tunings: Vec<watch::Sender<StreamSettings>>,
+}
+
+impl Pumps {
+    pub(crate) fn start(ledger: &Arc<Ledger>, subscription: &Arc<Subscription>, settings: Vec<StreamSettings>) -> Self {
+        let tunings: Vec<_> = settings.into_iter().map(watch::Sender::new).collect();
+        let (mut tasks, turn) = (JoinSet::new(), Arc::new(Mutex::new(())));
+        for (source, tuning) in tunings.iter().enumerate() {
+            let pump = Pump { ledger: ledger.clone(), subscription: subscription.clone(), source };
+            let span = tracing::error_span!(parent: &ledger.span, "subscription", client = subscription.id);
+            tasks.spawn(pump.run(tuning.subscribe(), turn.clone()).instrument(span));
+        }
+        Self { tasks, tunings }
+    }
+
+    /// Goes on under other settings, from where reading has got to.
+    pub(crate) fn retune(&self, settings: Vec<StreamSettings>) {
+        for (tuning, settings) in self.tunings.iter().zip(settings) {
+            if *tuning.borrow() != settings {
+                tuning.send_replace(settings);
+            }
+        }
+    }
+
+    pub(crate) async fn stop(mut self) {
+        self.tasks.shutdown().await;
+    }
+}
+
+struct Pump {
+    ledger: Arc<Ledger>,
+    subscription: Arc<Subscription>,
+    source: usize,
+}
+
+impl Pump {
+    /// In a group, `turn` is held from the first part of a transaction to the last.
+    async fn run(self, tuning: watch::Receiver<StreamSettings>, turn: Arc<Mutex<()>>) {
+        let mut held_turn = None;
+        let pumping = std::panic::AssertUnwindSafe(self.pump(tuning, &turn, &mut held_turn)).catch_unwind();
+        let Err(error) = pumping.await.unwrap_or_else(|_| Err(internal_fault()));
+        tracing::error!("the subscription has stopped: {error}");
+        self.subscription.fail(error);
+        // The other sources stop too, and add nothing to a transaction that this one left open.
+        let _turn = match held_turn {
+            Some(held) => held,
+            None => turn.lock().await,
+        };
+        std::future::pending().await
+    }
+
+    async fn pump<'t>(
+        &self,
+        mut tuning: watch::Receiver<StreamSettings>,
+        turn: &'t Mutex<()>,
+        held_turn: &mut Option<tokio::sync::MutexGuard<'t, ()>>,
+    ) -> Result<std::convert::Infallible> {
+        let from = self.find_start(&mut tuning).await?;
+        let stream = Stream::new(tuning.borrow_and_update().clone(), from);
+        let batches = futures::stream::unfold((stream, tuning), async |(mut stream, mut tuning)| {
+            Some((self.next_batch(&mut stream, &mut tuning).await, (stream, tuning)))
+        });
+        let encode = async |batch: Result<Batch>| {
+            let Batch { changes, marks, versions, is_open } = batch?;
+            let work = Unencoded::new(changes, marks);
+            let encoded = if work.size < SPAWN_BYTES {
+                work.encode()
+            } else {
+                AbortOnDropHandle::new(tokio::spawn(async { work.encode() })).await.map_err(|_| internal_fault())?
+            };
+            Ok::<_, Error>((encoded, versions, is_open))
+        };
+        let mut encoded = pin!(batches.map(encode).buffered(*ENCODERS));
+        loop {
+            let ((mut chunk, mut rest), versions, is_open) = encoded.next().await.ok_or_else(internal_fault)??;
+            if held_turn.is_none() {
+                *held_turn = Some(turn.lock().await);
+            }
+            self.ledger.add_versions(versions);
+            loop {
+                self.subscription.push(self.source, chunk).await;
+                let Some(work) = rest? else { break };
+                (chunk, rest) = work.encode();
+            }
+            if !is_open {
+                *held_turn = None;
+            }
+        }
+    }
+
+    /// The cursor as a checkpoint. One that had to be made is saved at once.
+    async fn find_start(&self, tuning: &mut watch::Receiver<StreamSettings>) -> Result<Checkpoint> {
+        let cursor = self.subscription.saved().cursors.swap_remove(self.source);
+        if let canal_meta::Cursor::Exact(checkpoint) = cursor {
+            return Ok(checkpoint);
+        }
+        let mut backoff = Backoff::default();
+        loop {
+            let settings = tuning.borrow_and_update().source.clone();
+            let attempt = async {
+                let found = self.ledger.resolve(self.source, &settings, &cursor).await;
+                if let Err(error) = &found
+                    && error.is_transient()
+                {
+                    self.subscription.set_link(self.source, Link::Down(error.to_string()));
+                    backoff.wait_after(error).await;
+                    return None;
+                }
+                Some(found)
+            };
+            tokio::select! {
+                Ok(()) = tuning.changed() => {}
+                found = attempt => if let Some(found) = found {
+                    let checkpoint = found?;
+                    self.subscription.set_cursor(self.source, checkpoint.clone());
+                    self.ledger.save_or_retry().await;
+                    return Ok(checkpoint);
+                }
+            }
+        }
+    }
+
+    /// Rides out transient errors, and takes up new settings as they come.
+    async fn next_batch(&self, stream: &mut Stream, tuning: &mut watch::Receiver<StreamSettings>) -> Result<Batch> {
+        loop {
+            let attempt = stream.next(|error| {
+                self.subscription.set_link(self.source, error.map_or(Link::Up, |error| Link::Down(error.to_string())));
+            });
+            tokio::select! {
+                biased;
+                Ok(()) = tuning.changed() => stream.retune(tuning.borrow_and_update().clone()),
+                batch = attempt => return Ok(batch?),
+            }
+        }
+    }
+}
+
+fn internal_fault() -> Error {
+    Error::new(ErrorKind::Source, "a fault in canal has stopped the stream; nothing is lost. Report it, with the log")
+}

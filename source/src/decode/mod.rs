@@ -1,0 +1,344 @@
+//! Events in, changes and checkpoints out. No I/O: what cannot be known from the events so far is
+//! asked of the caller as a [`Need`].
+//!
+//! A transaction is held until its end, so that a rollback can take it back. One that grows past
+//! `HOLD_LIMIT` is released in parts, after a look ahead if it has savepoints. A prepared XA
+//! transaction waits in memory if it is small, and is otherwise read again when it commits.
+
+mod outbox;
+mod savepoints;
+mod statements;
+mod tables;
+mod xa;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use canal_binlog::{GroupStart, Operation, Rows};
+use canal_protocol::{GtidSet, Position};
+use canal_schema::{Edit, TableName};
+
+pub(crate) use outbox::Released;
+pub(crate) use savepoints::{Savepoints, Undone};
+
+use self::outbox::Outbox;
+use self::tables::{Lookup, Tables};
+use crate::log::{Located, Role};
+use crate::{Batch, Body, Change, Checkpoint, Error, FilterSettings, GtidStamp, Origin, Result, ValueSettings};
+
+const HOLD_LIMIT: usize = 1 << 20;
+/// Rows events with this id carry no rows, and only end a statement.
+const DUMMY_TABLE_ID: u64 = 0xffff_ffff_ffff;
+
+/// What stays the same while a decoder runs.
+pub(crate) struct Rules {
+    pub(crate) filter: FilterSettings,
+    pub(crate) values: ValueSettings,
+    pub(crate) fold_names: bool,
+    pub(crate) hidden_row_id: Option<&'static str>,
+    pub(crate) unknown_table_remedy: &'static str,
+}
+
+/// What the caller must supply before the next event.
+pub(crate) enum Need {
+    /// The definition that `table` had at `since`, for [`Decoder::define`].
+    Definition { table: TableName, since: Position, parked: Box<Parked> },
+    /// The rolled-back parts of the transaction at this position, for [`Decoder::foresee`].
+    Foresight(Position),
+    /// The changes of a prepared transaction, for [`Decoder::absorb`] and then [`Decoder::end_recall`].
+    Recall { xid: String, start: Option<Position>, commit: Origin },
+}
+
+/// Rows that wait for their table's definition.
+pub(crate) struct Parked {
+    origin: Origin,
+    rows: Rows,
+    reason: String,
+}
+
+/// The open transaction or lone statement.
+#[derive(Default)]
+struct Group {
+    is_transaction: bool,
+    /// The first phase of an XA transaction, whose outcome is not known.
+    is_xa: bool,
+    /// The changes were too many to hold, and will be read again.
+    overflowed: bool,
+    /// A filter has dropped rows.
+    lost_rows: bool,
+    savepoints: Savepoints,
+}
+
+pub(crate) struct Decoder {
+    pub(crate) rules: Arc<Rules>,
+    /// The last boundary's place, with the catalog and the GTIDs as of the last event.
+    now: Checkpoint,
+    /// Where the open group began.
+    group_offset: Option<u64>,
+    group: Group,
+    executed: Option<GtidSet>,
+    /// The GTIDs without the open group's.
+    gtids_before: Option<Arc<GtidStamp>>,
+    tables: Tables,
+    outbox: Outbox,
+    /// The changes of prepared XA transactions, as far as they fit.
+    waiting: HashMap<String, Vec<Change>>,
+    waiting_bytes: usize,
+    /// The decoder reads just one XA transaction, which is known to commit.
+    is_recall: bool,
+    pub(crate) is_done: bool,
+    has_warned_of_statements: bool,
+}
+
+impl Decoder {
+    pub(crate) fn new(rules: Arc<Rules>, from: Checkpoint, resumed: Option<Released>) -> Result<Self> {
+        let executed = from.executed()?;
+        Ok(Self {
+            gtids_before: None,
+            outbox: Outbox::new(resumed, rules.filter.skip_transaction_entries),
+            rules,
+            now: from,
+            group_offset: None,
+            group: Group::default(),
+            executed,
+            tables: Tables::default(),
+            waiting: HashMap::new(),
+            waiting_bytes: 0,
+            is_recall: false,
+            is_done: false,
+            has_warned_of_statements: false,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn ready_bytes(&self) -> usize {
+        self.outbox.ready_bytes()
+    }
+
+    pub(crate) fn take(&mut self) -> Option<Batch> {
+        self.outbox.take()
+    }
+
+    pub(crate) fn progress(&self) -> Option<Released> {
+        self.outbox.progress()
+    }
+
+    /// Where the open group began, if one is open.
+    pub(crate) fn open_group(&self) -> Option<Position> {
+        self.group_offset.map(|offset| Position::new(self.now.context.file.clone(), offset))
+    }
+
+    fn group_start(&self) -> Position {
+        self.open_group().unwrap_or_else(|| self.now.position())
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
+        match located.role()? {
+            Role::NewFile => self.begin_file(located)?,
+            Role::GroupStart(start) => self.begin_group(located, start)?,
+            Role::Begin { thread_id, xa } => self.begin_transaction(located, thread_id, xa),
+            Role::TableMap => self.tables.map(located, &self.rules)?,
+            Role::Rows => return self.rows_event(located),
+            Role::Commit { xid } => self.commit(located.origin(), xid)?,
+            Role::Rollback => {
+                self.undo(0, &located.position())?;
+                self.finish(&located.origin(), None)?;
+            }
+            Role::Savepoint(name) => self.group.savepoints.set(name, self.outbox.held_count()),
+            Role::RollbackTo(name) => {
+                let could_have_left = !self.group.savepoints.is_undecided();
+                match self.group.savepoints.roll_back(&name) {
+                    Some(kept) if could_have_left => self.undo(kept, &located.position())?,
+                    Some(kept) => self.outbox.keep(kept),
+                    None => {}
+                }
+            }
+            Role::XaPrepare(prepare) => return self.prepare(located.origin(), prepare),
+            Role::XaOutcome { xid, commit } => return self.decide(located.origin(), xid, commit),
+            Role::Statement(query) => return self.statement(located, &query),
+            Role::Annotation => return self.annotation(located),
+            Role::Gap => return Err(located.gap()),
+            Role::None => {}
+        }
+        Ok(None)
+    }
+
+    fn begin_file(&mut self, located: &Located<'_>) -> Result<()> {
+        let (context, created) = (&self.now.context, located.event.header.timestamp);
+        if *located.file == context.file && (created == context.file_created || self.is_recall) {
+            return Ok(());
+        }
+        if *located.file == context.file && self.executed.is_none() && context.file_created != 0 {
+            return Err(Error::definite(format_args!(
+                "{} is not the file that the position {} was taken in: the binlog was reset, or another server has \
+                 this address. Reload the consumer's data and choose a new start with `canal position set`",
+                located.file,
+                self.now.position()
+            )));
+        }
+        self.abandon_group(located)?;
+        let context = self.now.context_mut();
+        (context.file, context.file_created) = (located.file.clone(), created);
+        // A file's first event is sent even when the dump begins after it.
+        (self.now.offset, self.now.last_event_len) = (located.offset, 0);
+        self.now.timestamp = self.now.timestamp.max(created);
+        self.outbox.mark(self.now.clone(), false);
+        Ok(())
+    }
+
+    /// A server that crashed can leave a transaction without an end, which did not commit.
+    fn abandon_group(&mut self, located: &Located<'_>) -> Result<()> {
+        if self.group_offset.take().is_some() {
+            self.undo(0, &located.position())?;
+            self.outbox.take_held();
+            self.group = Group::default();
+            self.now.gtids = self.gtids_before.take().or(self.now.gtids.take());
+            self.executed = self.now.executed()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn begin_group(&mut self, located: &Located<'_>, start: GroupStart) -> Result<()> {
+        self.abandon_group(located)?;
+        self.group_offset = Some(located.offset);
+        if let (Some(executed), Some(gtid)) = (&mut self.executed, &start.gtid) {
+            executed.insert(gtid);
+            let current = start.clock.map(|(last_committed, sequence)| (gtid.to_string(), sequence, last_committed));
+            self.gtids_before = self.now.gtids.replace(Arc::new(GtidStamp { executed: executed.to_string(), current }));
+        }
+        if start.begins {
+            self.begin_transaction(located, 0, start.xa);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn begin_transaction(&mut self, located: &Located<'_>, thread_id: u32, xa: bool) {
+        self.group_offset.get_or_insert(located.offset);
+        self.group.is_xa |= xa && !self.is_recall;
+        if !std::mem::replace(&mut self.group.is_transaction, true) {
+            self.outbox.hold(self.change(located.origin(), Body::Begin { thread_id }));
+        }
+    }
+
+    #[inline]
+    fn change(&self, origin: Origin, body: Body) -> Change {
+        Change { origin, gtids: self.now.gtids.clone(), body }
+    }
+
+    #[inline]
+    fn rows_event(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
+        let filter = &self.rules.filter;
+        let is_skipped = match Operation::of(&located.event) {
+            Operation::Insert => filter.skip_inserts,
+            Operation::Update => filter.skip_updates,
+            Operation::Delete => filter.skip_deletes,
+        };
+        let id = located.check(canal_binlog::TableMap::id(located.event.body))?;
+        if is_skipped || id == DUMMY_TABLE_ID {
+            return Ok(None);
+        }
+        let rows = || located.check(Rows::parse(&located.event, located.block));
+        match self.tables.look_up(id, &self.now.context.schema, &self.rules, || located.position())? {
+            Lookup::Plan(plan) => {
+                let body = Body::Rows(plan.clone(), rows()?);
+                self.add(located.origin(), body)
+            }
+            Lookup::Dropped => {
+                self.group.lost_rows = true;
+                Ok(None)
+            }
+            Lookup::Undefined(table, reason) => {
+                let parked = Box::new(Parked { origin: located.origin(), rows: rows()?, reason });
+                Ok(Some(Need::Definition { table, since: self.group_start(), parked }))
+            }
+        }
+    }
+
+    /// Answers [`Need::Definition`] with the edit that defines the table, or with why there is none.
+    pub(crate) fn define(&mut self, parked: Parked, found: std::result::Result<Edit, String>) -> Result<Option<Need>> {
+        let Parked { origin, rows, mut reason } = parked;
+        match found {
+            Ok(edit) => {
+                let version = self.now.amend_schema(vec![edit], self.group_start().offset, origin.timestamp);
+                self.outbox.add_version(version);
+            }
+            Err(obstacle) if obstacle.is_empty() || reason.contains(&obstacle) => {}
+            Err(obstacle) => reason = format!("{reason}, and {obstacle}"),
+        }
+        let (schema, at) = (&self.now.context.schema, origin.position());
+        match self.tables.look_up(rows.table_id, schema, &self.rules, || at.clone())? {
+            Lookup::Plan(plan) => {
+                let body = Body::Rows(plan.clone(), rows);
+                self.add(origin, body)
+            }
+            Lookup::Dropped => Ok(None),
+            Lookup::Undefined(..) => self.tables.give_up(rows.table_id, schema, &self.rules, &at, &reason).map(|()| None),
+        }
+    }
+
+    /// Adds a change to the open group.
+    #[inline]
+    fn add(&mut self, origin: Origin, body: Body) -> Result<Option<Need>> {
+        if self.group.overflowed || self.group.savepoints.is_void() {
+            return Ok(None);
+        }
+        self.outbox.hold(self.change(origin, body));
+        if self.outbox.held_bytes() > HOLD_LIMIT { self.relieve() } else { Ok(None) }
+    }
+
+    /// Frees the memory of a transaction that is too large to hold.
+    fn relieve(&mut self) -> Result<Option<Need>> {
+        if self.group.is_xa {
+            self.group.overflowed = true;
+            self.outbox.take_held();
+        } else if self.group.savepoints.is_undecided() {
+            return Ok(Some(Need::Foresight(self.group_start())));
+        } else {
+            self.outbox.release_part(self.now.gtids.as_ref().map(|stamp| &*stamp.executed))?;
+        }
+        Ok(None)
+    }
+
+    /// Answers [`Need::Foresight`].
+    pub(crate) fn foresee(&mut self, undone: Undone) -> Result<Option<Need>> {
+        if let Some(kept) = self.group.savepoints.foresee(undone) {
+            self.outbox.keep(kept);
+        }
+        self.relieve()
+    }
+
+    /// Takes back all but the first `kept` changes of the open transaction.
+    fn undo(&mut self, kept: usize, at: &Position) -> Result<()> {
+        if self.outbox.is_streaming() {
+            return Err(Error::definite(format_args!(
+                "the transaction at {} was rolled back at {at}, after its first rows had been delivered. Reload the \
+                 tables that it touched, then move past it with `canal position set`",
+                self.group_start()
+            )));
+        }
+        self.outbox.keep(kept);
+        Ok(())
+    }
+
+    #[inline]
+    fn commit(&mut self, origin: Origin, xid: u64) -> Result<()> {
+        let end = self.group.is_transaction.then(|| self.change(origin.clone(), Body::End { xid }));
+        self.finish(&origin, end)
+    }
+
+    /// Ends the open group with the event `last`.
+    #[inline]
+    fn finish(&mut self, last: &Origin, end: Option<Change>) -> Result<()> {
+        let now = &mut self.now;
+        (now.offset, now.last_event_len) = (last.offset + u64::from(last.length), last.length);
+        (now.timestamp, now.origin_server_id) = (last.timestamp, last.server_id);
+        self.outbox.finish(end, now.clone(), self.group.lost_rows)?;
+        (self.group_offset, self.group, self.gtids_before) = (None, Group::default(), None);
+        self.tables.trim();
+        self.is_done = self.is_recall;
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! Changes on their way out: held while their transaction could still be undone, then released.
+
+use crate::{Batch, Body, Change, Checkpoint, Error, Mark, Result, SchemaVersion};
+
+/// Canal lets a transaction with nothing in it through this often, as a sign of life.
+const SIGN_OF_LIFE_SECONDS: u32 = 5;
+const SIGN_OF_LIFE_COUNT: u32 = 8192;
+
+/// How much of a transaction has been released. Rows are counted, not events, since a replica
+/// groups the same rows into other events.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Released {
+    /// The GTIDs as of the transaction, when following by them.
+    pub(super) gtids: Option<String>,
+    begun: bool,
+    rows: u64,
+    statements: u64,
+}
+
+#[derive(Default)]
+struct Throttle {
+    timestamp: u32,
+    count: u32,
+}
+
+impl Throttle {
+    fn is_due(&mut self, timestamp: u32) -> bool {
+        self.count = self.count.saturating_add(1);
+        self.count > SIGN_OF_LIFE_COUNT || timestamp.abs_diff(self.timestamp) > SIGN_OF_LIFE_SECONDS
+    }
+
+    /// As `is_due`, and starts over if so.
+    fn lets_through(&mut self, timestamp: u32) -> bool {
+        let is_due = self.is_due(timestamp);
+        if is_due {
+            *self = Self { timestamp, count: 0 };
+        }
+        is_due
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    batch: Batch,
+    batch_bytes: usize,
+    /// The open transaction's changes that are not released yet.
+    held: Vec<Change>,
+    held_bytes: usize,
+    /// What this connection has made of the open transaction, once that is released in parts.
+    released: Option<Released>,
+    /// What an earlier connection released of the transaction that comes first.
+    resumed: Option<Released>,
+    thin_markers: bool,
+    markers: Throttle,
+    empty_transactions: Throttle,
+}
+
+impl Outbox {
+    pub(super) fn new(resumed: Option<Released>, thin_markers: bool) -> Self {
+        Self { resumed, thin_markers, ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn hold(&mut self, change: Change) {
+        self.held_bytes += change.body.size();
+        self.held.push(change);
+    }
+
+    pub(super) fn held_count(&self) -> usize {
+        self.held.len()
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    /// Keeps the first `count` held changes, and the begin in any case.
+    pub(super) fn keep(&mut self, count: usize) {
+        let begin = usize::from(matches!(self.held.first(), Some(Change { body: Body::Begin { .. }, .. })));
+        let dropped = self.held.drain(count.max(begin).min(self.held.len())..);
+        self.held_bytes -= dropped.map(|change| change.body.size()).sum::<usize>();
+    }
+
+    pub(super) fn take_held(&mut self) -> Vec<Change> {
+        self.held_bytes = 0;
+        std::mem::take(&mut self.held)
+    }
+
+    pub(super) fn add_version(&mut self, version: SchemaVersion) {
+        self.batch.versions.push(version);
+    }
+
+    /// Part of the open transaction has left.
+    #[inline]
+    pub(super) fn is_streaming(&self) -> bool {
+        self.released.is_some()
+    }
+
+    /// How much consumers have been given of a transaction that is not over.
+    pub(super) fn progress(&self) -> Option<Released> {
+        match (&self.released, &self.resumed) {
+            (Some(now), Some(earlier)) => Some(Released {
+                rows: now.rows.max(earlier.rows),
+                statements: now.statements.max(earlier.statements),
+                ..earlier.clone()
+            }),
+            (now, earlier) => now.as_ref().or(earlier.as_ref()).cloned(),
+        }
+    }
+
+    /// Releases the held changes ahead of their transaction's end, less what was released before.
+    pub(super) fn release_part(&mut self, gtids: Option<&str>) -> Result<()> {
+        let mut now = self.released.take().unwrap_or_else(|| Released { gtids: gtids.map(Into::into), ..Released::default() });
+        let earlier = self.resumed.clone().unwrap_or_else(|| Released { gtids: now.gtids.clone(), ..Released::default() });
+        if earlier.gtids != now.gtids {
+            return Err(Error::definite(
+                "the link broke in the middle of a transaction, and the server now sends another one first; \
+                 restart the instance, which repeats the unfinished transaction",
+            ));
+        }
+        self.held_bytes = 0;
+        for mut change in self.held.drain(..) {
+            let is_new = match &mut change.body {
+                Body::Begin { .. } => {
+                    now.begun = true;
+                    !earlier.begun && !self.thin_markers
+                }
+                Body::Rows(plan, rows) => {
+                    let count = rows.skip(&plan.layout, earlier.rows.saturating_sub(now.rows));
+                    now.rows += count.map_err(|cause| Error::damaged(&change.origin.position(), cause))?;
+                    now.rows > earlier.rows
+                }
+                Body::Statement(_) | Body::End { .. } => {
+                    now.statements += 1;
+                    now.statements > earlier.statements || now.rows > earlier.rows
+                }
+            };
+            if is_new {
+                self.batch_bytes += change.body.size();
+                self.batch.changes.push(change);
+            }
+        }
+        self.released = Some(now);
+        Ok(())
+    }
+
+    /// Ends the open group: releases what is held, then `end`, and marks `checkpoint` behind them.
+    #[inline]
+    pub(super) fn finish(&mut self, end: Option<Change>, checkpoint: Checkpoint, lost_rows: bool) -> Result<()> {
+        let in_parts = self.released.is_some() || self.resumed.is_some();
+        if in_parts {
+            self.release_part(checkpoint.gtids.as_ref().map(|stamp| &*stamp.executed))?;
+            (self.released, self.resumed) = (None, None);
+        }
+        let is_marker = |change: &Change| matches!(change.body, Body::Begin { .. });
+        let is_remark = |change: &Change| lost_rows && matches!(&change.body, Body::Statement(text) if text.kind.is_none());
+        let is_filler = !in_parts && self.held.iter().all(|change| is_marker(change) || is_remark(change));
+        let is_empty = is_filler && self.held.iter().all(is_marker);
+        if is_empty && (self.held.is_empty() || end.is_none() || !self.empty_transactions.lets_through(checkpoint.timestamp)) {
+            self.held.clear();
+        } else {
+            if self.thin_markers && self.held.first().is_some_and(is_marker) && !self.markers.is_due(checkpoint.timestamp) {
+                self.held.remove(0);
+            }
+            self.batch.changes.append(&mut self.held);
+            self.batch.changes.extend(end.filter(|_| !self.thin_markers || self.markers.lets_through(checkpoint.timestamp)));
+            self.batch_bytes += self.held_bytes;
+        }
+        self.held_bytes = 0;
+        self.mark(checkpoint, is_filler);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn mark(&mut self, checkpoint: Checkpoint, after_filler: bool) {
+        let after = self.batch.changes.len();
+        match self.batch.marks.last_mut() {
+            Some(last) if last.after == after => last.checkpoint = checkpoint,
+            _ => self.batch.marks.push(Mark { after, after_filler, checkpoint }),
+        }
+    }
+
+    /// The size of what `take` would give.
+    #[inline]
+    pub(super) fn ready_bytes(&self) -> usize {
+        self.batch_bytes
+    }
+
+    pub(super) fn take(&mut self) -> Option<Batch> {
+        if self.batch.changes.is_empty() && self.batch.marks.is_empty() {
+            return None;
+        }
+        self.batch_bytes = 0;
+        self.batch.is_open = self.released.is_some() || self.resumed.is_some();
+        let (changes, marks) = (Vec::with_capacity(self.batch.changes.len()), Vec::with_capacity(self.batch.marks.len()));
+        Some(std::mem::replace(&mut self.batch, Batch { changes, marks, ..Batch::default() }))
+    }
+}

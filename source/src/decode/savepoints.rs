@@ -1,0 +1,128 @@
+//! Savepoints. A server logs `ROLLBACK TO` and the rows before it when it cannot cut its log cache.
+
+use std::collections::HashMap;
+
+/// Steps count a transaction's SAVEPOINT and ROLLBACK TO statements from 1. Step 0 is its start.
+type Step = u64;
+
+/// For each step that is rolled back to, the last step that does so.
+#[derive(Debug, Default)]
+pub(crate) struct Undone(HashMap<Step, Step>);
+
+#[derive(Debug, Default)]
+pub(crate) struct Savepoints {
+    step: Step,
+    /// Each savepoint's step, and the number of changes before it.
+    open: HashMap<String, (Step, usize)>,
+    undone: Undone,
+    /// `undone` covers the whole transaction.
+    foreseen: bool,
+    /// Changes are void until this step.
+    void_until: Step,
+}
+
+impl Savepoints {
+    pub(crate) fn set(&mut self, name: String, changes: usize) {
+        self.step += 1;
+        if self.foreseen {
+            self.void_until = self.void_until.max(self.undone.0.get(&self.step).copied().unwrap_or(0));
+        } else {
+            self.open.insert(name, (self.step, changes));
+        }
+    }
+
+    /// How many of the transaction's changes stay; `None` if the others were never made.
+    pub(crate) fn roll_back(&mut self, name: &str) -> Option<usize> {
+        self.step += 1;
+        if self.foreseen {
+            return None;
+        }
+        // A savepoint that was set before the transaction's first change may not be logged.
+        let (step, changes) = self.open.get(name).copied().unwrap_or_default();
+        self.undone.0.insert(step, self.step);
+        Some(changes)
+    }
+
+    /// Whether the changes so far could still be rolled back in part.
+    #[inline]
+    pub(crate) fn is_undecided(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// Whether the present changes are known to be rolled back later.
+    #[inline]
+    pub(crate) fn is_void(&self) -> bool {
+        self.step < self.void_until
+    }
+
+    pub(crate) fn into_undone(self) -> Undone {
+        self.undone
+    }
+
+    /// Takes what a look ahead has found. Returns how many of the changes so far stay, if not all.
+    pub(crate) fn foresee(&mut self, undone: Undone) -> Option<usize> {
+        let mut kept = None;
+        for (step, changes) in self.open.drain().map(|(_, open)| open).chain([(0, 0)]) {
+            if let Some(until) = undone.0.get(&step).filter(|until| **until > self.step) {
+                self.void_until = self.void_until.max(*until);
+                kept = Some(kept.map_or(changes, |kept: usize| kept.min(changes)));
+            }
+        }
+        (self.undone, self.foreseen) = (undone, true);
+        kept
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Clone, Copy)]
+    enum Op {
+        Change,
+        Set(u8),
+        RollBack(u8),
+    }
+
+    /// The surviving changes, with a look ahead before op `foresee_at`.
+    fn run(ops: &[Op], mut foresight: Option<(usize, Undone)>) -> (Vec<usize>, Undone) {
+        let (mut savepoints, mut changes) = (Savepoints::default(), Vec::new());
+        for (index, op) in ops.iter().enumerate() {
+            if let Some((_, undone)) = foresight.take_if(|(at, _)| *at == index) {
+                changes.truncate(savepoints.foresee(undone).unwrap_or(usize::MAX));
+            }
+            match op {
+                Op::Change if savepoints.is_void() => {}
+                Op::Change => changes.push(index),
+                Op::Set(name) => savepoints.set(name.to_string(), changes.len()),
+                Op::RollBack(name) => changes.truncate(savepoints.roll_back(&name.to_string()).unwrap_or(usize::MAX)),
+            }
+        }
+        (changes, savepoints.into_undone())
+    }
+
+    #[test]
+    fn looking_ahead_at_any_moment_keeps_the_same_changes() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        for _ in 0..3000 {
+            let (mut ops, mut stack) = (Vec::new(), Vec::new());
+            for _ in 0..20 {
+                ops.push(match rng.u8(..4) {
+                    0 => {
+                        let name = rng.u8(..4);
+                        stack.retain(|known| *known != name);
+                        stack.push(name);
+                        Op::Set(name)
+                    }
+                    1 if !stack.is_empty() => {
+                        stack.truncate(rng.usize(1..=stack.len()));
+                        Op::RollBack(stack[stack.len() - 1])
+                    }
+                    _ => Op::Change,
+                });
+            }
+            let (expected, undone) = run(&ops, None);
+            assert_eq!(run(&ops, Some((rng.usize(..ops.len()), undone))).0, expected);
+        }
+    }
+}

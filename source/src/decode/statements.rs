@@ -1,0 +1,71 @@
+//! Statements: applied to the catalog always, and delivered if the filters allow.
+
+use canal_binlog::Query;
+use canal_schema::{Session, StatementKind, TableName};
+
+use super::{Decoder, Need};
+use crate::log::{Located, parse_statement};
+use crate::{Body, Error, Result, Statement};
+
+impl Decoder {
+    pub(super) fn statement(&mut self, located: &Located<'_>, query: &Query<'_>) -> Result<Option<Need>> {
+        self.group_offset.get_or_insert(located.offset);
+        let mut body = None;
+        if let Some((statement, sql)) = parse_statement(located, query, self.rules.fold_names)? {
+            let edits = self.now.context.schema.catalog.clone().apply(&statement);
+            if !edits.is_empty() {
+                let version = self.now.amend_schema(edits, located.end(), located.event.header.timestamp);
+                self.outbox.add_version(version);
+            }
+            let default_database = located.check(query.database())?.to_owned();
+            if self.is_wanted(&statement, &default_database)? {
+                let subject = statement.subject().cloned().unwrap_or_else(|| TableName::new("", ""));
+                body = Some(Body::Statement(Box::new(Statement { kind: Some(statement.kind()), subject, default_database, sql })));
+            }
+        }
+        if self.group.is_transaction {
+            return body.map_or(Ok(None), |body| self.add(located.origin(), body));
+        }
+        if let Some(body) = body {
+            self.outbox.hold(self.change(located.origin(), body));
+        }
+        self.finish(&located.origin(), None).map(|()| None)
+    }
+
+    fn is_wanted(&mut self, statement: &canal_schema::Statement, default_database: &str) -> Result<bool> {
+        use StatementKind::*;
+        let filter = &self.rules.filter;
+        let unnamed = TableName::new(default_database, "");
+        let mut passes = false;
+        for name in statement.tables().chain(statement.tables().next().is_none().then_some(&unnamed)) {
+            passes |= filter.passes(&name.database, &name.table).map_err(Error::definite)?;
+        }
+        let is_skipped = match statement.kind() {
+            Silent => true,
+            Insert | Update | Delete => {
+                if passes && !std::mem::replace(&mut self.has_warned_of_statements, true) {
+                    tracing::warn!("the server logs some changes as SQL text, with no rows; set binlog_format to ROW");
+                }
+                filter.skip_dml_statements
+            }
+            Database | NotUnderstood => filter.skip_dcl,
+            _ => false,
+        };
+        Ok(passes && !is_skipped && !filter.skip_ddl)
+    }
+
+    pub(super) fn annotation(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
+        if self.rules.filter.skip_dml_statements {
+            return Ok(None);
+        }
+        let (sql, names_table) = located.check(canal_binlog::annotation(&located.event))?;
+        let mut subject = TableName::new("", "");
+        if names_table {
+            let dialect = located.dialect(self.rules.fold_names);
+            let session = Session { dialect, database: "", sql_mode: 0, server_charset: None, took_effect: false };
+            subject.table = canal_schema::Statement::parse(&sql, &session).subject().map_or("", |name| &name.table).to_owned();
+        }
+        let statement = Statement { kind: None, subject, default_database: String::new(), sql };
+        self.add(located.origin(), Body::Statement(Box::new(statement)))
+    }
+}

@@ -1,0 +1,177 @@
+//! From table maps to plans: the filter, the cross-check against the catalog, and a cache of both.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use canal_binlog::{Layout, TableMap, TextOptions};
+use canal_protocol::Position;
+use canal_schema::{Column, Definition, Dialect, Kind, Table, TableName};
+
+use super::Rules;
+use crate::log::Located;
+use crate::{Error, Result, Schema, TablePlan};
+
+/// A server numbers a table anew each time it opens it, so old numbers pile up.
+const MAX_CACHED: usize = 16_384;
+
+pub(super) enum Lookup<'a> {
+    Plan(&'a Arc<TablePlan>),
+    /// The rows are not wanted.
+    Dropped,
+    /// The rows are wanted, but the catalog cannot name their columns, for this reason.
+    Undefined(TableName, String),
+}
+
+struct Mapped {
+    body: Box<[u8]>,
+    name: TableName,
+    dialect: Dialect,
+    passes: bool,
+    /// Made when rows first come, and kept for as long as the table's definition stays.
+    verdict: Option<Verdict>,
+}
+
+struct Verdict {
+    /// Weak, so that old versions of the catalog are freed.
+    checked_against: std::sync::Weak<Schema>,
+    definition: Option<Definition>,
+    plan: Option<Arc<TablePlan>>,
+}
+
+#[derive(Default)]
+pub(super) struct Tables {
+    by_id: HashMap<u64, Mapped, foldhash::fast::RandomState>,
+}
+
+impl Tables {
+    /// Call it between transactions only.
+    #[inline]
+    pub(super) fn trim(&mut self) {
+        if self.by_id.len() > MAX_CACHED {
+            self.by_id.clear();
+        }
+    }
+
+    #[inline]
+    pub(super) fn map(&mut self, located: &Located<'_>, rules: &Rules) -> Result<()> {
+        let body = located.event.body;
+        let id = located.check(TableMap::id(body))?;
+        if self.by_id.get(&id).is_some_and(|known| *known.body == *body) {
+            return Ok(());
+        }
+        let (database, table) = located.check(TableMap::names(body))?;
+        let passes = rules.filter.passes(database, table).map_err(Error::definite)?;
+        let (name, dialect) = (TableName::new(database, table), located.dialect(rules.fold_names));
+        self.by_id.insert(id, Mapped { body: body.into(), name, dialect, passes, verdict: None });
+        Ok(())
+    }
+
+    /// The plan for rows of table `id` at the position `at`.
+    #[inline]
+    pub(super) fn look_up(
+        &mut self,
+        id: u64,
+        schema: &Arc<Schema>,
+        rules: &Rules,
+        at: impl Fn() -> Position,
+    ) -> Result<Lookup<'_>> {
+        let mapped = self.by_id.get_mut(&id).ok_or_else(|| Error::damaged(&at(), "rows come without their table map"))?;
+        if !mapped.passes {
+            return Ok(Lookup::Dropped);
+        }
+        if mapped.verdict.as_ref().is_none_or(|verdict| verdict.checked_against.as_ptr() != Arc::as_ptr(schema))
+            && let Some(reason) = mapped.judge(schema, rules, &at())?
+        {
+            return Ok(Lookup::Undefined(mapped.catalog_name(), reason));
+        }
+        Ok(mapped.verdict.as_ref().and_then(|verdict| verdict.plan.as_ref()).map_or(Lookup::Dropped, Lookup::Plan))
+    }
+
+    /// Settles that table `id` cannot be defined: an error, or a warning if its rows may be dropped.
+    pub(super) fn give_up(&mut self, id: u64, schema: &Arc<Schema>, rules: &Rules, at: &Position, reason: &str) -> Result<()> {
+        self.by_id.get_mut(&id).map_or(Ok(()), |mapped| mapped.give_up(schema, rules, at, reason))
+    }
+}
+
+impl Mapped {
+    fn catalog_name(&self) -> TableName {
+        TableName::new(self.dialect.fold(&self.name.database), self.dialect.fold(&self.name.table))
+    }
+
+    fn settle(&mut self, schema: &Arc<Schema>, plan: Option<Arc<TablePlan>>) {
+        let definition = schema.catalog.table(&self.catalog_name()).cloned();
+        self.verdict = Some(Verdict { checked_against: Arc::downgrade(schema), definition, plan });
+    }
+
+    /// Brings the verdict up to date, or says why the table has no definition.
+    #[cold]
+    fn judge(&mut self, schema: &Arc<Schema>, rules: &Rules, at: &Position) -> Result<Option<String>> {
+        let definition = schema.catalog.table(&self.catalog_name());
+        if let Some(verdict) = self.verdict.as_mut().filter(|verdict| verdict.definition.as_ref() == definition) {
+            verdict.checked_against = Arc::downgrade(schema);
+            return Ok(None);
+        }
+        let map = TableMap::parse(&self.body, self.dialect.mariadb).map_err(|cause| Error::damaged(at, cause))?;
+        let known = match definition {
+            Some(Definition::Known(table)) => Ok(with_row_id(table, &map, rules.hidden_row_id, self.dialect)),
+            Some(Definition::Unknown(reason)) => Err(reason.to_string()),
+            None => Err("no definition of it has been seen".to_owned()),
+        };
+        // The catalog spells types more exactly, so it is used wherever the full metadata agrees with it.
+        let table = match (known, map.definition(self.dialect)) {
+            (Ok(known), None) => known,
+            (Ok(known), Some(_)) if map.check(&known).is_ok() => known,
+            (_, Some(logged)) => Arc::new(logged),
+            (Err(reason), None) => return Ok(Some(reason)),
+        };
+        let name = self.name.clone();
+        let options = TextOptions { time_zone: rules.values.time_zone.0.clone(), enum_labels: rules.values.enum_labels };
+        let wanted = |column: &Column| rules.filter.keeps_column(&name.database, &name.table, &column.name);
+        match Layout::new(&map, &table, &options, wanted) {
+            Ok(layout) => self.settle(schema, Some(Arc::new(TablePlan { name, table, layout, constants: Default::default() }))),
+            Err(mismatch) => self.give_up(schema, rules, at, &format!("its rows do not match its definition: {mismatch}"))?,
+        }
+        Ok(None)
+    }
+
+    fn give_up(&mut self, schema: &Arc<Schema>, rules: &Rules, at: &Position, reason: &str) -> Result<()> {
+        let problem = format!("the columns of {} at {at} are not known: {reason}", self.name);
+        if !rules.filter.skip_unknown_tables {
+            return Err(Error::definite(format_args!("{problem}. {}", rules.unknown_table_remedy)));
+        }
+        tracing::warn!("{problem}. Its rows are dropped, as the settings allow");
+        self.settle(schema, None);
+        Ok(())
+    }
+}
+
+/// Cloud servers give a table with no primary key a last column that no DDL mentions.
+fn with_row_id(table: &Arc<Table>, map: &TableMap, row_id: Option<&str>, dialect: Dialect) -> Arc<Table> {
+    let has_row_id = map.column_count() == table.columns.len() + 1
+        && map.ends_with_bigint()
+        && !table.columns.iter().any(|column| column.primary_key);
+    let Some(name) = row_id.filter(|_| has_row_id) else { return table.clone() };
+    let mut column = Column::new(name, Kind::BigInt, map.ends_unsigned(), None, dialect);
+    (column.primary_key, column.column_type) = (true, "bigint".to_owned());
+    Arc::new(Table::from_columns(table.columns.iter().cloned().chain([column]).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_cloud_server_may_add_a_row_id() {
+        let dialect = Dialect { mariadb: false, version: 50744, fold_names: false };
+        let int_and_bigint = TableMap::parse(b"\x01\0\0\0\0\0\0\0\x01d\0\x01t\0\x02\x03\x08\0\0", false).unwrap();
+        let mut columns = vec![Column::new("n", Kind::Int, false, None, dialect)];
+        let keyless = Arc::new(Table::from_columns(columns.clone()));
+        let on_cloud = with_row_id(&keyless, &int_and_bigint, Some("_drds_implicit_id_"), dialect);
+        assert_eq!(int_and_bigint.check(&on_cloud), Ok(()));
+        assert_eq!((&*on_cloud.columns[1].name, on_cloud.columns[1].primary_key), ("_drds_implicit_id_", true));
+        assert!(int_and_bigint.check(&with_row_id(&keyless, &int_and_bigint, None, dialect)).is_err());
+        columns[0].primary_key = true;
+        let keyed = Arc::new(Table::from_columns(columns));
+        assert!(int_and_bigint.check(&with_row_id(&keyed, &int_and_bigint, Some("id"), dialect)).is_err());
+    }
+}

@@ -1,0 +1,172 @@
+//! The client protocol's framing, read in large blocks.
+
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use canal_binlog::MAX_EVENT_LEN;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::{Error, ErrorKind, Result};
+
+const HEADER_LEN: usize = 4;
+/// A packet of this length is continued by the next.
+const MAX_PACKET_LEN: usize = 0xff_ffff;
+/// A quiet link reads into small buffers and a busy one into large ones.
+const MIN_READ: usize = 8 << 10;
+const MAX_READ: usize = 256 << 10;
+
+pub(super) trait Transport: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Transport for T {}
+
+pub(crate) struct Packets {
+    pub(super) transport: Box<dyn Transport>,
+    pub(super) sequence: u8,
+    timeout: Duration,
+    /// Whole packets, of which those before `next` are used up.
+    block: Bytes,
+    next: usize,
+    /// The block is the payload of several packets, put together.
+    joined: bool,
+    /// Bytes that have arrived after the block.
+    pending: BytesMut,
+    read_size: usize,
+}
+
+impl Packets {
+    pub(super) fn new(transport: Box<dyn Transport>, timeout: Duration) -> Self {
+        let (block, pending) = (Bytes::new(), BytesMut::new());
+        Self { transport, sequence: 0, timeout, block, next: 0, joined: false, pending, read_size: MIN_READ }
+    }
+
+    pub(crate) async fn command(&mut self, code: u8, arguments: &[u8]) -> Result<()> {
+        self.sequence = 0;
+        self.write(&[&[code], arguments].concat()).await
+    }
+
+    pub(super) async fn write(&mut self, payload: &[u8]) -> Result<()> {
+        if payload.len() >= MAX_PACKET_LEN {
+            return Err(Error::definite("a request to the database would pass 16 MiB"));
+        }
+        let header = (payload.len() as u32 | u32::from(self.sequence) << 24).to_le_bytes();
+        self.sequence = self.sequence.wrapping_add(1);
+        let write = async {
+            self.transport.write_all(&[&header, payload].concat()).await?;
+            self.transport.flush().await
+        };
+        Ok(tokio::time::timeout(self.timeout, write).await.map_err(|_| silent(self.timeout))??)
+    }
+
+    /// The next packet, unless it is an error.
+    pub(crate) async fn reply(&mut self) -> Result<Bytes> {
+        loop {
+            match self.next_packet() {
+                Some((_, packet @ [0xff, ..])) => return Err(refusal(packet)),
+                Some((block, packet)) => return Ok(block.slice_ref(packet)),
+                None => self.fill().await?,
+            }
+        }
+    }
+
+    /// The next packet that has already arrived, and the block that it lies in.
+    #[inline]
+    pub(crate) fn next_packet(&mut self) -> Option<(&Bytes, &[u8])> {
+        if std::mem::take(&mut self.joined) {
+            self.next = self.block.len();
+            return Some((&self.block, &self.block));
+        }
+        let rest = &self.block[self.next..];
+        let len = payload_len(rest)?;
+        self.sequence = rest[3].wrapping_add(1);
+        self.next += HEADER_LEN + len;
+        Some((&self.block, &rest[HEADER_LEN..][..len]))
+    }
+
+    /// Waits for at least one more whole packet. Call it when `next_packet` has none.
+    pub(crate) async fn fill(&mut self) -> Result<()> {
+        (self.block, self.next) = (Bytes::new(), 0);
+        loop {
+            let mut whole = 0;
+            while let Some(len) = payload_len(&self.pending[whole..])
+                && len < MAX_PACKET_LEN
+                && whole + HEADER_LEN + len <= self.pending.len()
+            {
+                whole += HEADER_LEN + len;
+            }
+            if whole > 0 {
+                self.block = self.pending.split_to(whole).freeze();
+                return Ok(());
+            }
+            if payload_len(&self.pending) == Some(MAX_PACKET_LEN) {
+                return self.join().await;
+            }
+            self.read().await?;
+        }
+    }
+
+    async fn join(&mut self) -> Result<()> {
+        let mut payload = Vec::new();
+        loop {
+            let Some(len) = payload_len(&self.pending) else {
+                self.read().await?;
+                continue;
+            };
+            self.pending.advance(HEADER_LEN);
+            let end = payload.len() + len;
+            if end > MAX_EVENT_LEN {
+                return Err(Error::definite("the server sent a packet of more than 2 GiB"));
+            }
+            while payload.len() < end {
+                if self.pending.is_empty() {
+                    self.read().await?;
+                }
+                payload.extend_from_slice(&self.pending.split_to(self.pending.len().min(end - payload.len())));
+            }
+            if len < MAX_PACKET_LEN {
+                (self.block, self.joined) = (payload.into(), true);
+                return Ok(());
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Result<()> {
+        if self.pending.capacity() - self.pending.len() < self.read_size / 4 {
+            // A fresh buffer, since growing in place would keep the largest size ever needed.
+            let mut larger = BytesMut::with_capacity(self.read_size + 2 * self.pending.len());
+            larger.extend_from_slice(&self.pending);
+            self.pending = larger;
+        }
+        let read = tokio::time::timeout(self.timeout, self.transport.read_buf(&mut self.pending));
+        match read.await.map_err(|_| silent(self.timeout))?? {
+            0 => Err(Error::transient("the server closed the connection")),
+            read => {
+                self.read_size = (4 * read).max(self.read_size / 2).clamp(MIN_READ, MAX_READ);
+                Ok(())
+            }
+        }
+    }
+}
+
+#[inline]
+fn payload_len(bytes: &[u8]) -> Option<usize> {
+    bytes.first_chunk().map(|header| (u32::from_le_bytes(*header) & 0xff_ffff) as usize)
+}
+
+pub(super) fn silent(timeout: Duration) -> Error {
+    Error::transient(format_args!("the server was silent for {timeout:?}"))
+}
+
+/// Reads an error packet.
+pub(crate) fn refusal(packet: &[u8]) -> Error {
+    let (code, text) = match packet {
+        [_, low, high, b'#', _, _, _, _, _, text @ ..] | [_, low, high, text @ ..] => (u16::from_le_bytes([*low, *high]), text),
+        _ => (0, packet),
+    };
+    let remedy = match code {
+        1045 => "; check the user and the password",
+        1044 | 1142 | 1227 => "; run GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* for the account",
+        3159 => "; set the TLS mode to REQUIRED or stricter",
+        _ => "",
+    };
+    Error::new(ErrorKind::Refused(code), format_args!("{} (error {code}){remedy}", String::from_utf8_lossy(text)))
+}

@@ -1,0 +1,113 @@
+//! What a server says about itself and its binlog.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+
+use canal_binlog::Format;
+use canal_protocol::{GtidSet, Position};
+use canal_schema::Dialect;
+
+use super::{Connection, quote_text};
+use crate::{Error, ErrorKind, Result, ServerIdentity, SourceSettings};
+
+#[derive(Clone, Debug)]
+pub(crate) struct ServerFacts {
+    pub(crate) identity: ServerIdentity,
+    pub(crate) dialect: Dialect,
+    /// The name of the key column that a cloud server adds to a table with no primary key.
+    pub(crate) hidden_row_id: Option<&'static str>,
+}
+
+impl Default for ServerFacts {
+    fn default() -> Self {
+        let dialect = Dialect { mariadb: false, version: 0, fold_names: false };
+        Self { identity: ServerIdentity::default(), dialect, hidden_row_id: None }
+    }
+}
+
+fn parsed<T: FromStr>(text: &str) -> Result<T> {
+    text.parse().map_err(|_| Error::transient(format_args!("the server's answer `{text}` makes no sense")))
+}
+
+impl Connection {
+    /// Reads the facts, and checks that the server can serve `settings`.
+    pub(super) async fn read_facts(&mut self, settings: &SourceSettings) -> Result<ServerFacts> {
+        // SHOW CREATE follows the mode. A long write timeout lets a slow consumer keep its dump.
+        self.query("SET NAMES utf8mb4, sql_mode = '', sql_quote_show_create = 1, net_write_timeout = 7200").await?;
+        let rows = self.query(
+            "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'lower_case_table_names', 'log_bin', \
+             'binlog_format', 'binlog_row_image', 'gtid_mode') OR Variable_name LIKE 'rds\\_%' OR Variable_name LIKE 'polarx%'",
+        );
+        let variables: HashMap<_, _> =
+            rows.await?.into_iter().filter_map(|row| <[String; 2]>::try_from(row).ok().map(Into::into)).collect();
+        let variable = |name: &str| variables.get(name).map_or("", String::as_str);
+        let Format { mariadb, version, .. } = Format::of_server(variable("version"));
+        if variable("log_bin") == "OFF" {
+            return Err(Error::transient("its binlog is off; start it with --log-bin and a --server-id"));
+        }
+        for (name, accepted) in [("binlog_format", &settings.binlog_formats), ("binlog_row_image", &settings.row_images)] {
+            let value = variable(name);
+            if !accepted.is_empty() && !accepted.iter().any(|accepted| accepted == value) {
+                let accepted = accepted.join(", ");
+                return Err(Error::transient(format_args!("its {name} is {value}, but the instance accepts only {accepted}")));
+            }
+        }
+        if settings.gtid && !mariadb && variable("gtid_mode") != "ON" {
+            return Err(Error::transient("its gtid_mode is not ON; turn that on, or follow it without GTIDs"));
+        }
+        let has_prefix = |prefix: &str| variables.keys().any(|name| name.starts_with(prefix));
+        let address = &settings.node.address;
+        Ok(ServerFacts {
+            identity: ServerIdentity { host: address.host.clone(), port: address.port, id: parsed(variable("server_id"))? },
+            dialect: Dialect { mariadb, version, fold_names: matches!(variable("lower_case_table_names"), "1" | "2") },
+            hidden_row_id: [("polarx", "_drds_implicit_id_"), ("rds_", "__#alibaba_rds_row_id#__")]
+                .into_iter()
+                .find_map(|(prefix, name)| has_prefix(prefix).then_some(name)),
+        })
+    }
+
+    /// Where the next transaction will be written and, if `with_gtids`, what comes before.
+    pub(crate) async fn binlog_end(&mut self, with_gtids: bool) -> Result<(Position, Option<GtidSet>)> {
+        let Dialect { mariadb, version, .. } = self.facts.dialect;
+        let sql = if !mariadb && version >= 80200 { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
+        if with_gtids && !mariadb {
+            let [file, offset, _, _, gtids] = self.query_row(sql).await?;
+            return Ok((Position::new(file, parsed(&offset)?), Some(parsed(&gtids)?)));
+        }
+        let [file, offset] = self.query_row(sql).await?;
+        let position = Position::new(file, parsed(&offset)?);
+        if !with_gtids {
+            return Ok((position, None));
+        }
+        let sql = format!("SELECT BINLOG_GTID_POS({}, {})", quote_text(&position.file), position.offset);
+        let [gtids] = self.query_row(&sql).await?;
+        Ok((position, Some(parsed(&gtids)?)))
+    }
+
+    /// The start of each binlog file, oldest first.
+    pub(crate) async fn binlog_files(&mut self) -> Result<Vec<Position>> {
+        let names = self.query("SHOW BINARY LOGS").await?.into_iter().filter_map(|row| row.into_iter().next());
+        Ok(names.map(|name| Position::new(name, Position::FIRST_OFFSET)).collect())
+    }
+
+    /// The server's clock, in seconds.
+    pub(crate) async fn now(&mut self) -> Result<u32> {
+        let [now] = self.query_row("SELECT UNIX_TIMESTAMP()").await?;
+        parsed(&now)
+    }
+
+    /// The error for a binlog that is gone, with the oldest position that is left.
+    pub(crate) async fn purged(&mut self, wanted: impl std::fmt::Display) -> Error {
+        match self.binlog_files().await.map(|files| files.into_iter().next()) {
+            Ok(oldest) => Error::new(
+                ErrorKind::Purged,
+                format_args!(
+                    "the binlog for {wanted} has been purged; the oldest position still available is {}. Reload the \
+                     consumer's data and choose a new start with `canal position set`, and keep binlogs longer",
+                    oldest.map_or("none".to_owned(), |position| position.to_string())
+                ),
+            ),
+            Err(error) => error,
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Runs a decoder over events, and fetches what it asks for on the side.
+
+use std::pin::Pin;
+
+use crate::decode::{Decoder, Need};
+use crate::log::{Events, Log};
+use crate::{Batch, Error, Origin, Result, start};
+
+/// A batch is cut at this size even though more events have arrived.
+const BATCH_BYTES: usize = 512 << 10;
+
+pub(crate) struct Reader {
+    log: Log,
+    pub(crate) events: Events,
+    pub(crate) decoder: Decoder,
+    /// What came up behind changes that had to be handed over first.
+    deferred: Option<Result<Need>>,
+    /// The reader of a prepared XA transaction, and the event that commits it.
+    recall: Option<(Box<Reader>, Origin)>,
+}
+
+impl Reader {
+    pub(crate) fn new(log: Log, events: Events, decoder: Decoder) -> Self {
+        Self { log, events, decoder, deferred: None, recall: None }
+    }
+
+    /// The next batch, as soon as there is one; `None` when the events end. After an error, or
+    /// after dropping the future, the reader is of no more use.
+    pub(crate) async fn next(&mut self) -> Result<Option<Batch>> {
+        loop {
+            if let Some(deferred) = self.deferred.take() {
+                self.deferred = self.serve(deferred?).await?.map(Ok);
+            } else if let Some((recall, commit)) = &mut self.recall {
+                match recall.next_boxed().await? {
+                    Some(batch) => self.decoder.absorb(batch.changes)?,
+                    None if recall.decoder.is_done => {
+                        self.decoder.end_recall(commit.clone())?;
+                        self.recall = None;
+                    }
+                    None => return Err(Error::transient("the server stopped sending a prepared XA transaction")),
+                }
+            } else {
+                match self.decode() {
+                    Ok(None) => {
+                        if let Some(batch) = self.decoder.take() {
+                            return Ok(Some(batch));
+                        }
+                        if self.decoder.is_done || !self.events.fill().await? {
+                            return Ok(None);
+                        }
+                    }
+                    stopped => self.deferred = stopped.transpose(),
+                }
+            }
+            if let Some(batch) = self.decoder.take() {
+                return Ok(Some(batch));
+            }
+        }
+    }
+
+    fn next_boxed(&mut self) -> Pin<Box<dyn Future<Output = Result<Option<Batch>>> + Send + '_>> {
+        Box::pin(self.next())
+    }
+
+    /// Decodes until the events run dry, a batch is full or the decoder needs something.
+    fn decode(&mut self) -> Result<Option<Need>> {
+        while self.decoder.ready_bytes() < BATCH_BYTES
+            && !self.decoder.is_done
+            && let Some(located) = self.events.next()?
+        {
+            if let Some(need) = self.decoder.push(&located)? {
+                return Ok(Some(need));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn serve(&mut self, need: Need) -> Result<Option<Need>> {
+        match need {
+            Need::Definition { table, since, parked } => {
+                let found = match &self.log {
+                    Log::Server(settings) => start::definition_since(settings, &table, &since).await?,
+                    Log::Files(_) => Err(String::new()),
+                };
+                self.decoder.define(*parked, found)
+            }
+            Need::Foresight(start) => self.decoder.foresee(self.log.undone_parts(&start).await?),
+            Need::Recall { xid, start, commit } => {
+                let start = match start {
+                    Some(start) => start,
+                    None => self.log.find_prepared(&xid, &commit.position()).await?.ok_or_else(|| {
+                        Error::definite(format_args!(
+                            "the XA transaction {xid} commits at {}, but its changes are in none of the binlog files. \
+                             Reload the tables that it touched, then move past it with `canal position set`",
+                            commit.position()
+                        ))
+                    })?,
+                };
+                let reader = Self::new(self.log.clone(), self.log.scan(&start).await?, self.decoder.recaller(&start)?);
+                self.recall = Some((Box::new(reader), commit));
+                Ok(None)
+            }
+        }
+    }
+}

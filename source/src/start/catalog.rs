@@ -1,0 +1,183 @@
+//! Table definitions from the live server, and the proof that they hold at a position.
+//!
+//! SHOW CREATE gives today's definition. It also holds at an earlier position if the binlog from
+//! there to the present has no DDL on the table, so every read is followed by that look ahead.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use canal_protocol::Position;
+use canal_schema::{Catalog, Definition, Edit, Scope, Session, Statement, TableName};
+
+use super::{KnownSchema, Spot, Survey};
+use crate::link::{ResultRows, quote_name};
+use crate::{Result, SourceSettings};
+
+/// How often a table that keeps changing is read again before it is left unknown.
+const MAX_ROUNDS: usize = 100;
+const NO_SUCH_OBJECT: [u16; 2] = [1049, 1146];
+const INTERRUPTED: [u16; 6] = [1053, 1205, 1213, 1317, 1927, 3024];
+const NOT_LOGGED: &str = "('information_schema', 'performance_schema')";
+
+/// The definition that `table` has had since `since`, or why that cannot be told.
+pub(crate) async fn definition_since(
+    settings: &Arc<SourceSettings>,
+    table: &TableName,
+    since: &Position,
+) -> Result<std::result::Result<Edit, String>> {
+    let mut survey = Survey::open(settings).await?;
+    let mut catalog = Catalog::default();
+    survey.read_tables(&mut catalog, std::slice::from_ref(table)).await?;
+    survey.forget_changes_since(&mut catalog, since).await?;
+    Ok(match catalog.table(table).cloned() {
+        known @ Some(Definition::Known(_)) => Ok(Edit::Table { name: table.clone(), definition: known }),
+        Some(Definition::Unknown(reason)) => Err(reason.to_string()),
+        None => Err("the server no longer has it".to_owned()),
+    })
+}
+
+/// Marks as unknown what `statement`, at the later position `at`, may have changed.
+fn forget(catalog: &mut Catalog, scope: Scope, at: &Position) {
+    catalog.edit(&match scope {
+        Scope::Table(name) => {
+            let reason = format!("today's definition does not apply, since DDL at {at} changed the table");
+            Edit::Table { name, definition: Some(Definition::Unknown(reason.into())) }
+        }
+        Scope::Database(name) => Edit::DropDatabase { name },
+        Scope::DatabaseDefaults(name) => Edit::Database { name, charset: None },
+    });
+}
+
+impl Survey {
+    /// The catalog as far as it is known to hold at the earlier position `since`.
+    pub(super) async fn catalog_since(&mut self, since: &Position) -> Result<Catalog> {
+        let mut catalog = self.read_databases().await?;
+        let names = self.list_tables().await?;
+        self.read_tables(&mut catalog, &names).await?;
+        self.forget_changes_since(&mut catalog, since).await?;
+        Ok(catalog)
+    }
+
+    async fn forget_changes_since(&mut self, catalog: &mut Catalog, since: &Position) -> Result<()> {
+        let (end, _) = self.connection.binlog_end(false).await?;
+        let mut seen = BTreeSet::new();
+        let visit = |statement: Statement, at: Position| {
+            for scope in statement.reshapes() {
+                // The first change is the one to tell the user about.
+                if !matches!(&scope, Scope::Table(name) if !seen.insert(name.clone())) {
+                    forget(catalog, scope, &at);
+                }
+            }
+        };
+        self.log.statements(since, &end, self.fold_names(), visit).await.map(drop)
+    }
+
+    /// The present end and its catalog. Tables that change while they are read are read again.
+    pub(super) async fn catalog_at_end(&mut self) -> Result<(Spot, Catalog)> {
+        let mut spot = Spot::at(self.connection.binlog_end(false).await?.0);
+        let mut catalog = self.read_databases().await?;
+        let mut stale = BTreeSet::new();
+        for round in 0..MAX_ROUNDS {
+            // DDL is logged just before its table can be listed, so one listing can miss a table.
+            if round < 2 {
+                stale.extend(self.list_tables().await?.into_iter().filter(|name| catalog.table(name).is_none()));
+            }
+            let just_read: Vec<_> = std::mem::take(&mut stale).into_iter().collect();
+            self.read_tables(&mut catalog, &just_read).await?;
+            let (end, gtids) = self.connection.binlog_end(self.settings.gtid).await?;
+            let mut statements = Vec::new();
+            let collect = |statement: Statement, at| statements.push((statement, at));
+            let file_created = self.log.statements(&spot.position, &end, self.fold_names(), collect).await?;
+            // What was read in this round may be from before or after these statements. The rest is from before.
+            for (statement, at) in &statements {
+                for scope in statement.reshapes() {
+                    if matches!(&scope, Scope::Table(name) if just_read.binary_search(name).is_ok()) || round == 0 {
+                        forget(&mut catalog, scope, at);
+                    }
+                }
+            }
+            for (statement, _) in &statements {
+                catalog.apply(statement);
+                stale.extend(statement.tables().cloned());
+            }
+            stale.retain(|name| matches!(catalog.table(name), Some(Definition::Unknown(_))));
+            spot = Spot { position: end, file_created, timestamp: 0, gtids };
+            if stale.is_empty() && round > 0 {
+                break;
+            }
+        }
+        spot.timestamp = self.connection.now().await?;
+        Ok((spot, catalog))
+    }
+
+    /// What the binlog's DDL does to a known catalog on the way to `to`.
+    pub(super) async fn edits_between(&self, known: &KnownSchema, to: &Position) -> Result<Vec<Edit>> {
+        let (mut catalog, mut edits) = (known.schema.catalog.clone(), Vec::new());
+        if known.at < *to {
+            let apply = |statement: Statement, _| edits.extend(catalog.apply(&statement));
+            self.log.statements(&known.at, to, self.fold_names(), apply).await?;
+        }
+        Ok(edits)
+    }
+
+    fn fold_names(&self) -> bool {
+        self.connection.facts.dialect.fold_names
+    }
+
+    async fn read_databases(&mut self) -> Result<Catalog> {
+        let sql = format!(
+            "SELECT SCHEMA_NAME, DEFAULT_CHARACTER_SET_NAME FROM information_schema.SCHEMATA WHERE SCHEMA_NAME NOT IN {NOT_LOGGED}"
+        );
+        let mut catalog = Catalog::default();
+        for (name, charset) in pairs(self.connection.query(&sql).await?) {
+            let name = self.connection.facts.dialect.fold(&name);
+            catalog.edit(&Edit::Database { name, charset: canal_charset::Charset::from_name(&charset) });
+        }
+        Ok(catalog)
+    }
+
+    async fn list_tables(&mut self) -> Result<Vec<TableName>> {
+        let sql = format!(
+            "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE NOT LIKE '%VIEW' \
+             AND TABLE_SCHEMA NOT IN {NOT_LOGGED}"
+        );
+        let dialect = self.connection.facts.dialect;
+        let rows = self.connection.query(&sql).await?;
+        Ok(pairs(rows).map(|(database, table)| TableName::new(dialect.fold(&database), dialect.fold(&table))).collect())
+    }
+
+    /// Puts today's definitions of `names` in `catalog`. SHOW CREATE waits for DDL that is committing.
+    pub(super) async fn read_tables(&mut self, catalog: &mut Catalog, names: &[TableName]) -> Result<()> {
+        let dialect = self.connection.facts.dialect;
+        if !dialect.mariadb && dialect.version >= 80030 {
+            self.connection.query("SET show_gipk_in_create_table_and_information_schema = ON").await?;
+        }
+        for names in names.chunks(1000) {
+            let show = |name: &TableName| format!("SHOW CREATE TABLE {}.{}", quote_name(&name.database), quote_name(&name.table));
+            let results = self.connection.query_each(&names.iter().map(show).collect::<Vec<_>>()).await?;
+            for (name, result) in names.iter().zip(results) {
+                catalog.edit(&Edit::Table { name: name.clone(), definition: None });
+                match result {
+                    Ok(rows) => {
+                        let session = Session { dialect, database: &name.database, sql_mode: 0, server_charset: None, took_effect: true };
+                        pairs(rows).for_each(|(_, create)| drop(catalog.apply(&Statement::parse(&create, &session))));
+                    }
+                    Err(error) if error.is_refusal(&NO_SUCH_OBJECT) => {}
+                    Err(error) if error.is_refusal(&INTERRUPTED) => return Err(error),
+                    Err(error) => {
+                        let definition = Some(Definition::Unknown(format!("the server does not show it: {error}").into()));
+                        catalog.edit(&Edit::Table { name: name.clone(), definition });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn pairs(rows: ResultRows) -> impl Iterator<Item = (String, String)> {
+    rows.into_iter().filter_map(|row| {
+        let mut fields = row.into_iter();
+        fields.next().zip(fields.next())
+    })
+}

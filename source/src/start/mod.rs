@@ -1,0 +1,170 @@
+//! Making a checkpoint where there is none: a first start, a cursor of Canal's, or a repair.
+
+mod catalog;
+mod locate;
+
+use std::sync::Arc;
+
+use canal_protocol::Position;
+use canal_schema::{Catalog, Definition, Edit, Session, Statement, StatementKind, TableName};
+
+pub(crate) use catalog::definition_since;
+pub(crate) use locate::Spot;
+
+use crate::link::Connection;
+use crate::log::Log;
+use crate::{
+    Address, Checkpoint, Context, Error, ErrorKind, GtidStamp, Result, Schema, SchemaVersion, ServerIdentity,
+    SourceSettings, Start,
+};
+
+/// Where a checkpoint is wanted.
+#[derive(Clone, Copy, Debug)]
+pub enum Target<'a> {
+    Start(&'a Start),
+    Foreign(&'a ForeignCursor),
+}
+
+/// A cursor that Canal or an operator wrote. Any part may be missing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ForeignCursor {
+    pub address: Option<Address>,
+    /// The start of the last acknowledged entry's event.
+    pub position: Option<Position>,
+    /// That event's time in milliseconds, and its server.
+    pub timestamp: u64,
+    pub server_id: Option<u32>,
+    pub gtids: String,
+}
+
+/// A version of the catalog that is known to hold at a position.
+#[derive(Clone, Debug)]
+pub struct KnownSchema {
+    pub schema: Arc<Schema>,
+    pub at: Position,
+}
+
+/// A position, and whose it is.
+#[derive(Clone, Debug)]
+pub struct Whereabouts {
+    pub server_id: u32,
+    pub position: Position,
+    /// When the position's file was begun; 0 if that is not known.
+    pub file_created: u32,
+}
+
+/// A new checkpoint, and its version of the catalog if that is new too.
+#[derive(Debug)]
+pub struct Placed {
+    pub checkpoint: Checkpoint,
+    pub version: Option<SchemaVersion>,
+}
+
+/// A connection for questions, and the log for scans.
+struct Survey {
+    settings: Arc<SourceSettings>,
+    connection: Connection,
+    log: Log,
+}
+
+impl Survey {
+    async fn open(settings: &Arc<SourceSettings>) -> Result<Self> {
+        let connection = Connection::open(settings).await?;
+        Ok(Self { settings: settings.clone(), connection, log: Log::Server(settings.clone()) })
+    }
+
+    fn server(&self) -> ServerIdentity {
+        self.connection.facts.identity.clone()
+    }
+}
+
+/// Finds `target` and the table definitions that hold there.
+///
+/// `history` offers a catalog that holds at or before the place that was found. Without
+/// one, today's definitions are used for those tables that no DDL has changed since.
+pub async fn place(
+    settings: &Arc<SourceSettings>,
+    target: Target<'_>,
+    history: impl FnOnce(&Whereabouts) -> Option<KnownSchema>,
+) -> Result<Placed> {
+    let mut survey = Survey::open(settings).await?;
+    let Some(spot) = survey.locate(target).await? else {
+        let (spot, catalog) = survey.catalog_at_end().await?;
+        return Ok(spot.with_catalog(survey.server(), catalog));
+    };
+    let found = Whereabouts { server_id: survey.server().id, position: spot.position.clone(), file_created: spot.file_created };
+    if let Some(known) = history(&found) {
+        match survey.edits_between(&known, &spot.position).await {
+            Ok(edits) => {
+                let mut checkpoint = spot.with_schema(survey.server(), known.schema);
+                let (offset, timestamp) = (checkpoint.offset, checkpoint.timestamp);
+                let version = (!edits.is_empty()).then(|| checkpoint.amend_schema(edits, offset, timestamp));
+                return Ok(Placed { checkpoint, version });
+            }
+            Err(error) if error.is_transient() => return Err(error),
+            // The stretch in between is gone or unreadable, which is often why it is being skipped.
+            Err(_) => {}
+        }
+    }
+    let catalog = survey.catalog_since(&spot.position).await?;
+    Ok(spot.with_catalog(survey.server(), catalog))
+}
+
+/// Gives `table` a new definition at `checkpoint`: that of the statement `create`, or today's.
+pub async fn redefine(
+    settings: &Arc<SourceSettings>,
+    mut checkpoint: Checkpoint,
+    table: &TableName,
+    create: Option<&str>,
+) -> Result<Placed> {
+    let mut survey = Survey::open(settings).await?;
+    let dialect = survey.connection.facts.dialect;
+    let name = TableName::new(dialect.fold(&table.database), dialect.fold(&table.table));
+    let mut catalog = checkpoint.context.schema.catalog.clone();
+    catalog.edit(&Edit::Table { name: name.clone(), definition: None });
+    if let Some(script) = create {
+        let session = Session { dialect, database: &name.database, sql_mode: 0, server_charset: None, took_effect: true };
+        let statements = canal_schema::split_script(script).into_iter().map(|sql| Statement::parse(sql, &session));
+        for statement in statements.filter(|it| it.kind() == StatementKind::CreateTable && it.subject() == Some(&name)) {
+            catalog.apply(&statement);
+        }
+    } else {
+        survey.read_tables(&mut catalog, std::slice::from_ref(&name)).await?;
+    }
+    let definition = match catalog.table(&name) {
+        Some(known @ Definition::Known(_)) => known.clone(),
+        Some(Definition::Unknown(reason)) => return Err(Error::definite(format_args!("{name} cannot be defined: {reason}"))),
+        None if create.is_some() => return Err(Error::definite(format_args!("the text has no CREATE TABLE for {name}"))),
+        None => return Err(Error::definite(format_args!("the server has no table {name}; give its CREATE TABLE"))),
+    };
+    let (offset, timestamp) = (checkpoint.offset, checkpoint.timestamp);
+    let version = checkpoint.amend_schema(vec![Edit::Table { name, definition: Some(definition) }], offset, timestamp);
+    Ok(Placed { checkpoint, version: Some(version) })
+}
+
+impl Spot {
+    fn with_schema(self, server: ServerIdentity, schema: Arc<Schema>) -> Checkpoint {
+        let (origin_server_id, prepared) = (server.id, Default::default());
+        let context = Context { server, file: self.position.file, file_created: self.file_created, schema, prepared };
+        Checkpoint {
+            context: Arc::new(context),
+            offset: self.position.offset,
+            last_event_len: 0,
+            timestamp: self.timestamp,
+            origin_server_id,
+            gtids: self.gtids.map(GtidStamp::of),
+        }
+    }
+
+    pub(crate) fn with_catalog(self, server: ServerIdentity, catalog: Catalog) -> Placed {
+        let version = SchemaVersion::new(None, server.id, self.position.clone(), self.timestamp, catalog.to_edits());
+        let schema = Arc::new(Schema { id: version.id.clone(), catalog });
+        Placed { checkpoint: self.with_schema(server, schema), version: Some(version) }
+    }
+}
+
+impl Error {
+    fn is_refusal(&self, codes: &[u16]) -> bool {
+        matches!(self.kind, ErrorKind::Refused(code) if codes.contains(&code))
+    }
+}
