@@ -44,7 +44,11 @@ impl GroupStart {
             code::GTID => {
                 let (_flags, uuid, number) = (data.u8()?, data.array()?, data.u64()?);
                 let clock = if data.u8() == Ok(2) { Some((data.u64()?, data.u64()?)) } else { None };
-                Ok(Self { gtid: Some(Gtid::MySql { uuid, tag: String::new(), number }), clock, ..Self::default() })
+                Ok(Self {
+                    gtid: Some(Gtid::MySql { uuid, tag: String::new(), number }),
+                    clock,
+                    ..Self::default()
+                })
             }
             code::TAGGED_GTID => Self::parse_tagged(data),
             code::MARIADB_GTID => {
@@ -113,7 +117,8 @@ pub fn encode_gtid_set(set: &GtidSet) -> Vec<u8> {
     let origins: Vec<_> = intervals.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).collect();
     let tagged = intervals.iter().any(|(_, tag, _)| !tag.is_empty());
     let count = origins.len() as u64;
-    let mut out = (if tagged { TAGGED_SET << 56 | count << 8 | TAGGED_SET } else { count }).to_le_bytes().to_vec();
+    let mut out =
+        (if tagged { TAGGED_SET << 56 | count << 8 | TAGGED_SET } else { count }).to_le_bytes().to_vec();
     for origin in origins {
         let (uuid, tag, _) = &origin[0];
         out.extend_from_slice(*uuid);
@@ -142,7 +147,8 @@ pub struct XaPrepare {
 impl XaPrepare {
     pub fn parse(event: &Event<'_>) -> Result<Self> {
         let mut data = Cursor(event.body);
-        let (one_phase, format, global_len, branch_len) = (data.u8()? != 0, data.u32()?, data.u32()?, data.u32()?);
+        let (one_phase, format, global_len, branch_len) =
+            (data.u8()? != 0, data.u32()?, data.u32()?, data.u32()?);
         let (global, branch) = (data.take(global_len as usize)?, data.take(branch_len as usize)?);
         Ok(Self { one_phase, xid: format!("x'{}',x'{}',{format}", hex::encode(global), hex::encode(branch)) })
     }

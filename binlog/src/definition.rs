@@ -6,8 +6,16 @@ use canal_schema::{Column, Dialect, Kind, Table};
 use crate::TableMap;
 use crate::table_map::{MappedColumn, Stored};
 
-const GEOMETRY_TYPES: [&str; 8] =
-    ["geometry", "point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon", "geomcollection"];
+const GEOMETRY_TYPES: [&str; 8] = [
+    "geometry",
+    "point",
+    "linestring",
+    "polygon",
+    "multipoint",
+    "multilinestring",
+    "multipolygon",
+    "geomcollection",
+];
 
 /// How a definition differs from the binlog's account of the table.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,7 +44,11 @@ impl TableMap {
 
     /// The table as full row metadata describes it, if the map has that.
     pub fn definition(&self, dialect: Dialect) -> Option<Table> {
-        self.columns.iter().map(|mapped| derive(mapped, dialect)).collect::<Option<_>>().map(Table::from_columns)
+        self.columns
+            .iter()
+            .map(|mapped| derive(mapped, dialect))
+            .collect::<Option<_>>()
+            .map(Table::from_columns)
     }
 }
 
@@ -50,7 +62,9 @@ fn difference(mapped: &MappedColumn, column: &Column) -> Option<String> {
     if matches!(mapped.stored, Stored::Int { .. }) && mapped.unsigned == Some(!column.unsigned) {
         return Some(if column.unsigned { "a signed column" } else { "an unsigned column" }.to_owned());
     }
-    if let Some(charset) = mapped.charset().filter(|logged| *logged != column.charset.unwrap_or(Charset::BINARY)) {
+    if let Some(charset) =
+        mapped.charset().filter(|logged| *logged != column.charset.unwrap_or(Charset::BINARY))
+    {
         return Some(format!("the charset {}", charset.name()));
     }
     match (&column.kind, labels(mapped)) {
@@ -65,14 +79,19 @@ fn difference(mapped: &MappedColumn, column: &Column) -> Option<String> {
 fn stores(stored: Stored, column: &Column) -> bool {
     let bytes_of = |length: u32| length.saturating_mul(column.charset.map_or(1, Charset::max_len));
     match (stored, &column.kind) {
-        (Stored::Fixed { max_bytes }, Kind::Char { length } | Kind::Binary { length }) => max_bytes == bytes_of(*length),
-        (Stored::Fixed { max_bytes: 16 }, Kind::Uuid | Kind::Inet6) | (Stored::Fixed { max_bytes: 4 }, Kind::Inet4) => true,
-        (Stored::Varying { max_bytes, compressed }, Kind::VarChar { length } | Kind::VarBinary { length }) => {
-            max_bytes == bytes_of(*length).saturating_add(compressed.into())
+        (Stored::Fixed { max_bytes }, Kind::Char { length } | Kind::Binary { length }) => {
+            max_bytes == bytes_of(*length)
         }
-        (Stored::Blob { length_bytes: logged, .. }, Kind::Text { length_bytes } | Kind::Blob { length_bytes }) => {
-            logged == *length_bytes
-        }
+        (Stored::Fixed { max_bytes: 16 }, Kind::Uuid | Kind::Inet6)
+        | (Stored::Fixed { max_bytes: 4 }, Kind::Inet4) => true,
+        (
+            Stored::Varying { max_bytes, compressed },
+            Kind::VarChar { length } | Kind::VarBinary { length },
+        ) => max_bytes == bytes_of(*length).saturating_add(compressed.into()),
+        (
+            Stored::Blob { length_bytes: logged, .. },
+            Kind::Text { length_bytes } | Kind::Blob { length_bytes },
+        ) => logged == *length_bytes,
         (Stored::Enum { bytes }, Kind::Enum { labels }) => bytes == if labels.len() < 256 { 1 } else { 2 },
         (Stored::Set { bytes }, Kind::Set { labels }) => {
             usize::from(bytes) == if labels.len() > 32 { 8 } else { labels.len().div_ceil(8) }

@@ -176,7 +176,8 @@ pub struct Format {
 impl Format {
     pub fn parse(event: &Event<'_>) -> Result<Self> {
         let mut data = Cursor(event.body);
-        let (binlog_version, server, _created, header_len) = (data.u16()?, data.take(50)?, data.u32()?, data.u8()?);
+        let (binlog_version, server, _created, header_len) =
+            (data.u16()?, data.take(50)?, data.u32()?, data.u8()?);
         if binlog_version != 4 || usize::from(header_len) != HEADER_LEN {
             return Err(Malformed("the binlog format is not version 4"));
         }

@@ -57,7 +57,11 @@ impl Layout {
         wanted: impl Fn(&Column) -> bool,
     ) -> std::result::Result<Self, Mismatch> {
         map.check(table)?;
-        let mut layout = Self { columns: Vec::with_capacity(map.columns.len()), json_columns: 0, has_labels: options.enum_labels };
+        let mut layout = Self {
+            columns: Vec::with_capacity(map.columns.len()),
+            json_columns: 0,
+            has_labels: options.enum_labels,
+        };
         for (mapped, column) in map.columns.iter().zip(&table.columns) {
             let (extent, render) = compile(mapped.stored, column, options);
             let is_json = matches!(mapped.stored, Stored::Json { .. });
@@ -84,11 +88,15 @@ fn compile(stored: Stored, column: &Column, options: &TextOptions) -> (Extent, R
     };
     let zone = || options.time_zone.clone();
     let digits = match column.kind {
-        Kind::Time { precision } | Kind::DateTime { precision } | Kind::Timestamp { precision } => precision.min(6),
+        Kind::Time { precision } | Kind::DateTime { precision } | Kind::Timestamp { precision } => {
+            precision.min(6)
+        }
         _ => 0,
     };
     match stored {
-        Stored::Int { bytes } => (Fixed(bytes), if column.unsigned { Render::Unsigned } else { Render::Signed }),
+        Stored::Int { bytes } => {
+            (Fixed(bytes), if column.unsigned { Render::Unsigned } else { Render::Signed })
+        }
         Stored::Float => (Fixed(4), Render::Float),
         Stored::Double => (Fixed(8), Render::Double),
         Stored::Decimal { precision, scale } => {
@@ -99,9 +107,13 @@ fn compile(stored: Stored, column: &Column, options: &TextOptions) -> (Extent, R
         Stored::Date => (Fixed(3), Render::Date),
         Stored::Time { precision } => (Fixed(3 + precision.div_ceil(2)), Render::Time(precision)),
         Stored::DateTime { precision } => (Fixed(5 + precision.div_ceil(2)), Render::DateTime(precision)),
-        Stored::Timestamp { precision } => (Fixed(4 + precision.div_ceil(2)), Render::Timestamp(precision, zone())),
+        Stored::Timestamp { precision } => {
+            (Fixed(4 + precision.div_ceil(2)), Render::Timestamp(precision, zone()))
+        }
         Stored::OldTime => (Fixed([3, 4, 4, 5, 5, 5, 6][usize::from(digits)]), Render::OldTime(digits)),
-        Stored::OldDateTime => (Fixed([8, 6, 6, 7, 7, 7, 8][usize::from(digits)]), Render::OldDateTime(digits)),
+        Stored::OldDateTime => {
+            (Fixed([8, 6, 6, 7, 7, 7, 8][usize::from(digits)]), Render::OldDateTime(digits))
+        }
         Stored::OldTimestamp => (Fixed(4 + digits.div_ceil(2)), Render::OldTimestamp(digits, zone())),
         Stored::Fixed { max_bytes } => {
             let render = match column.kind {

@@ -41,7 +41,8 @@ impl<'a> Query<'a> {
         if event.header.code == code::EXECUTE_LOAD_QUERY {
             data.take(13)?;
         }
-        let (status, database, _nul) = (data.take(status_len.into())?, data.take(database_len.into())?, data.u8()?);
+        let (status, database, _nul) =
+            (data.take(status_len.into())?, data.take(database_len.into())?, data.u8()?);
         let sql = match event.header.code {
             code::MARIADB_COMPRESSED_QUERY => inflate(data.0)?,
             _ => data.0.into(),
@@ -122,7 +123,9 @@ pub fn annotation(event: &Event<'_>) -> Result<(String, bool)> {
             format!("SET {} = {}", if data.u8()? == 1 { "LAST_INSERT_ID" } else { "INSERT_ID" }, data.u64()?)
         }
         code::RAND => format!("SET SESSION rand_seed1 = {} , rand_seed2 = {}", data.u64()?, data.u64()?),
-        code::USER_VAR => format!("SET @{} := {}", String::from_utf8_lossy(data.prefixed(4)?), user_value(data)?),
+        code::USER_VAR => {
+            format!("SET @{} := {}", String::from_utf8_lossy(data.prefixed(4)?), user_value(data)?)
+        }
         _ => String::from_utf8_lossy(data.0).into_owned(),
     };
     Ok((text, event.header.code == code::ROWS_QUERY))

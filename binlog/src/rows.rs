@@ -103,17 +103,23 @@ impl Rows {
         let mut data = Cursor(event.body);
         let _id_and_flags = data.u64()?;
         if !matches!(code, 23..=25 | 166..=168) {
-            let extra_len = data.u16()?.checked_sub(2).ok_or(Malformed("a rows event's header is impossible"))?;
+            let extra_len =
+                data.u16()?.checked_sub(2).ok_or(Malformed("a rows event's header is impossible"))?;
             data.take(extra_len.into())?;
         }
         let column_count = data.packed()? as u32 as usize;
         let body = data.0;
-        let bitmaps = data.take(column_count.div_ceil(8) * if operation == Operation::Update { 2 } else { 1 })?;
+        let bitmaps =
+            data.take(column_count.div_ceil(8) * if operation == Operation::Update { 2 } else { 1 })?;
         let is_compressed = code >= 166;
         Ok(Self {
             table_id: TableMap::id(event.body)?,
             operation,
-            bytes: if is_compressed { [bitmaps, &inflate(data.0)?].concat().into() } else { block.slice_ref(body) },
+            bytes: if is_compressed {
+                [bitmaps, &inflate(data.0)?].concat().into()
+            } else {
+                block.slice_ref(body)
+            },
             first_row: bitmaps.len(),
             column_count,
             partial_json: code == code::PARTIAL_UPDATE_ROWS,
@@ -132,7 +138,12 @@ impl Rows {
 
     /// Decodes each row in turn into `row` and shows it to `visit`. Returns how many there were.
     #[inline]
-    pub fn decode<'a>(&'a self, layout: &Layout, row: &mut Row<'a>, mut visit: impl FnMut(&Row<'a>)) -> Result<u64> {
+    pub fn decode<'a>(
+        &'a self,
+        layout: &Layout,
+        row: &mut Row<'a>,
+        mut visit: impl FnMut(&Row<'a>),
+    ) -> Result<u64> {
         let mut walk = self.walk(layout)?;
         let mut count = 0;
         while !walk.data.is_empty() {
@@ -164,13 +175,20 @@ impl Rows {
             return Err(Malformed("a rows event and its table map differ in their column count"));
         }
         let bitmap_len = self.column_count.div_ceil(8);
-        let image = |index: usize| Image::new(&self.bytes[index * bitmap_len..][..bitmap_len], self.column_count);
+        let image =
+            |index: usize| Image::new(&self.bytes[index * bitmap_len..][..bitmap_len], self.column_count);
         let (before, after) = match self.operation {
             Operation::Insert => (None, Some(image(0))),
             Operation::Delete => (Some(image(0)), None),
             Operation::Update => (Some(image(0)), Some(image(1))),
         };
-        Ok(Walk { layout, before, after, partial_json: self.partial_json, data: Cursor(&self.bytes[self.first_row..]) })
+        Ok(Walk {
+            layout,
+            before,
+            after,
+            partial_json: self.partial_json,
+            data: Cursor(&self.bytes[self.first_row..]),
+        })
     }
 }
 
@@ -186,7 +204,8 @@ impl<'a> Image<'a> {
     fn new(present: &'a [u8], columns: usize) -> Self {
         // The bits past the last column hold anything.
         let whole: u32 = present[..columns / 8].iter().map(|byte| byte.count_ones()).sum();
-        let rest = present.get(columns / 8).map_or(0, |byte| (byte & ((1 << (columns % 8)) - 1)).count_ones());
+        let rest =
+            present.get(columns / 8).map_or(0, |byte| (byte & ((1 << (columns % 8)) - 1)).count_ones());
         Self { present, count: (whole + rest) as usize }
     }
 }
@@ -227,7 +246,9 @@ impl<'a> Walk<'a, '_> {
                 let old = old_cells.next_if(|old| old.column == column);
                 let old_raw = old.filter(|old| old.state != State::Null).map(|old| old.raw);
                 let mut new = match (raw, &reader.json, old) {
-                    (Some(raw), Some(json), _) if bit(diffs, json.0) => patched(column, &json.1, old_raw, raw, text)?,
+                    (Some(raw), Some(json), _) if bit(diffs, json.0) => {
+                        patched(column, &json.1, old_raw, raw, text)?
+                    }
                     // Most columns of an update keep their bytes, and so their text.
                     (_, _, Some(old)) if old_raw == raw => {
                         after.push(old.clone());
@@ -235,7 +256,9 @@ impl<'a> Walk<'a, '_> {
                     }
                     _ => cell(column, render, raw, text)?,
                 };
-                new.updated = old.is_none_or(|old| old.state != new.state || text[old.text.clone()] != text[new.text.clone()]);
+                new.updated = old.is_none_or(|old| {
+                    old.state != new.state || text[old.text.clone()] != text[new.text.clone()]
+                });
                 after.push(new);
                 Ok(())
             })?;
@@ -251,7 +274,8 @@ impl<'a> Walk<'a, '_> {
     ) -> Result<()> {
         let nulls = self.data.take(image.count.div_ceil(8))?;
         let is_full = image.count == self.layout.columns.len();
-        let present = self.layout.columns.iter().enumerate().filter(|(index, _)| is_full || bit(image.present, *index));
+        let present =
+            self.layout.columns.iter().enumerate().filter(|(index, _)| is_full || bit(image.present, *index));
         for (place, (column, reader)) in present.enumerate() {
             let raw = if bit(nulls, place) { None } else { Some(reader.take(&mut self.data)?) };
             if DECODE && let Some(render) = &reader.render {
@@ -273,7 +297,13 @@ fn cell<'a>(column: usize, render: &Render, raw: Option<&'a [u8]>, text: &mut Ve
 }
 
 #[cold]
-fn patched<'a>(column: usize, name: &str, old: Option<&[u8]>, diff: &'a [u8], text: &mut Vec<u8>) -> Result<Cell<'a>> {
+fn patched<'a>(
+    column: usize,
+    name: &str,
+    old: Option<&[u8]>,
+    diff: &'a [u8],
+    text: &mut Vec<u8>,
+) -> Result<Cell<'a>> {
     let start = text.len();
     let state = match old {
         Some(old) => json::write_patched(old, diff, text).map(|()| State::Value),

@@ -11,28 +11,59 @@ const MAX_COLUMNS: usize = 8192;
 /// How one column is stored in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stored {
-    Int { bytes: u8 },
+    Int {
+        bytes: u8,
+    },
     Float,
     Double,
-    Decimal { precision: u8, scale: u8 },
-    Bit { bits: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Bit {
+        bits: u8,
+    },
     Year,
     Date,
-    Time { precision: u8 },
-    DateTime { precision: u8 },
-    Timestamp { precision: u8 },
+    Time {
+        precision: u8,
+    },
+    DateTime {
+        precision: u8,
+    },
+    Timestamp {
+        precision: u8,
+    },
     // The formats before MySQL 5.6.4. MariaDB gives them fractions, but does not log how many digits.
     OldTime,
     OldDateTime,
     OldTimestamp,
-    Fixed { max_bytes: u32 },
-    Varying { max_bytes: u32, compressed: bool },
-    Blob { length_bytes: u8, compressed: bool },
-    Enum { bytes: u8 },
-    Set { bytes: u8 },
-    Json { length_bytes: u8 },
-    Geometry { length_bytes: u8 },
-    Vector { length_bytes: u8 },
+    Fixed {
+        max_bytes: u32,
+    },
+    Varying {
+        max_bytes: u32,
+        compressed: bool,
+    },
+    Blob {
+        length_bytes: u8,
+        compressed: bool,
+    },
+    Enum {
+        bytes: u8,
+    },
+    Set {
+        bytes: u8,
+    },
+    Json {
+        length_bytes: u8,
+    },
+    Geometry {
+        length_bytes: u8,
+    },
+    Vector {
+        length_bytes: u8,
+    },
     /// The hidden column of a multi-valued index.
     Array,
 }
@@ -185,7 +216,8 @@ fn read_names<'a>(data: &mut Cursor<'a>) -> Result<(&'a str, &'a str)> {
 
 fn read_stored(code: u8, metadata: &mut Cursor<'_>) -> Result<Stored> {
     const IMPOSSIBLE: Malformed = Malformed("a column's metadata is impossible");
-    let within = |value: u8, low: u8, high: u8| Some(value).filter(|v| (low..=high).contains(v)).ok_or(IMPOSSIBLE);
+    let within =
+        |value: u8, low: u8, high: u8| Some(value).filter(|v| (low..=high).contains(v)).ok_or(IMPOSSIBLE);
     Ok(match code {
         1 => Stored::Int { bytes: 1 },
         2 => Stored::Int { bytes: 2 },

@@ -37,7 +37,10 @@ impl ColumnConstants {
             };
             let mut tail = Vec::new();
             tail.text(10, column.column_type.as_bytes());
-            Self { heads: STATES.map(|state| [false, true].map(|updated| head(state, updated))), tail: tail.into() }
+            Self {
+                heads: STATES.map(|state| [false, true].map(|updated| head(state, updated))),
+                tail: tail.into(),
+            }
         };
         plan.table.columns.iter().enumerate().map(column).collect()
     }
@@ -110,7 +113,12 @@ impl<'a> EntryEncoder<'a> {
     }
 
     #[inline]
-    fn write_rows(&mut self, plan: &TablePlan, rows: &'a Rows, event_type: EventType) -> Result<u64, canal_binlog::Malformed> {
+    fn write_rows(
+        &mut self,
+        plan: &TablePlan,
+        rows: &'a Rows,
+        event_type: EventType,
+    ) -> Result<u64, canal_binlog::Malformed> {
         let (columns, out) = (constants(plan, Slot::Entry, ColumnConstants::of_table), &mut self.value);
         out.plain_number(1, rows.table_id);
         out.number(2, event_type as u64);
@@ -151,7 +159,9 @@ impl<'a> EntryEncoder<'a> {
             out.number(11, event_type as u64);
         }
         let mut digits = itoa::Buffer::new();
-        if let Some((gtid, sequence, last_committed)) = change.gtids.as_ref().and_then(|stamp| stamp.current.as_ref()) {
+        if let Some((gtid, sequence, last_committed)) =
+            change.gtids.as_ref().and_then(|stamp| stamp.current.as_ref())
+        {
             out.pair(12, "curtGtid", gtid);
             out.pair(12, "curtGtidSn", digits.format(*sequence));
             out.pair(12, "curtGtidLct", digits.format(*last_committed));

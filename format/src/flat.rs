@@ -27,7 +27,9 @@ struct Summary {
 
 /// Appends the message for `change`; nothing for a transaction's begin or end. `now` is in milliseconds.
 pub fn write_flat(change: &Change, batch_id: i64, now: u64, out: &mut Vec<u8>) -> Result<(), Error> {
-    let (Some(event_type), Some(name)) = (event_type(&change.body), change.body.table()) else { return Ok(()) };
+    let (Some(event_type), Some(name)) = (event_type(&change.body), change.body.table()) else {
+        return Ok(());
+    };
     let start = out.len();
     out.extend_from_slice(b"{\"data\":");
     let (plan, statement) = match &change.body {
@@ -46,7 +48,8 @@ pub fn write_flat(change: &Change, batch_id: i64, now: u64, out: &mut Vec<u8>) -
     }
     let plan = plan.map(|(plan, _)| &**plan);
     let names = plan.map_or(&[][..], |plan| constants(plan, Slot::Flat, quoted_names).as_slice());
-    let columns = || plan.into_iter().flat_map(|plan| columns.iter().map(move |(index, state)| (plan, *index, *state)));
+    let columns =
+        || plan.into_iter().flat_map(|plan| columns.iter().map(move |(index, state)| (plan, *index, *state)));
     write_json_string(name.database.as_bytes(), key("database", out));
     integer(u64::from(change.origin.timestamp) * 1000, key("es", out));
     write_json_string(change.gtids.as_ref().map_or("", |stamp| &stamp.executed).as_bytes(), key("gtid", out));
@@ -56,9 +59,13 @@ pub fn write_flat(change: &Change, batch_id: i64, now: u64, out: &mut Vec<u8>) -
     list_or_null(*b"{}", columns(), key("mysqlType", out), |(plan, index, _), out| {
         write_json_string(plan.table.columns[index].column_type.as_bytes(), member(&names[index], out));
     });
-    list_or_null(*b"[]", old.get(1..).into_iter(), key("old", out), |items, out| out.extend_from_slice(items));
+    list_or_null(*b"[]", old.get(1..).into_iter(), key("old", out), |items, out| {
+        out.extend_from_slice(items)
+    });
     let keys = columns().filter(|(plan, index, _)| plan.table.columns[*index].primary_key);
-    list_or_null(*b"[]", keys, key("pkNames", out), |(_, index, _), out| out.extend_from_slice(&names[index]));
+    list_or_null(*b"[]", keys, key("pkNames", out), |(_, index, _), out| {
+        out.extend_from_slice(&names[index])
+    });
     write_json_string(statement.map_or("", |statement| &statement.sql).as_bytes(), key("sql", out));
     list_or_null(*b"{}", columns(), key("sqlType", out), |(plan, index, state), out| {
         integer(column_sql_type(plan, index, state), member(&names[index], out));
@@ -90,7 +97,12 @@ fn write_data(plan: &TablePlan, rows: &Rows, out: &mut Vec<u8>) -> Result<Summar
     Ok(summary)
 }
 
-fn write_image<'c>(row: &Row<'_>, cells: impl Iterator<Item = &'c Cell<'c>>, names: &[Vec<u8>], out: &mut Vec<u8>) {
+fn write_image<'c>(
+    row: &Row<'_>,
+    cells: impl Iterator<Item = &'c Cell<'c>>,
+    names: &[Vec<u8>],
+    out: &mut Vec<u8>,
+) {
     out.push(b'{');
     for (index, cell) in cells.enumerate() {
         if index > 0 {
@@ -104,7 +116,12 @@ fn write_image<'c>(row: &Row<'_>, cells: impl Iterator<Item = &'c Cell<'c>>, nam
     out.push(b'}');
 }
 
-fn list_or_null<T>([open, close]: [u8; 2], items: impl Iterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+fn list_or_null<T>(
+    [open, close]: [u8; 2],
+    items: impl Iterator<Item = T>,
+    out: &mut Vec<u8>,
+    write: impl Fn(T, &mut Vec<u8>),
+) {
     let start = out.len();
     for item in items {
         out.push(if out.len() == start { open } else { b',' });

@@ -26,7 +26,9 @@ pub fn event_type(body: &Body) -> Option<EventType> {
             Some(StatementKind::Insert) => EventType::Insert,
             Some(StatementKind::Update) => EventType::Update,
             Some(StatementKind::Delete) => EventType::Delete,
-            Some(StatementKind::Database | StatementKind::NotUnderstood | StatementKind::Silent) | None => EventType::Query,
+            Some(StatementKind::Database | StatementKind::NotUnderstood | StatementKind::Silent) | None => {
+                EventType::Query
+            }
         },
     })
 }
@@ -80,16 +82,27 @@ pub(crate) fn sql_type(kind: &Kind, state: State) -> i32 {
         (Kind::Time { .. }, _) => TIME,
         (Kind::DateTime { .. } | Kind::Timestamp { .. }, _) => TIMESTAMP,
         (Kind::Char { .. }, _) => CHAR,
-        (Kind::VarChar { .. } | Kind::Year | Kind::Json | Kind::Uuid | Kind::Inet4 | Kind::Inet6, _) => VARCHAR,
+        (Kind::VarChar { .. } | Kind::Year | Kind::Json | Kind::Uuid | Kind::Inet4 | Kind::Inet6, _) => {
+            VARCHAR
+        }
         (Kind::Text { .. }, _) => CLOB,
-        (Kind::Binary { .. } | Kind::VarBinary { .. } | Kind::Blob { .. } | Kind::Geometry | Kind::Vector { .. }, _) => BLOB,
+        (
+            Kind::Binary { .. }
+            | Kind::VarBinary { .. }
+            | Kind::Blob { .. }
+            | Kind::Geometry
+            | Kind::Vector { .. },
+            _,
+        ) => BLOB,
     }
 }
 
 /// As `sql_type`, but a label is text, and consumers convert values by this number.
 pub(crate) fn column_sql_type(plan: &canal_source::TablePlan, column: usize, state: State) -> i32 {
     match &plan.table.columns[column].kind {
-        Kind::Enum { .. } | Kind::Set { .. } if plan.layout.has_labels() => sql_type(&Kind::VarChar { length: 0 }, state),
+        Kind::Enum { .. } | Kind::Set { .. } if plan.layout.has_labels() => {
+            sql_type(&Kind::VarChar { length: 0 }, state)
+        }
         kind => sql_type(kind, state),
     }
 }

@@ -1,14 +1,18 @@
 //! Throwaway servers, integration tests and the benchmark.
 
+mod canal;
 pub mod charsets;
 mod database;
+mod feed;
 mod flavor;
 mod port;
 mod proxy;
 mod session;
 mod wait;
 
+pub use canal::{Canal, canal_program, http, source_toml};
 pub use database::Database;
+pub use feed::{Feed, embed, instance_settings};
 pub use flavor::{Flavor, python, test_home};
 pub use port::free_port;
 pub use proxy::Proxy;

@@ -9,7 +9,10 @@ pub enum Cursor {
     Unset,
     /// Written by Canal or edited by hand, and yet to be found in the binlog. `before` is the
     /// checkpoint that the edit replaced, whose schema history still helps.
-    Foreign { cursor: ForeignCursor, before: Option<Checkpoint> },
+    Foreign {
+        cursor: ForeignCursor,
+        before: Option<Checkpoint>,
+    },
     Exact(Checkpoint),
 }
 
@@ -32,7 +35,10 @@ impl Cursor {
                 let context = &checkpoint.context;
                 Some(ForeignCursor {
                     address: Some(Address::new(context.server.host.clone(), context.server.port)),
-                    position: Some(Position::new(context.file.clone(), checkpoint.offset - u64::from(checkpoint.last_event_len))),
+                    position: Some(Position::new(
+                        context.file.clone(),
+                        checkpoint.offset - u64::from(checkpoint.last_event_len),
+                    )),
                     timestamp: u64::from(checkpoint.timestamp) * 1000,
                     server_id: Some(checkpoint.origin_server_id),
                     gtids: checkpoint.gtids.as_ref().map(|stamp| stamp.executed.clone()).unwrap_or_default(),

@@ -20,7 +20,11 @@ impl Folder {
     pub(crate) fn lock(path: PathBuf) -> Result<Self> {
         fs::create_dir_all(&path).map_err(failed("create", &path))?;
         let lock_path = path.join(".lock");
-        let lock = File::options().append(true).create(true).open(&lock_path).map_err(failed("create", &lock_path))?;
+        let lock = File::options()
+            .append(true)
+            .create(true)
+            .open(&lock_path)
+            .map_err(failed("create", &lock_path))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path, _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(Error::InUse(path)),

@@ -40,11 +40,15 @@ impl History {
             if number > 1 {
                 let (_, json) = text
                     .split_once(' ')
-                    .filter(|(sum, json)| u32::from_str_radix(sum, 16) == Ok(crc32fast::hash(json.as_bytes())))
+                    .filter(|(sum, json)| {
+                        u32::from_str_radix(sum, 16) == Ok(crc32fast::hash(json.as_bytes()))
+                    })
                     .ok_or_else(|| format!("line {number} fails its checksum"))?;
                 history.add(serde_json::from_str(json).map_err(|error| format!("line {number}: {error}"))?);
             } else if text != HEADING.trim_end() {
-                return Err("it does not begin as format 1 does; a later release may have written it".to_owned());
+                return Err(
+                    "it does not begin as format 1 does; a later release may have written it".to_owned()
+                );
             }
             len += line.len();
         }
@@ -61,7 +65,9 @@ impl History {
 
     /// The version `id` and its ancestors, newest first.
     pub(crate) fn lineage(&self, id: &VersionId) -> impl Iterator<Item = &SchemaVersion> {
-        let parent = |child: &usize| self.index.get(self.versions[*child].parent.as_ref()?).copied().filter(|parent| parent < child);
+        let parent = |child: &usize| {
+            self.index.get(self.versions[*child].parent.as_ref()?).copied().filter(|parent| parent < child)
+        };
         std::iter::successors(self.index.get(id).copied(), parent).map(|index| &self.versions[index])
     }
 
@@ -78,12 +84,15 @@ impl History {
         let same_log = anchors.iter().filter(|anchor| {
             let context = &anchor.context;
             // After a reset of the binlog, later files have earlier names.
-            let is_reborn = wanted.position.file <= context.file && wanted.file_created > context.file_created;
+            let is_reborn =
+                wanted.position.file <= context.file && wanted.file_created > context.file_created;
             context.server.id == wanted.server_id && !is_reborn
         });
-        let (ahead, behind): (Vec<_>, Vec<_>) = same_log.partition(|anchor| anchor.position() >= wanted.position);
+        let (ahead, behind): (Vec<_>, Vec<_>) =
+            same_log.partition(|anchor| anchor.position() >= wanted.position);
         let passed = ahead.iter().find_map(|anchor| {
-            let mut lineage = self.lineage(&anchor.context.schema.id).take_while(|it| it.server_id == wanted.server_id);
+            let mut lineage =
+                self.lineage(&anchor.context.schema.id).take_while(|it| it.server_id == wanted.server_id);
             self.schema(&lineage.find(|version| version.since <= wanted.position)?.id)
         });
         passed.map(|schema| KnownSchema { schema, at: wanted.position.clone() }).or_else(|| {
@@ -94,7 +103,8 @@ impl History {
 
     /// Without the versions that had been superseded, for every anchor, by the time `cutoff`.
     pub(crate) fn pruned<'a>(&self, anchors: impl Iterator<Item = &'a VersionId>, cutoff: u32) -> Self {
-        let base = |id| self.lineage(id).find(|version| version.timestamp <= cutoff || version.parent.is_none());
+        let base =
+            |id| self.lineage(id).find(|version| version.timestamp <= cutoff || version.parent.is_none());
         let bases: HashSet<_> = anchors.filter_map(base).map(|version| &version.id).collect();
         let mut kept = Self::default();
         for version in &self.versions {

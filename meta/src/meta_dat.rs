@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use canal_protocol::Position;
-use canal_source::{Address, Checkpoint, Context, ForeignCursor, GtidStamp, Prepared, Schema, ServerIdentity, VersionId};
+use canal_source::{
+    Address, Checkpoint, Context, ForeignCursor, GtidStamp, Prepared, Schema, ServerIdentity, VersionId,
+};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Cursor, State, Subscription};
@@ -101,7 +103,9 @@ struct Record {
 }
 
 /// A number as operators type it: bare, in quotes, or left empty.
-fn lenient<'de, D: Deserializer<'de>, T: std::str::FromStr + Default>(deserializer: D) -> Result<T, D::Error> {
+fn lenient<'de, D: Deserializer<'de>, T: std::str::FromStr + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     let text = match serde_json::Value::deserialize(deserializer)? {
         serde_json::Value::Null => String::new(),
         serde_json::Value::String(text) => text.trim().to_owned(),
@@ -110,7 +114,8 @@ fn lenient<'de, D: Deserializer<'de>, T: std::str::FromStr + Default>(deserializ
     if text.is_empty() {
         return Ok(T::default());
     }
-    text.parse().map_err(|_| serde::de::Error::custom(format_args!("`{text}` is not a whole number in range")))
+    text.parse()
+        .map_err(|_| serde::de::Error::custom(format_args!("`{text}` is not a whole number in range")))
 }
 
 pub(crate) fn encode(destination: &str, state: &State) -> Vec<u8> {
@@ -134,7 +139,8 @@ pub(crate) fn encode(destination: &str, state: &State) -> Vec<u8> {
 
 fn encode_cursor(cursor: &Cursor) -> Option<LogPosition> {
     let foreign = cursor.foreign()?;
-    let source_address = foreign.address.map(|address| SourceAddress { address: address.host, port: address.port });
+    let source_address =
+        foreign.address.map(|address| SourceAddress { address: address.host, port: address.port });
     let record = |checkpoint: &Checkpoint| Record {
         server: checkpoint.context.server.clone(),
         next: checkpoint.position(),
@@ -165,11 +171,14 @@ pub(crate) fn decode(
     text: &str,
     mut schema: impl FnMut(&VersionId) -> Option<Arc<Schema>>,
 ) -> Result<State, String> {
-    let file: File = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
+    let file: File =
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
     if file.format_version > VERSION {
         return Err(format!("a later release wrote it, in format {}", file.format_version));
     }
-    let mut cursor = |stored: Option<LogPosition>| stored.map_or(Cursor::Unset, |stored| decode_cursor(stored, &mut schema));
+    let mut cursor = |stored: Option<LogPosition>| {
+        stored.map_or(Cursor::Unset, |stored| decode_cursor(stored, &mut schema))
+    };
     let mut state = State { origin: file.origin.into_iter().map(&mut cursor).collect(), ..State::default() };
     for client in file.client_datas {
         let ClientIdentity { client_id, destination: owner, filter } = client.client_identity;
@@ -187,27 +196,39 @@ fn decode_cursor(stored: LogPosition, schema: &mut impl FnMut(&VersionId) -> Opt
     let LogPosition { identity, entry, checkpoint } = stored;
     let file = entry.journal_name.as_deref().map(str::trim).filter(|name| !name.is_empty());
     let cursor = ForeignCursor {
-        address: identity.map(|identity| Address::new(identity.source_address.address, identity.source_address.port)),
+        address: identity
+            .map(|identity| Address::new(identity.source_address.address, identity.source_address.port)),
         position: file.map(|file| Position::new(file, entry.position.max(0).cast_unsigned())),
         timestamp: entry.timestamp.max(0).cast_unsigned(),
         server_id: entry.server_id.try_into().ok(),
         gtids: entry.gtid.unwrap_or_default(),
     };
-    let before = checkpoint.filter(|record| u64::from(record.last_event_length) <= record.next.offset).and_then(|record| {
-        let Some(schema) = schema(&record.schema) else {
-            tracing::warn!("the schema history lacks version {}, so definitions are read from the server again", record.schema);
-            return None;
-        };
-        let (file, prepared) = (record.next.file, record.prepared.into_iter().collect());
-        Some(Checkpoint {
-            context: Arc::new(Context { server: record.server, file, file_created: record.file_created, schema, prepared }),
-            offset: record.next.offset,
-            last_event_len: record.last_event_length,
-            timestamp: record.timestamp,
-            origin_server_id: record.origin_server_id,
-            gtids: record.gtids.map(GtidStamp::of),
-        })
-    });
+    let before = checkpoint
+        .filter(|record| u64::from(record.last_event_length) <= record.next.offset)
+        .and_then(|record| {
+            let Some(schema) = schema(&record.schema) else {
+                tracing::warn!(
+                    "the schema history lacks version {}, so definitions are read from the server again",
+                    record.schema
+                );
+                return None;
+            };
+            let (file, prepared) = (record.next.file, record.prepared.into_iter().collect());
+            Some(Checkpoint {
+                context: Arc::new(Context {
+                    server: record.server,
+                    file,
+                    file_created: record.file_created,
+                    schema,
+                    prepared,
+                }),
+                offset: record.next.offset,
+                last_event_len: record.last_event_length,
+                timestamp: record.timestamp,
+                origin_server_id: record.origin_server_id,
+                gtids: record.gtids.map(GtidStamp::of),
+            })
+        });
     let exact = before.clone().map(Cursor::Exact).filter(|exact| exact.foreign().as_ref() == Some(&cursor));
     exact.unwrap_or(Cursor::Foreign { cursor, before })
 }

@@ -35,7 +35,7 @@ impl Store {
             stored_len: 0,
             unsaved: History::default(),
             awaited: HashSet::new(),
-saved_cursors: Vec::new(),
+            saved_cursors: Vec::new(),
         };
         let (history, len) = store.read_history()?;
         store.note_stored(&history, len);
@@ -43,7 +43,9 @@ saved_cursors: Vec::new(),
         let Some(bytes) = folder.read(CURSORS)? else { return Ok((store, State::default())) };
         let mut built = HashMap::new();
         let schema = |id: &VersionId| built.entry(id.clone()).or_insert_with(|| history.schema(id)).clone();
-        let state = str::from_utf8(&bytes).map_err(|error| error.to_string()).and_then(|text| meta_dat::decode(destination, text, schema));
+        let state = str::from_utf8(&bytes)
+            .map_err(|error| error.to_string())
+            .and_then(|text| meta_dat::decode(destination, text, schema));
         let state = state.map_err(|cause| Error::Damaged {
             path: folder.path_of(CURSORS),
             cause,
@@ -70,8 +72,8 @@ saved_cursors: Vec::new(),
     /// Takes versions that the next save stores.
     pub fn add_versions(&mut self, versions: impl IntoIterator<Item = SchemaVersion>) {
         for version in versions.into_iter().filter(|version| !self.stored.contains(&version.id)) {
-self.awaited.extend(version.parent.is_none().then(|| version.id.clone()));
-self.unsaved.add(version);
+            self.awaited.extend(version.parent.is_none().then(|| version.id.clone()));
+            self.unsaved.add(version);
         }
     }
 
@@ -93,7 +95,9 @@ self.unsaved.add(version);
             let lines = History::encode(self.unsaved.versions());
             folder.append_at(HISTORY, self.stored_len, lines.as_bytes())?;
             self.stored_len += lines.len() as u64;
-            self.stored.extend(std::mem::take(&mut self.unsaved).versions().iter().map(|version| version.id.clone()));
+            self.stored.extend(
+                std::mem::take(&mut self.unsaved).versions().iter().map(|version| version.id.clone()),
+            );
         }
         let cursors = meta_dat::encode(&self.destination, state);
         if cursors != self.saved_cursors {
@@ -107,7 +111,8 @@ self.unsaved.add(version);
     pub fn prune(&mut self, state: &State, cutoff: u32) -> Result<()> {
         self.save(state)?;
         let history = self.history()?;
-        let anchors = || state.cursors().filter_map(Cursor::anchor).map(|checkpoint| &checkpoint.context.schema.id);
+        let anchors =
+            || state.cursors().filter_map(Cursor::anchor).map(|checkpoint| &checkpoint.context.schema.id);
         for reached in anchors().flat_map(|id| history.lineage(id)) {
             self.awaited.remove(&reached.id);
         }

@@ -165,7 +165,8 @@ impl From<GtidSet> for String {
 fn write_uuid(f: &mut fmt::Formatter<'_>, uuid: &[u8; 16]) -> fmt::Result {
     let mut text = [b'-'; 36];
     for (bytes, at) in [(0..4, 0), (4..6, 9), (6..8, 14), (8..10, 19), (10..16, 24)] {
-        hex::encode_to_slice(&uuid[bytes.clone()], &mut text[at..at + 2 * bytes.len()]).map_err(|_| fmt::Error)?;
+        hex::encode_to_slice(&uuid[bytes.clone()], &mut text[at..at + 2 * bytes.len()])
+            .map_err(|_| fmt::Error)?;
     }
     f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
 }
@@ -236,7 +237,8 @@ mod tests {
 
     #[test]
     fn nonsense_is_refused() {
-        let bad = ["x", "0-1", "0-1-2,0-2-3", "abc:1", &format!("{A}:0"), &format!("{A}:5-2"), &format!("{A}:")];
+        let bad =
+            ["x", "0-1", "0-1-2,0-2-3", "abc:1", &format!("{A}:0"), &format!("{A}:5-2"), &format!("{A}:")];
         for text in bad.into_iter().chain([format!("{A}:1,0-1-2").as_str()]) {
             assert!(text.parse::<GtidSet>().is_err(), "{text}");
         }

@@ -62,7 +62,8 @@ impl Consumer {
     /// Subscribes, or changes the filter. One that is not empty replaces the instance's table filter for
     /// this client id, from where reading has got to.
     pub async fn subscribe(&self, filter: &str) -> Result<()> {
-        let (instance, client_id, filter) = (self.server.instance(&self.destination)?, self.client_id, filter.to_owned());
+        let (instance, client_id, filter) =
+            (self.server.instance(&self.destination)?, self.client_id, filter.to_owned());
         crate::to_the_end(async move { instance.subscribe(client_id, &filter).await }).await
     }
 
@@ -105,11 +106,16 @@ impl Batch {
 
     /// Each entry as protobuf bytes, without a copy.
     pub fn raw_entries(&self) -> impl Iterator<Item = Bytes> {
-        self.parts.iter().flat_map(|part| Messages::decode(part.clone()).expect("the server encoded it").messages)
+        self.parts
+            .iter()
+            .flat_map(|part| Messages::decode(part.clone()).expect("the server encoded it").messages)
     }
 
     /// The entries, decoded.
     pub fn to_message(&self) -> Message {
-        Message::new(self.id, self.raw_entries().map(|raw| Entry::decode(raw).expect("the server encoded it")).collect())
+        Message::new(
+            self.id,
+            self.raw_entries().map(|raw| Entry::decode(raw).expect("the server encoded it")).collect(),
+        )
     }
 }

@@ -52,7 +52,10 @@ impl Error {
 
 impl From<canal_meta::Error> for Error {
     fn from(error: canal_meta::Error) -> Self {
-        Self::new(if matches!(error, canal_meta::Error::InUse(_)) { ErrorKind::InUse } else { ErrorKind::Storage }, error)
+        Self::new(
+            if matches!(error, canal_meta::Error::InUse(_)) { ErrorKind::InUse } else { ErrorKind::Storage },
+            error,
+        )
     }
 }
 

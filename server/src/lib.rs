@@ -33,8 +33,8 @@ mod status;
 mod subscription;
 
 pub use canal_source::{
-    Address, ColumnFilter, FilterError, FilterSettings, Node, Secret, SourceSettings, SslMode, Start, TableFilter,
-    TlsSettings, TlsVersion, ValueSettings, Zone,
+    Address, ColumnFilter, FilterError, FilterSettings, Node, Secret, SourceSettings, SslMode, Start,
+    TableFilter, TlsSettings, TlsVersion, ValueSettings, Zone,
 };
 pub use consumer::{Batch, Consumer, Wait};
 pub use error::{Error, ErrorKind};
@@ -54,6 +54,8 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 }
 
 /// Runs a change of state in a task of its own, so that a caller who leaves cannot cut it in half.
-async fn to_the_end<T: Send + 'static>(change: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+async fn to_the_end<T: Send + 'static>(
+    change: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
     tokio::spawn(change).await.map_err(Error::invalid)?
 }

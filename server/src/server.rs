@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use crate::instance::Instance;
 use crate::status::{InstanceState, InstanceStatus};
-use crate::{Consumer, Error, InstanceSettings, Result, lock};
+use crate::{Consumer, Error, InstanceSettings, Result, lock, to_the_end};
 
 /// Runs instances, on the Tokio runtime of its caller. Its clones are the same server.
 ///
@@ -35,13 +35,17 @@ impl Server {
 
     /// As [`Server::start`], but the instance leaves its sources alone until a client subscribes.
     pub async fn start_lazily(&self, destination: &str, settings: InstanceSettings) -> Result<()> {
-        let taken = || Error::invalid(format_args!("{destination} is started already; reload it, or stop it first"));
+        let taken =
+            || Error::invalid(format_args!("{destination} is started already; reload it, or stop it first"));
         if self.instance(destination).is_ok() {
             return Err(taken());
         }
         let instance = Arc::new(Instance::open(destination, settings).await?);
         let mut instances = lock(&self.0.instances);
-        let is_ours = Arc::ptr_eq(instances.entry(destination.to_owned()).or_insert_with(|| instance.clone()), &instance);
+        let is_ours = Arc::ptr_eq(
+            instances.entry(destination.to_owned()).or_insert_with(|| instance.clone()),
+            &instance,
+        );
         is_ours.then_some(()).ok_or_else(taken)
     }
 
@@ -53,15 +57,20 @@ impl Server {
     /// Changes an instance's settings. Its consumers keep their place and their unacknowledged batches.
     /// On an error it runs on as it was.
     pub async fn reload(&self, destination: &str, settings: InstanceSettings) -> Result<()> {
-        self.instance(destination)?.reload(settings).await
+        let instance = self.instance(destination)?;
+        to_the_end(async move { instance.reload(settings).await }).await
     }
 
     /// Stops an instance, if there is one of that name, and saves its checkpoints. No data is deleted.
     pub async fn stop(&self, destination: &str) -> Result<()> {
         let Ok(instance) = self.instance(destination) else { return Ok(()) };
-        let stopped = instance.stop().await;
-        lock(&self.0.instances).retain(|_, other| !Arc::ptr_eq(other, &instance));
-        stopped
+        let registry = self.0.clone();
+        to_the_end(async move {
+            let stopped = instance.stop().await;
+            lock(&registry.instances).retain(|_, other| !Arc::ptr_eq(other, &instance));
+            stopped
+        })
+        .await
     }
 
     /// Stops every instance. Returns the first failure to save.
@@ -80,7 +89,11 @@ impl Server {
     /// The instances that run, which a lazy one does not until it is woken.
     pub fn running(&self) -> Vec<String> {
         let instances = lock(&self.0.instances);
-        instances.iter().filter(|(_, it)| it.state() == InstanceState::Running).map(|(name, _)| name.clone()).collect()
+        instances
+            .iter()
+            .filter(|(_, it)| it.state() == InstanceState::Running)
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// Shows `problem`, such as a bad edit, in the status of `destination` until `None` clears it.
@@ -104,7 +117,9 @@ impl Server {
     pub(crate) fn status(&self, destination: &str) -> Result<InstanceStatus> {
         let problem = lock(&self.0.problems).get(destination).cloned();
         let mut status = match self.instance(destination) {
-            Err(_) if problem.is_some() => InstanceStatus { name: destination.to_owned(), ..InstanceStatus::default() },
+            Err(_) if problem.is_some() => {
+                InstanceStatus { name: destination.to_owned(), ..InstanceStatus::default() }
+            }
             instance => instance?.status(),
         };
         status.errors.extend(problem);

@@ -112,9 +112,16 @@ pub struct SchemaVersion {
 }
 
 impl SchemaVersion {
-    pub(crate) fn new(parent: Option<&Schema>, server_id: u32, since: Position, timestamp: u32, edits: Vec<Edit>) -> Self {
+    pub(crate) fn new(
+        parent: Option<&Schema>,
+        server_id: u32,
+        since: Position,
+        timestamp: u32,
+        edits: Vec<Edit>,
+    ) -> Self {
         let parent = parent.map(|schema| schema.id.clone());
-        let content = serde_json::to_vec(&(&parent, server_id, &since, &edits)).expect("edits are plain data");
+        let content =
+            serde_json::to_vec(&(&parent, server_id, &since, &edits)).expect("edits are plain data");
         let id = VersionId(hex::encode(&Sha1::digest(content)[..12]));
         Self { id, parent, server_id, since, timestamp, edits }
     }

@@ -43,7 +43,8 @@ pub struct FilterSettings {
 impl FilterSettings {
     pub(crate) fn passes(&self, database: &str, table: &str) -> Result<bool, FilterError> {
         let subject = format!("{database}.{table}").to_lowercase();
-        Ok((self.tables.is_empty() || self.tables.matches(&subject)?) && !self.exclude_tables.matches(&subject)?)
+        Ok((self.tables.is_empty() || self.tables.matches(&subject)?)
+            && !self.exclude_tables.matches(&subject)?)
     }
 
     pub(crate) fn keeps_column(&self, database: &str, table: &str, column: &str) -> bool {
@@ -77,7 +78,9 @@ impl TableFilter {
     pub fn warnings(&self) -> Vec<String> {
         let advice = |item: &str| {
             if item.trim() != item {
-                Some(format!("the space in `{item}` is part of the expression, so it may match no table; remove it"))
+                Some(format!(
+                    "the space in `{item}` is part of the expression, so it may match no table; remove it"
+                ))
             } else if item.contains(r"\\.") {
                 Some(format!("`{item}` matches only names that hold a backslash; escape the dot once"))
             } else {
@@ -89,7 +92,9 @@ impl TableFilter {
 
     fn matches(&self, subject: &str) -> Result<bool, FilterError> {
         for pattern in self.patterns.iter() {
-            let failed = |error| FilterError(format!("the filter `{self}` fails on `{subject}`: {error}; simplify it"));
+            let failed = |error| {
+                FilterError(format!("the filter `{self}` fails on `{subject}`: {error}; simplify it"))
+            };
             if pattern.is_match(subject).map_err(failed)? {
                 return Ok(true);
             }
@@ -123,7 +128,9 @@ impl FromStr for TableFilter {
 
     fn from_str(text: &str) -> Result<Self, FilterError> {
         if text.len() > MAX_FILTER_LEN {
-            return Err(FilterError(format!("a filter may be {MAX_FILTER_LEN} bytes long at most; use patterns")));
+            return Err(FilterError(format!(
+                "a filter may be {MAX_FILTER_LEN} bytes long at most; use patterns"
+            )));
         }
         let compile = |item: &str| {
             // The item is parsed alone first, so that it cannot close the group around it.
@@ -131,7 +138,10 @@ impl FromStr for TableFilter {
                 .and_then(|_| Regex::new(&format!("(?is)\\A(?:{item})\\z")))
                 .map_err(|error| FilterError(format!("`{item}` is not a regular expression: {error}")))
         };
-        Ok(Self { text: text.to_owned(), patterns: split_items(text).map(compile).collect::<Result<_, _>>()? })
+        Ok(Self {
+            text: text.to_owned(),
+            patterns: split_items(text).map(compile).collect::<Result<_, _>>()?,
+        })
     }
 }
 
@@ -180,7 +190,10 @@ impl ColumnFilter {
 
     /// A note on each item that has no effect.
     pub fn warnings(&self) -> Vec<String> {
-        self.ignored.iter().map(|item| format!("`{item}` is ignored; write schema.table:column/column")).collect()
+        self.ignored
+            .iter()
+            .map(|item| format!("`{item}` is ignored; write schema.table:column/column"))
+            .collect()
     }
 }
 

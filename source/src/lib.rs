@@ -21,7 +21,9 @@ mod start;
 mod stream;
 
 pub use change::{Batch, Body, Change, Mark, Origin, Statement, TablePlan};
-pub use checkpoint::{Checkpoint, Context, GtidStamp, Prepared, Schema, SchemaVersion, ServerIdentity, VersionId};
+pub use checkpoint::{
+    Checkpoint, Context, GtidStamp, Prepared, Schema, SchemaVersion, ServerIdentity, VersionId,
+};
 pub use error::{Error, ErrorKind};
 pub use filter::{ColumnFilter, FilterError, FilterSettings, TableFilter};
 pub use log::DumpMeter;

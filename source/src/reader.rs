@@ -37,7 +37,9 @@ impl Reader {
                         self.decoder.end_recall(commit.clone())?;
                         self.recall = None;
                     }
-                    None => return Err(Error::transient("the server stopped sending a prepared XA transaction")),
+                    None => {
+                        return Err(Error::transient("the server stopped sending a prepared XA transaction"));
+                    }
                 }
             } else {
                 match self.decode() {
@@ -96,7 +98,8 @@ impl Reader {
                         ))
                     })?,
                 };
-                let reader = Self::new(self.log.clone(), self.log.scan(&start).await?, self.decoder.recaller(&start)?);
+                let reader =
+                    Self::new(self.log.clone(), self.log.scan(&start).await?, self.decoder.recaller(&start)?);
                 self.recall = Some((Box::new(reader), commit));
                 Ok(None)
             }

@@ -31,10 +31,20 @@ impl Replay {
         let start = files.starts().into_iter().next().ok_or_else(|| Error::definite("name a binlog file"))?;
         let log = Log::Files(Arc::new(files));
         let mut probe = log.scan(&start).await?;
-        let first = probe.find(|located| Ok(matches!(located.role()?, Role::NewFile).then(|| located.dialect(fold_names))));
+        let first = probe.find(|located| {
+            Ok(matches!(located.role()?, Role::NewFile).then(|| located.dialect(fold_names)))
+        });
         let dialect = first.await?.ok_or_else(|| Error::damaged(&start, "the file is empty"))?;
-        let from = Spot::at(start.clone()).with_catalog(ServerIdentity::default(), run_script(script, dialect)).checkpoint;
-        let rules = Rules { filter, values, fold_names, hidden_row_id: None, unknown_table_remedy: UNKNOWN_TABLE_REMEDY };
+        let from = Spot::at(start.clone())
+            .with_catalog(ServerIdentity::default(), run_script(script, dialect))
+            .checkpoint;
+        let rules = Rules {
+            filter,
+            values,
+            fold_names,
+            hidden_row_id: None,
+            unknown_table_remedy: UNKNOWN_TABLE_REMEDY,
+        };
         let events = log.scan(&start).await?;
         Ok(Self { reader: Reader::new(log, events, Decoder::new(Arc::new(rules), from, None)?) })
     }
@@ -43,7 +53,9 @@ impl Replay {
     pub async fn next(&mut self) -> Result<Option<Batch>> {
         let batch = self.reader.next().await?;
         match self.reader.decoder.open_group() {
-            Some(start) if batch.is_none() => Err(Error::damaged(&start, "the file ends in the middle of a transaction")),
+            Some(start) if batch.is_none() => {
+                Err(Error::damaged(&start, "the file ends in the middle of a transaction"))
+            }
             _ => Ok(batch),
         }
     }
@@ -58,7 +70,10 @@ impl Replay {
 fn run_script(script: &str, dialect: Dialect) -> Catalog {
     let (mut catalog, mut database) = (Catalog::default(), dumped_database(script).to_owned());
     for sql in canal_schema::split_script(script) {
-        let statement = Statement::parse(sql, &Session { dialect, database: &database, sql_mode: 0, server_charset: None, took_effect: true });
+        let statement = Statement::parse(
+            sql,
+            &Session { dialect, database: &database, sql_mode: 0, server_charset: None, took_effect: true },
+        );
         catalog.apply(&statement);
         if let Some(used) = statement.used_database() {
             database = used.to_owned();

@@ -113,7 +113,9 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, String> {
         text.rsplit_once(':')
-            .and_then(|(host, port)| Some(Self::new(host.trim().trim_matches(['[', ']']), port.trim().parse().ok()?)))
+            .and_then(|(host, port)| {
+                Some(Self::new(host.trim().trim_matches(['[', ']']), port.trim().parse().ok()?))
+            })
             .filter(|address| !address.host.is_empty() && !address.host.contains(['/', '@', ' ']))
             .ok_or_else(|| "expected host:port, such as 127.0.0.1:3306".to_owned())
     }
@@ -235,16 +237,17 @@ impl FromStr for Zone {
             let sign = if text.starts_with('-') { -1 } else { 1 };
             let digits = text.strip_prefix(['+', '-'])?;
             let (hours, minutes) = digits.split_once(':').unwrap_or((digits, "0"));
-            let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok().filter(|m| *m < 60)?);
+            let (hours, minutes) =
+                (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok().filter(|m| *m < 60)?);
             Offset::from_seconds(sign * (i32::from(hours) * 3600 + i32::from(minutes) * 60)).ok()
         };
         // Java writes fixed offsets as `GMT+8`.
         let upper = text.to_ascii_uppercase();
         match offset(upper.trim_start_matches("GMT").trim_start_matches("UTC")) {
             Some(offset) => Ok(Self(TimeZone::fixed(offset))),
-            None => TimeZone::get(text)
-                .map(Self)
-                .map_err(|_| "expected a zone such as Asia/Shanghai or UTC, or an offset such as +08:00".to_owned()),
+            None => TimeZone::get(text).map(Self).map_err(|_| {
+                "expected a zone such as Asia/Shanghai or UTC, or an offset such as +08:00".to_owned()
+            }),
         }
     }
 }

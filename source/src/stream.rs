@@ -8,8 +8,8 @@ use crate::link::Connection;
 use crate::log::{Dump, DumpFrom, Log};
 use crate::reader::Reader;
 use crate::{
-    Batch, Checkpoint, Error, ErrorKind, FilterSettings, KnownSchema, Mark, Placed, Result, SourceSettings, Start, Target,
-    ValueSettings, place,
+    Batch, Checkpoint, Error, ErrorKind, FilterSettings, KnownSchema, Mark, Placed, Result, SourceSettings,
+    Start, Target, ValueSettings, place,
 };
 
 const UNKNOWN_TABLE_REMEDY: &str = "Give the definition that it had then with `canal schema reset`, start after its \
@@ -38,13 +38,21 @@ pub struct Stream {
 impl Stream {
     /// Connects when it is first asked for a batch.
     pub fn new(settings: StreamSettings, from: Checkpoint) -> Self {
-        Self { settings, resume: from, released: None, next_filter: None, reader: None, random_id: fastrand::u32(1 << 30..1 << 31) }
+        Self {
+            settings,
+            resume: from,
+            released: None,
+            next_filter: None,
+            reader: None,
+            random_id: fastrand::u32(1 << 30..1 << 31),
+        }
     }
 
     /// Goes on under other settings. A transaction that is partly yielded keeps its filter to its end.
     pub fn retune(&mut self, mut settings: StreamSettings) {
         let is_deferred = self.released.is_some() && settings.filter != self.settings.filter;
-        self.next_filter = is_deferred.then(|| std::mem::replace(&mut settings.filter, self.settings.filter.clone()));
+        self.next_filter =
+            is_deferred.then(|| std::mem::replace(&mut settings.filter, self.settings.filter.clone()));
         (self.settings, self.reader) = (settings, None);
     }
 
@@ -74,7 +82,9 @@ impl Stream {
             Err(error) if error.kind == ErrorKind::Purged && self.settings.source.skip_purged => {
                 let placed = place(&self.settings.source, Target::Start(&Start::End), |_| None).await?;
                 let position = placed.checkpoint.position();
-                tracing::error!("CHANGES ARE LOST: jumping to {position}, as the settings allow, because {error}");
+                tracing::error!(
+                    "CHANGES ARE LOST: jumping to {position}, as the settings allow, because {error}"
+                );
                 Some(self.jump(placed))
             }
             batch => batch?,

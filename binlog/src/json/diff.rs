@@ -115,7 +115,10 @@ fn parse_path(path: &str) -> Option<Vec<Step>> {
 enum Node<'a> {
     Untouched(Value<'a>),
     /// An array's members have empty keys.
-    Opened { is_object: bool, members: Vec<(Cow<'a, [u8]>, Node<'a>)> },
+    Opened {
+        is_object: bool,
+        members: Vec<(Cow<'a, [u8]>, Node<'a>)>,
+    },
 }
 
 impl<'a> Node<'a> {
@@ -138,7 +141,8 @@ impl<'a> Node<'a> {
         let (members, found, key) = match (&mut *self, step) {
             (Self::Opened { is_object: true, members }, Step::Key(key)) => {
                 // MySQL orders keys by length, then by bytes.
-                let found = members.binary_search_by(|(known, _)| (known.len(), &**known).cmp(&(key.len(), key.as_bytes())));
+                let found = members
+                    .binary_search_by(|(known, _)| (known.len(), &**known).cmp(&(key.len(), key.as_bytes())));
                 (members, found, key.as_bytes())
             }
             (Self::Opened { is_object: false, members }, Step::Index(index)) => {
@@ -155,7 +159,9 @@ impl<'a> Node<'a> {
         };
         match (found, action) {
             (Ok(at), Action::Remove) if rest.is_empty() => drop(members.remove(at)),
-            (Ok(_), Action::Insert(_)) if rest.is_empty() && matches!(step, Step::Key(_)) => return Err(MISPLACED),
+            (Ok(_), Action::Insert(_)) if rest.is_empty() && matches!(step, Step::Key(_)) => {
+                return Err(MISPLACED);
+            }
             (Ok(at) | Err(at), Action::Insert(value)) if rest.is_empty() => {
                 members.insert(at, (key.to_vec().into(), Self::Untouched(value)));
             }
@@ -168,13 +174,15 @@ impl<'a> Node<'a> {
     fn print(&self, printer: &mut Printer<'_>, depth: usize) -> Result<()> {
         match self {
             Self::Untouched(value) => printer.value(*value, depth),
-            Self::Opened { is_object, members } => printer.members(*is_object, members.len(), depth, |printer, index| {
-                let (key, node) = &members[index];
-                if *is_object {
-                    printer.key(key);
-                }
-                node.print(printer, depth + 1)
-            }),
+            Self::Opened { is_object, members } => {
+                printer.members(*is_object, members.len(), depth, |printer, index| {
+                    let (key, node) = &members[index];
+                    if *is_object {
+                        printer.key(key);
+                    }
+                    node.print(printer, depth + 1)
+                })
+            }
         }
     }
 }

@@ -41,7 +41,9 @@ struct Value<'a> {
 impl<'a> Value<'a> {
     /// MySQL reads an empty document as `null`.
     fn document(bytes: &'a [u8]) -> Self {
-        bytes.split_first().map_or(Self { kind: LITERAL, data: &[0] }, |(kind, data)| Self { kind: *kind, data })
+        bytes
+            .split_first()
+            .map_or(Self { kind: LITERAL, data: &[0] }, |(kind, data)| Self { kind: *kind, data })
     }
 
     fn container(self) -> Result<Option<Container<'a>>> {
@@ -79,7 +81,8 @@ impl<'a> Container<'a> {
         let keys = if self.is_object { self.len * (self.width + 2) } else { 0 };
         let mut entry = self.at(2 * self.width + keys + index * (self.width + 1))?;
         let kind = entry.u8()?;
-        let is_inline = matches!(kind, LITERAL | INT16 | UINT16) || self.width == 4 && matches!(kind, INT32 | UINT32);
+        let is_inline =
+            matches!(kind, LITERAL | INT16 | UINT16) || self.width == 4 && matches!(kind, INT32 | UINT32);
         let data = if is_inline { entry.0 } else { self.at(entry.uint(self.width)? as usize)?.0 };
         Ok(Value { kind, data })
     }
@@ -148,7 +151,10 @@ impl<'o> Printer<'o> {
             UINT32 => integer(data.u32()?, out),
             INT64 => integer(data.u64()?.cast_signed(), out),
             UINT64 => integer(data.u64()?, out),
-            DOUBLE => float::write_json(Some(f64::from_bits(data.u64()?)).filter(|n| n.is_finite()).ok_or(DAMAGED)?, out),
+            DOUBLE => float::write_json(
+                Some(f64::from_bits(data.u64()?)).filter(|n| n.is_finite()).ok_or(DAMAGED)?,
+                out,
+            ),
             STRING => write_string(counted(data)?, out),
             OPAQUE => write_opaque(data.u8()?, counted(data)?, out)?,
             _ => return Err(DAMAGED),
@@ -185,7 +191,8 @@ fn write_opaque(column_type: u8, bytes: &[u8], out: &mut Vec<u8>) -> Result<()> 
     out.push(b'"');
     if let TIMESTAMP | DATE | TIME | DATETIME = column_type {
         let packed = Cursor(bytes).u64()?.cast_signed();
-        let (whole, micros, start) = (packed.unsigned_abs() >> 24, packed.unsigned_abs() & 0xff_ffff, out.len());
+        let (whole, micros, start) =
+            (packed.unsigned_abs() >> 24, packed.unsigned_abs() & 0xff_ffff, out.len());
         match column_type {
             TIME => temporal::packed_time(packed < 0, whole, micros, 6, out),
             _ => temporal::packed_date_time(whole, micros, 6, out),
@@ -209,7 +216,14 @@ pub fn write_string(mut text: &[u8], out: &mut Vec<u8>) {
         match text[at] {
             byte @ (b'"' | b'\\') => out.extend([b'\\', byte]),
             byte @ (8..=10 | 12 | 13) => out.extend([b'\\', b"btn fr"[usize::from(byte - 8)]]),
-            byte => out.extend([b'\\', b'u', b'0', b'0', b'0' + (byte >> 4), b"0123456789abcdef"[usize::from(byte & 15)]]),
+            byte => out.extend([
+                b'\\',
+                b'u',
+                b'0',
+                b'0',
+                b'0' + (byte >> 4),
+                b"0123456789abcdef"[usize::from(byte & 15)],
+            ]),
         }
         text = &text[at + 1..];
     }

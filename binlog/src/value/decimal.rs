@@ -5,7 +5,8 @@ use crate::cursor::big_endian;
 use crate::{Cursor, Malformed, Result};
 
 const GROUP_BYTES: [u8; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
-const POWERS: [u32; 10] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+const POWERS: [u32; 10] =
+    [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
 const IMPOSSIBLE: Malformed = Malformed("a DECIMAL value is impossible");
 
 pub(crate) fn stored_len(precision: u8, scale: u8) -> u8 {
@@ -69,7 +70,8 @@ pub(crate) fn write(raw: &[u8], precision: u8, scale: u8, out: &mut Vec<u8>) -> 
 #[inline]
 fn padded(value: u32, digits: u8, out: &mut Vec<u8>) {
     let value = value * POWERS[usize::from(9 - digits)];
-    let pairs = [value / 10_000_000, value / 100_000, value / 1_000, value / 10, value % 10 * 10].map(two_digits);
+    let pairs =
+        [value / 10_000_000, value / 100_000, value / 1_000, value / 10, value % 10 * 10].map(two_digits);
     // A copy of constant size and a cut is quicker than a copy of varying size.
     let end = out.len() + usize::from(digits);
     out.extend_from_slice(pairs.as_flattened());

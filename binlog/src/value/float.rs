@@ -14,7 +14,8 @@ impl Shortest {
     fn parse(text: &str) -> Self {
         let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
         let whole = mantissa.find('.').unwrap_or(mantissa.len());
-        let mut number = Self { digits: [b'0'; 24], len: 0, point: whole as i32 + exponent.parse().unwrap_or(0) };
+        let mut number =
+            Self { digits: [b'0'; 24], len: 0, point: whole as i32 + exponent.parse().unwrap_or(0) };
         for digit in mantissa.bytes().filter(u8::is_ascii_digit) {
             if digit == b'0' && number.len == 0 {
                 number.point -= 1;

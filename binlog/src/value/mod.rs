@@ -22,7 +22,10 @@ pub(crate) enum Render {
     Bit,
     Float,
     Double,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     Year,
     Date,
     Time(u8),
@@ -33,7 +36,9 @@ pub(crate) enum Render {
     OldTimestamp(u8, TimeZone),
     Text(Charset),
     CompressedText(Charset),
-    Binary { length: usize },
+    Binary {
+        length: usize,
+    },
     EnumLabel(Box<[String]>),
     SetLabels(Box<[String]>),
     Json,

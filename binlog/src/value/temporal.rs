@@ -101,7 +101,13 @@ fn write_instant(seconds: u64, micros: u64, digits: u8, zone: &TimeZone, out: &m
 }
 
 #[inline]
-fn write_date_time([year, month, day]: [u64; 3], clock: [u64; 3], micros: u64, digits: u8, out: &mut Vec<u8>) {
+fn write_date_time(
+    [year, month, day]: [u64; 3],
+    clock: [u64; 3],
+    micros: u64,
+    digits: u8,
+    out: &mut Vec<u8>,
+) {
     write_date(year, month, day, out);
     out.push(b' ');
     write_time(false, clock, micros, digits, out);

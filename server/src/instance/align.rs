@@ -11,7 +11,9 @@ pub(super) fn align(cursors: Vec<Cursor>, sources: &[SourceSettings]) -> Vec<Cur
         left.iter_mut().find_map(|slot| slot.take_if(|cursor| address(cursor).as_ref() == Some(wanted)))
     };
     let matched: Vec<_> = sources.iter().map(|source| claim(&source.node.address)).collect();
-    let fill = |(index, cursor): (usize, Option<Cursor>)| cursor.or_else(|| left.get_mut(index)?.take()).unwrap_or_default();
+    let fill = |(index, cursor): (usize, Option<Cursor>)| {
+        cursor.or_else(|| left.get_mut(index)?.take()).unwrap_or_default()
+    };
     let aligned = matched.into_iter().enumerate().map(fill).collect();
     for cursor in left.iter().flatten().filter_map(Cursor::foreign) {
         if let (Some(address), Some(position)) = (cursor.address, cursor.position) {
@@ -33,7 +35,8 @@ mod tests {
             let cursor = ForeignCursor { address: Some(Address::new("db", *port)), ..Default::default() };
             Cursor::Foreign { cursor, before: None }
         };
-        let sources: Vec<_> = sources.iter().map(|port| SourceSettings::new(Address::new("db", *port), "", "")).collect();
+        let sources: Vec<_> =
+            sources.iter().map(|port| SourceSettings::new(Address::new("db", *port), "", "")).collect();
         let port = |cursor: Cursor| cursor.foreign().map_or(0, |cursor| cursor.address.unwrap().port);
         align(saved.iter().map(cursor).collect(), &sources).into_iter().map(port).collect()
     }

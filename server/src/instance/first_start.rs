@@ -40,13 +40,19 @@ impl FirstStart {
         .await;
     }
 
-    async fn attempt(&self, ledger: &Ledger, source: usize, settings: &Arc<SourceSettings>) -> Result<(), canal_source::Error> {
+    async fn attempt(
+        &self,
+        ledger: &Ledger,
+        source: usize,
+        settings: &Arc<SourceSettings>,
+    ) -> Result<(), canal_source::Error> {
         let is_unset = |cursor: &Cursor| matches!(cursor, Cursor::Unset);
         if !lock(&ledger.roster).state().cursors_of(source).any(is_unset) {
             return Ok(());
         }
         let found = ledger.resolve(source, settings, &Cursor::Unset).await;
-        let checkpoint = found.inspect_err(|error| drop(lock(&self.errors).insert(source, error.to_string())))?;
+        let checkpoint =
+            found.inspect_err(|error| drop(lock(&self.errors).insert(source, error.to_string())))?;
         tracing::info!("{} is read from {}", settings.node.address, checkpoint.position());
         // A subscription's own pump fills its cursor.
         if let Some(origin) = lock(&ledger.roster).origin.get_mut(source).filter(|origin| is_unset(origin)) {

@@ -38,7 +38,10 @@ impl Roster {
     }
 }
 
-async fn blocking<T: Send + 'static>(span: &tracing::Span, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn blocking<T: Send + 'static>(
+    span: &tracing::Span,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let span = span.clone();
     let done = tokio::task::spawn_blocking(move || span.in_scope(work)).await;
     done.map_err(|error| Error::new(ErrorKind::Storage, error))?
@@ -54,7 +57,10 @@ impl Ledger {
         let destination = name.to_owned();
         let (store, state) = blocking(&span, move || Ok(Store::open(folder, &destination)?)).await?;
         let moved = Arc::new(Notify::new());
-        let subscriptions = state.subscriptions.into_iter().map(|(id, saved)| (id, Subscription::new(id, saved, moved.clone())));
+        let subscriptions = state
+            .subscriptions
+            .into_iter()
+            .map(|(id, saved)| (id, Subscription::new(id, saved, moved.clone())));
         let roster = Roster { origin: state.origin, subscriptions: subscriptions.collect() };
         Ok(Arc::new(Self {
             name: name.to_owned(),
@@ -99,7 +105,9 @@ impl Ledger {
         let before = std::mem::replace(&mut *lock(&self.save_error), saved.clone().err());
         match &saved {
             Err(error) if before.as_ref() != Some(error) => tracing::error!(parent: &self.span, "{error}"),
-            Ok(()) if before.is_some() => tracing::info!(parent: &self.span, "checkpoints are being saved again"),
+            Ok(()) if before.is_some() => {
+                tracing::info!(parent: &self.span, "checkpoints are being saved again")
+            }
             _ => {}
         }
         saved.inspect_err(|_| self.moved.notify_one())
@@ -138,7 +146,8 @@ impl Ledger {
 
     /// The history, and the checkpoints of `source` that lead into it.
     pub(super) async fn history(&self, source: usize) -> Result<(History, Vec<Checkpoint>)> {
-        let heads: Vec<_> = lock(&self.roster).subscriptions.values().filter_map(|it| it.head(source)).collect();
+        let heads: Vec<_> =
+            lock(&self.roster).subscriptions.values().filter_map(|it| it.head(source)).collect();
         self.with_store(move |store, state| {
             let cursors = state.cursors_of(source).filter_map(Cursor::anchor).cloned();
             Ok((store.history()?, cursors.chain(heads).collect()))

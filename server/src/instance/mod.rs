@@ -76,12 +76,20 @@ impl Instance {
         if self.state() != InstanceState::Running {
             return Err(Error::not_started(&self.ledger.name));
         }
-        lock(&self.ledger.roster).subscriptions.get(&client_id).cloned().ok_or_else(|| Error::not_subscribed(client_id))
+        lock(&self.ledger.roster)
+            .subscriptions
+            .get(&client_id)
+            .cloned()
+            .ok_or_else(|| Error::not_subscribed(client_id))
     }
 
     async fn control(&self) -> Result<tokio::sync::MutexGuard<'_, Control>> {
         let control = self.control.lock().await;
-        if self.state() == InstanceState::Stopped { Err(Error::not_started(&self.ledger.name)) } else { Ok(control) }
+        if self.state() == InstanceState::Stopped {
+            Err(Error::not_started(&self.ledger.name))
+        } else {
+            Ok(control)
+        }
     }
 
     pub(crate) async fn run(&self) -> Result<()> {
@@ -110,8 +118,11 @@ impl Instance {
                  move its folder, and start it again",
             ));
         }
-        let addresses = |settings: &InstanceSettings| -> Vec<_> { settings.sources.iter().map(|it| it.node.address.clone()).collect() };
-        let is_regrouped = addresses(&old) != addresses(&settings) && old.sources.len().max(settings.sources.len()) > 1;
+        let addresses = |settings: &InstanceSettings| -> Vec<_> {
+            settings.sources.iter().map(|it| it.node.address.clone()).collect()
+        };
+        let is_regrouped =
+            addresses(&old) != addresses(&settings) && old.sources.len().max(settings.sources.len()) > 1;
         control.chores.shutdown().await;
         if old.sources != settings.sources {
             lock(&self.ledger.first_starts).clear();
@@ -165,7 +176,10 @@ impl Instance {
         // A save may have been waiting for its period when the last chores ended.
         ledger.moved.notify_one();
         let chores = async move {
-            tokio::join!(first_start.make(&ledger, &settings.sources), ledger.keep_saving(settings.storage.clone()));
+            tokio::join!(
+                first_start.make(&ledger, &settings.sources),
+                ledger.keep_saving(settings.storage.clone())
+            );
         };
         control.chores.spawn(chores.instrument(span));
         control.filters.clear();
@@ -175,7 +189,9 @@ impl Instance {
                     control.filters.extend(filter.map(|filter| (subscription.id, filter)));
                     self.tune(control, &subscription).await;
                 }
-                Err(error) => subscription.fail(Error::invalid(format_args!("{error}; subscribe with another filter"))),
+                Err(error) => {
+                    subscription.fail(Error::invalid(format_args!("{error}; subscribe with another filter")))
+                }
             }
         }
     }
@@ -238,7 +254,8 @@ impl Instance {
             )));
         }
         let state = roster.state();
-        let cursors = (0..settings.sources.len()).map(|source| Cursor::oldest(state.cursors_of(source))).collect();
+        let cursors =
+            (0..settings.sources.len()).map(|source| Cursor::oldest(state.cursors_of(source))).collect();
         let saved = canal_meta::Subscription { filter: String::new(), cursors };
         let subscription = Subscription::new(client_id, saved, self.ledger.moved.clone());
         roster.origin.clear();
@@ -284,8 +301,13 @@ impl Instance {
 }
 
 fn check(settings: &InstanceSettings) -> Result<()> {
-    if settings.sources.is_empty() || settings.delivery.window_bytes == 0 || settings.storage.history_prune_period.is_zero() {
-        return Err(Error::invalid("an instance needs a source, a window and a period for pruning that are not zero"));
+    if settings.sources.is_empty()
+        || settings.delivery.window_bytes == 0
+        || settings.storage.history_prune_period.is_zero()
+    {
+        return Err(Error::invalid(
+            "an instance needs a source, a window and a period for pruning that are not zero",
+        ));
     }
     Ok(())
 }

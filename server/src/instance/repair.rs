@@ -36,18 +36,27 @@ impl Request {
     fn place(&self) -> Result<Option<Start>> {
         Ok(Some(match (&self.file, self.offset, &self.gtid, self.time, self.end) {
             (None, None, None, None, false) => return Ok(None),
-            (Some(file), offset, None, None, false) => Start::At(Position::new(&**file, offset.unwrap_or(Position::FIRST_OFFSET))),
+            (Some(file), offset, None, None, false) => {
+                Start::At(Position::new(&**file, offset.unwrap_or(Position::FIRST_OFFSET)))
+            }
             (None, None, Some(gtids), None, false) => Start::After(gtids.parse().map_err(Error::invalid)?),
             (None, None, None, Some(millis), false) => Start::Time(millis),
             (None, None, None, None, true) => Start::End,
-            _ => return Err(Error::invalid("give one place: a file with an offset, a GTID set, a time, or the end")),
+            _ => {
+                return Err(Error::invalid(
+                    "give one place: a file with an offset, a GTID set, a time, or the end",
+                ));
+            }
         }))
     }
 
     fn table(&self) -> Result<Option<TableName>> {
         let parse = |text: &str| {
             // Backticks let a database's name hold a dot.
-            let (database, table) = text.strip_prefix('`').and_then(|rest| rest.split_once("`.")).or_else(|| text.split_once('.'))?;
+            let (database, table) = text
+                .strip_prefix('`')
+                .and_then(|rest| rest.split_once("`."))
+                .or_else(|| text.split_once('.'))?;
             Some(TableName::new(database, table.trim_matches('`')))
         };
         let wrong = || Error::invalid("name the table as database.table");
@@ -91,7 +100,9 @@ impl Instance {
         }
         subscriptions.retain(|subscription| request.client.is_none_or(|id| id == subscription.id));
         if subscriptions.is_empty() || subscriptions.len() > 1 && !request.all {
-            return Err(Error::invalid(format_args!("the subscribed clients are {ids}; name one of them, or all")));
+            return Err(Error::invalid(format_args!(
+                "the subscribed clients are {ids}; name one of them, or all"
+            )));
         }
         Ok(subscriptions.into_iter().map(Some).collect())
     }
@@ -100,9 +111,13 @@ impl Instance {
     fn sources(&self, request: &Request, may_be_all: bool) -> Result<Vec<(usize, Arc<SourceSettings>)>> {
         let settings = self.settings();
         let all = settings.sources.iter().cloned().map(Arc::new).enumerate();
-        let meant: Vec<_> = all.filter(|(index, _)| request.source.is_none_or(|number| number == index + 1)).collect();
+        let meant: Vec<_> =
+            all.filter(|(index, _)| request.source.is_none_or(|number| number == index + 1)).collect();
         if meant.is_empty() || meant.len() > 1 && !may_be_all {
-            return Err(Error::invalid(format_args!("name the source by its number, from 1 to {}", settings.sources.len())));
+            return Err(Error::invalid(format_args!(
+                "name the source by its number, from 1 to {}",
+                settings.sources.len()
+            )));
         }
         Ok(meant)
     }
@@ -129,7 +144,9 @@ impl Instance {
     }
 
     pub(crate) async fn set_position(&self, request: &Request) -> Result<()> {
-        let start = request.place()?.ok_or_else(|| Error::invalid("give a file with an offset, a GTID set, a time, or the end"))?;
+        let start = request
+            .place()?
+            .ok_or_else(|| Error::invalid("give a file with an offset, a GTID set, a time, or the end"))?;
         let mut control = self.control().await?;
         let (owners, mut changes) = (self.owners(request)?, Vec::new());
         for (source, settings) in self.sources(request, matches!(start, Start::End | Start::Time(_)))? {
@@ -153,8 +170,14 @@ impl Instance {
         let mut changes = Vec::new();
         for owner in self.owners(request)? {
             let at = self.ledger.resolve(source, &settings, &self.cursors(&owner)[source]).await?;
-            let definitions = |at: &Checkpoint| tables(&at.context.schema, Some(&table)).map(|(_, it)| it.clone()).collect::<Vec<_>>();
-            if let Some(head) = owner.as_ref().and_then(|it| it.head(source)).filter(|head| definitions(head) != definitions(&at)) {
+            let definitions = |at: &Checkpoint| {
+                tables(&at.context.schema, Some(&table)).map(|(_, it)| it.clone()).collect::<Vec<_>>()
+            };
+            if let Some(head) = owner
+                .as_ref()
+                .and_then(|it| it.head(source))
+                .filter(|head| definitions(head) != definitions(&at))
+            {
                 return Err(Error::invalid(format_args!(
                     "{table} changes between the cursor at {} and {}, so a definition given now would not last; let the \
                      consumer acknowledge what it has first",
@@ -162,7 +185,10 @@ impl Instance {
                     head.position()
                 )));
             }
-            changes.push((owner, canal_source::redefine(&settings, at, &table, request.create.as_deref()).await?));
+            changes.push((
+                owner,
+                canal_source::redefine(&settings, at, &table, request.create.as_deref()).await?,
+            ));
         }
         let at = changes[0].1.checkpoint.clone();
         for (owner, placed) in changes {
@@ -181,26 +207,37 @@ impl Instance {
         let start = match request.place()? {
             Some(start) => start,
             None => {
-                let owners = self.owners(&Request { client: request.client, all: true, ..Request::default() })?;
-                let cursors: Vec<_> = owners.iter().filter_map(|owner| self.cursors(owner).into_iter().nth(source)).collect();
+                let owners =
+                    self.owners(&Request { client: request.client, all: true, ..Request::default() })?;
+                let cursors: Vec<_> =
+                    owners.iter().filter_map(|owner| self.cursors(owner).into_iter().nth(source)).collect();
                 let at = self.ledger.resolve(source, &settings, &Cursor::oldest(cursors.iter())).await?;
                 return report(&at.context.schema, &at.position(), table.as_ref());
             }
         };
         // The history answers for what has been read, even when that binlog or its server is gone.
         if let (Start::At(position), Some(anchor)) = (&start, anchors.first()) {
-            let wanted = Whereabouts { server_id: anchor.context.server.id, position: position.clone(), file_created: 0 };
+            let wanted = Whereabouts {
+                server_id: anchor.context.server.id,
+                position: position.clone(),
+                file_created: 0,
+            };
             if let Some(known) = history.known_at(&anchors, &wanted).filter(|known| known.at == *position) {
                 return report(&known.schema, position, table.as_ref());
             }
         }
-        let placed = canal_source::place(&settings, Target::Start(&start), |found| history.known_at(&anchors, found)).await?;
+        let placed =
+            canal_source::place(&settings, Target::Start(&start), |found| history.known_at(&anchors, found))
+                .await?;
         report(&placed.checkpoint.context.schema, &placed.checkpoint.position(), table.as_ref())
     }
 }
 
 /// All tables, or those called `only` in any letter case.
-fn tables<'a>(schema: &'a Schema, only: Option<&TableName>) -> impl Iterator<Item = (&'a TableName, &'a Definition)> {
+fn tables<'a>(
+    schema: &'a Schema,
+    only: Option<&TableName>,
+) -> impl Iterator<Item = (&'a TableName, &'a Definition)> {
     let folded = |name: &TableName| (name.database.to_lowercase(), name.table.to_lowercase());
     let only = only.map(folded);
     schema.catalog.tables().filter(move |(name, _)| only.as_ref().is_none_or(|only| *only == folded(name)))
@@ -216,14 +253,18 @@ fn report(schema: &Schema, position: &Position, only: Option<&TableName>) -> Res
     };
     let table = |(name, definition): (&TableName, &Definition)| {
         let (unknown, columns) = match definition {
-            Definition::Known(table) => (None, table.columns.iter().filter(|it| !it.internal).map(column).collect()),
+            Definition::Known(table) => {
+                (None, table.columns.iter().filter(|it| !it.internal).map(column).collect())
+            }
             Definition::Unknown(reason) => (Some(reason.to_string()), Vec::new()),
         };
         TableReport { database: name.database.clone(), table: name.table.clone(), unknown, columns }
     };
     let tables: Vec<_> = tables(schema, only).map(table).collect();
     match only {
-        Some(name) if tables.is_empty() => Err(Error::invalid(format_args!("no table {name} is known at {position}"))),
+        Some(name) if tables.is_empty() => {
+            Err(Error::invalid(format_args!("no table {name} is known at {position}")))
+        }
         _ => Ok(SchemaReport { position: position.to_string(), tables }),
     }
 }

@@ -31,7 +31,10 @@ async fn status(State(server): State<Server>, Path(name): Path<String>) -> Answe
     Ok(Json(server.status(&name)?))
 }
 
-async fn drop_subscription(State(server): State<Server>, Path((name, client)): Path<(String, i16)>) -> Answer<InstanceStatus> {
+async fn drop_subscription(
+    State(server): State<Server>,
+    Path((name, client)): Path<(String, i16)>,
+) -> Answer<InstanceStatus> {
     let instance = server.instance(&name)?;
     if !to_the_end(async move { instance.unsubscribe(client).await }).await? {
         return Err(Refusal(StatusCode::NOT_FOUND, format!("{name} has no subscription of client {client}")));

@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use canal_protocol::packet::{Ack, ClientAck, ClientAuth, ClientRollback, Get, Handshake, Messages, Packet, PacketType, Sub, Unsub};
+use canal_protocol::packet::{
+    Ack, ClientAck, ClientAuth, ClientRollback, Get, Handshake, Messages, Packet, PacketType, Sub, Unsub,
+};
 use canal_protocol::{Message, frame};
 use prost::Message as _;
 use tokio::net::TcpListener;
@@ -21,10 +23,16 @@ impl Server {
     pub async fn serve_clients(&self, listener: TcpListener, settings: ClientPortSettings) {
         let settings = Arc::new(settings);
         super::accept(listener, settings.max_connections, |socket, peer| {
-            let (server, settings, link) = (self.clone(), settings.clone(), Framed::new(socket, settings.max_frame_bytes));
+            let (server, settings, link) =
+                (self.clone(), settings.clone(), Framed::new(socket, settings.max_frame_bytes));
             async move {
-                match (Connection { server, link, peer, reader: crate::consumer::next_reader() }).serve(&settings).await {
-                    Err(error) if error.kind() == io::ErrorKind::InvalidData => tracing::warn!("closing {peer}: {error}"),
+                match (Connection { server, link, peer, reader: crate::consumer::next_reader() })
+                    .serve(&settings)
+                    .await
+                {
+                    Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                        tracing::warn!("closing {peer}: {error}")
+                    }
                     Err(error) => tracing::debug!("lost {peer}: {error}"),
                     Ok(()) => {}
                 }
@@ -58,7 +66,11 @@ impl Connection {
                 Ok(Reply::Done) => self.send(PacketType::Ack, &Ack::default()).await?,
                 Ok(Reply::Entries(Some(batch))) => self.link.send(&head_of(&batch), &batch.parts).await?,
                 Ok(Reply::Entries(None)) => {
-                    self.send(PacketType::Messages, &Messages { batch_id: Message::EMPTY_ID, messages: Vec::new() }).await?;
+                    self.send(
+                        PacketType::Messages,
+                        &Messages { batch_id: Message::EMPTY_ID, messages: Vec::new() },
+                    )
+                    .await?;
                 }
                 Ok(Reply::Gone) => break,
                 Err(refusal) => self.send(PacketType::Ack, &refusal).await?,
@@ -73,19 +85,24 @@ impl Connection {
 
     async fn log_in(&mut self, settings: &ClientPortSettings) -> io::Result<()> {
         let seed = seed()?;
-        self.send(PacketType::Handshake, &Handshake { seeds: seed.to_vec().into(), ..Handshake::default() }).await?;
+        self.send(PacketType::Handshake, &Handshake { seeds: seed.to_vec().into(), ..Handshake::default() })
+            .await?;
         let auth = loop {
             let frame = self.link.receive().await?.ok_or(io::ErrorKind::UnexpectedEof)?;
-            let auth: ClientAuth = Packet::decode(frame).and_then(|packet| packet.decode_body()).map_err(invalid)?;
+            let auth: ClientAuth =
+                Packet::decode(frame).and_then(|packet| packet.decode_body()).map_err(invalid)?;
             if settings.login.admits(&auth.username, &auth.password, &seed) {
                 break auth;
             }
             tracing::warn!("{} has failed to log in", self.peer);
             tokio::time::sleep(FAILED_LOGIN_DELAY).await;
-            self.send(PacketType::Ack, &Ack::error(400, format!("auth failed for user:{}", auth.username))).await?;
+            self.send(PacketType::Ack, &Ack::error(400, format!("auth failed for user:{}", auth.username)))
+                .await?;
         };
         if !auth.destination.is_empty() && !auth.client_id.is_empty() {
-            let consumer = self.consumer(auth.destination, &auth.client_id).map_err(|refusal| invalid(refusal.error_message))?;
+            let consumer = self
+                .consumer(auth.destination, &auth.client_id)
+                .map_err(|refusal| invalid(refusal.error_message))?;
             consumer.subscribe(&auth.filter).await.map_err(invalid)?;
         }
         self.link.set_idle_limits(auth.net_read_timeout, auth.net_write_timeout);
@@ -96,7 +113,10 @@ impl Connection {
         let outcome = match PacketType::try_from(packet.r#type) {
             Ok(PacketType::Subscription) => {
                 let sub: Sub = self.body(packet)?;
-                self.consumer(sub.destination, &sub.client_id)?.subscribe(&sub.filter).await.map(|()| Reply::Done)
+                self.consumer(sub.destination, &sub.client_id)?
+                    .subscribe(&sub.filter)
+                    .await
+                    .map(|()| Reply::Done)
             }
             Ok(PacketType::Unsubscription) => {
                 let unsub: Unsub = self.body(packet)?;
@@ -116,7 +136,12 @@ impl Connection {
                 let ack: ClientAck = self.body(packet)?;
                 let consumer = self.consumer(ack.destination, &ack.client_id)?;
                 match ack.batch_id {
-                    0 => return Err(Ack::error(402, format!("batchId should assign value. Ack: client_id: {:?}", ack.client_id))),
+                    0 => {
+                        return Err(Ack::error(
+                            402,
+                            format!("batchId should assign value. Ack: client_id: {:?}", ack.client_id),
+                        ));
+                    }
                     Message::EMPTY_ID => Ok(Reply::Nothing),
                     batch_id => consumer.ack(batch_id).map(|()| Reply::Nothing),
                 }
@@ -124,7 +149,9 @@ impl Connection {
             Ok(PacketType::Clientrollback) => {
                 let rollback: ClientRollback = self.body(packet)?;
                 let oldest = Some(rollback.batch_id).filter(|id| *id != 0);
-                self.consumer(rollback.destination, &rollback.client_id)?.rollback_from(oldest).map(|()| Reply::Nothing)
+                self.consumer(rollback.destination, &rollback.client_id)?
+                    .rollback_from(oldest)
+                    .map(|()| Reply::Nothing)
             }
             other => {
                 let name = other.map_or("UNRECOGNIZED", |known| known.as_str_name());
@@ -140,10 +167,14 @@ impl Connection {
 
     fn consumer(&self, destination: String, client_id: &str) -> Result<Consumer, Ack> {
         if destination.is_empty() || client_id.is_empty() {
-            let message = format!("destination or clientId is null. destination: {destination:?} client_id: {client_id:?}");
+            let message = format!(
+                "destination or clientId is null. destination: {destination:?} client_id: {client_id:?}"
+            );
             return Err(Ack::error(401, message));
         }
-        let wrong = |_| self.failure(format_args!("the client id {client_id:?} is not a number from -32768 to 32767"));
+        let wrong = |_| {
+            self.failure(format_args!("the client id {client_id:?} is not a number from -32768 to 32767"))
+        };
         Ok(Consumer::new(self.server.clone(), destination, client_id.parse().map_err(wrong)?, self.reader))
     }
 

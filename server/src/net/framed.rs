@@ -31,7 +31,9 @@ impl Framed {
 
     /// Takes the limits of a login, in milliseconds.
     pub(super) fn set_idle_limits(&mut self, read: Option<i32>, write: Option<i32>) {
-        let limit = |millis: Option<i32>| millis.filter(|millis| *millis > 0).map_or(DEFAULT_IDLE, |it| Duration::from_millis(it as u64));
+        let limit = |millis: Option<i32>| {
+            millis.filter(|millis| *millis > 0).map_or(DEFAULT_IDLE, |it| Duration::from_millis(it as u64))
+        };
         (self.read_idle, self.write_idle) = (limit(read), limit(write));
     }
 
@@ -65,7 +67,8 @@ impl Framed {
 
     /// Sends `head` and then `rest`, which together are whole frames.
     pub(super) async fn send(&mut self, head: &[u8], rest: &[Bytes]) -> io::Result<()> {
-        let mut slices: Vec<_> = [head].into_iter().chain(rest.iter().map(|part| &**part)).map(IoSlice::new).collect();
+        let mut slices: Vec<_> =
+            [head].into_iter().chain(rest.iter().map(|part| &**part)).map(IoSlice::new).collect();
         let mut unsent = &mut slices[..];
         while !unsent.is_empty() {
             match timeout(self.write_idle, self.socket.write_vectored(unsent)).await?? {

@@ -32,7 +32,9 @@ where
             }
             Ok((_, peer)) => {
                 if !std::mem::replace(&mut is_refusing, true) {
-                    tracing::warn!("{peer} is refused, since {limit} connections are open; close some, or raise the limit");
+                    tracing::warn!(
+                        "{peer} is refused, since {limit} connections are open; close some, or raise the limit"
+                    );
                 }
             }
             Err(error) => {

@@ -26,11 +26,18 @@ const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(200);
 
 /// Serves `routes` until the future is dropped.
 pub async fn serve(listener: TcpListener, routes: Router) {
-    let routes = routes.fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".to_owned()));
+    let routes =
+        routes.fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".to_owned()));
     super::accept(listener, MAX_CONNECTIONS, |socket, peer| {
-        let service = TowerToHyperService::new(tower_layer::Layer::layer(&Extension(ConnectInfo(peer)), routes.clone()));
+        let service = TowerToHyperService::new(tower_layer::Layer::layer(
+            &Extension(ConnectInfo(peer)),
+            routes.clone(),
+        ));
         let mut builder = hyper::server::conn::http1::Builder::new();
-        let connection = builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).serve_connection(TokioIo::new(socket), service);
+        let connection = builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .serve_connection(TokioIo::new(socket), service);
         async move { connection.await.unwrap_or_else(|error| tracing::debug!("lost {peer}: {error}")) }
     })
     .await;

@@ -29,6 +29,9 @@ pub(super) struct Extent {
     pub(super) is_ddl: bool,
 }
 
+/// A chunk, and what follows it: more, nothing, or a change that cannot be encoded.
+pub(super) type Encoded = (Chunk, Result<Option<Unencoded>, canal_source::Error>);
+
 /// What is left to encode of a batch.
 pub(super) struct Unencoded {
     changes: Vec<Change>,
@@ -43,8 +46,7 @@ impl Unencoded {
         Self { changes, done: 0, marks: marks.into_iter().peekable(), size }
     }
 
-    /// The next chunk, and what follows it: more, nothing, or a change that cannot be encoded.
-    pub(super) fn encode(mut self) -> (Chunk, Result<Option<Self>, canal_source::Error>) {
+    pub(super) fn encode(mut self) -> Encoded {
         let (mut chunk, mut encoder) = (Chunk::default(), EntryEncoder::default());
         let mut out = Vec::with_capacity((self.size * GROWTH).min(MAX_CHUNK_BYTES));
         chunk.entries.reserve_exact(self.changes.len() - self.done);
@@ -61,7 +63,11 @@ impl Unencoded {
                 Ok(len) => len as u32,
                 Err(error) => break Err(error),
             };
-            chunk.entries.push(Extent { end: out.len() as u32, len, is_ddl: canal_format::is_table_ddl(&change.body) });
+            chunk.entries.push(Extent {
+                end: out.len() as u32,
+                len,
+                is_ddl: canal_format::is_table_ddl(&change.body),
+            });
             self.done += 1;
             if !self.marks.peek().is_some_and(|mark| mark.after_filler) {
                 chunk.essential = chunk.entries.len();

@@ -141,7 +141,10 @@ impl Subscription {
     pub(crate) fn rollback(&self, oldest: Option<i64>) -> Result<()> {
         let mut state = lock(&self.state);
         if let Some(batch_id) = oldest {
-            state.window.is_next(batch_id).map_err(|wrong| self.refuse("rollback error,", batch_id, wrong))?;
+            state
+                .window
+                .is_next(batch_id)
+                .map_err(|wrong| self.refuse("rollback error,", batch_id, wrong))?;
         }
         self.roll_back(&mut state);
         Ok(())
@@ -156,7 +159,9 @@ impl Subscription {
 
     fn refuse(&self, heading: &str, batch_id: i64, wrong: WrongBatch) -> Error {
         Error::invalid(match wrong {
-            WrongBatch::Unknown => format!("{heading} clientId:{} batchId:{batch_id} is not exist , please check", self.id),
+            WrongBatch::Unknown => {
+                format!("{heading} clientId:{} batchId:{batch_id} is not exist , please check", self.id)
+            }
             WrongBatch::Oldest(oldest) => format!("batchId:{batch_id} is not the firstly:{oldest}"),
         })
     }
@@ -192,7 +197,8 @@ impl Subscription {
 
     pub(crate) fn status(&self) -> SubscriptionStatus {
         let state = lock(&self.state);
-        let outage = state.links.iter().find_map(|link| if let Link::Down(error) = link { Some(error) } else { None });
+        let outage =
+            state.links.iter().find_map(|link| if let Link::Down(error) = link { Some(error) } else { None });
         let source = |(index, cursor)| SourceStatus::new(cursor, state.window.head(index));
         SubscriptionStatus {
             client_id: self.id,

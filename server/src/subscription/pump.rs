@@ -1,9 +1,8 @@
 //! The tasks that fill a subscription's window: one for each source.
 
-use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 
-use canal_source::{Backoff, Batch, Checkpoint, Stream, StreamSettings};
+use canal_source::{Backoff, Batch, Checkpoint, SchemaVersion, Stream, StreamSettings};
 use futures::{FutureExt, StreamExt};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
@@ -11,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::Subscription;
-use super::chunk::Unencoded;
+use super::chunk::{Encoded, Unencoded};
 use crate::instance::Ledger;
 use crate::status::Link;
 use crate::{Error, ErrorKind, Result};
@@ -20,7 +19,8 @@ use crate::{Error, ErrorKind, Result};
 const SPAWN_BYTES: usize = 32 << 10;
 
 /// One reader keeps about this many encoders busy, and each holds a chunk outside the window.
-static ENCODERS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)));
+static ENCODERS: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)));
 
 /// Dropping it ends the tasks.
 pub(crate) struct Pumps {
@@ -29,7 +29,11 @@ pub(crate) struct Pumps {
 }
 
 impl Pumps {
-    pub(crate) fn start(ledger: &Arc<Ledger>, subscription: &Arc<Subscription>, settings: Vec<StreamSettings>) -> Self {
+    pub(crate) fn start(
+        ledger: &Arc<Ledger>,
+        subscription: &Arc<Subscription>,
+        settings: Vec<StreamSettings>,
+    ) -> Self {
         let tunings: Vec<_> = settings.into_iter().map(watch::Sender::new).collect();
         let (mut tasks, turn) = (JoinSet::new(), Arc::new(Mutex::new(())));
         for (source, tuning) in tunings.iter().enumerate() {
@@ -84,22 +88,13 @@ impl Pump {
     ) -> Result<std::convert::Infallible> {
         let from = self.find_start(&mut tuning).await?;
         let stream = Stream::new(tuning.borrow_and_update().clone(), from);
-        let batches = futures::stream::unfold((stream, tuning), async |(mut stream, mut tuning)| {
+        let batches = futures::stream::unfold((stream, tuning), |(mut stream, mut tuning)| async move {
             Some((self.next_batch(&mut stream, &mut tuning).await, (stream, tuning)))
         });
-        let encode = async |batch: Result<Batch>| {
-            let Batch { changes, marks, versions, is_open } = batch?;
-            let work = Unencoded::new(changes, marks);
-            let encoded = if work.size < SPAWN_BYTES {
-                work.encode()
-            } else {
-                AbortOnDropHandle::new(tokio::spawn(async { work.encode() })).await.map_err(|_| internal_fault())?
-            };
-            Ok::<_, Error>((encoded, versions, is_open))
-        };
-        let mut encoded = pin!(batches.map(encode).buffered(*ENCODERS));
+        let mut encoded = batches.map(encode).buffered(*ENCODERS).boxed();
         loop {
-            let ((mut chunk, mut rest), versions, is_open) = encoded.next().await.ok_or_else(internal_fault)??;
+            let ((mut chunk, mut rest), versions, is_open) =
+                encoded.next().await.ok_or_else(internal_fault)??;
             if held_turn.is_none() {
                 *held_turn = Some(turn.lock().await);
             }
@@ -148,10 +143,15 @@ impl Pump {
     }
 
     /// Rides out transient errors, and takes up new settings as they come.
-    async fn next_batch(&self, stream: &mut Stream, tuning: &mut watch::Receiver<StreamSettings>) -> Result<Batch> {
+    async fn next_batch(
+        &self,
+        stream: &mut Stream,
+        tuning: &mut watch::Receiver<StreamSettings>,
+    ) -> Result<Batch> {
         loop {
             let attempt = stream.next(|error| {
-                self.subscription.set_link(self.source, error.map_or(Link::Up, |error| Link::Down(error.to_string())));
+                self.subscription
+                    .set_link(self.source, error.map_or(Link::Up, |error| Link::Down(error.to_string())));
             });
             tokio::select! {
                 biased;
@@ -162,6 +162,21 @@ impl Pump {
     }
 }
 
+/// The first chunk of `batch` and its remainder, its catalog versions, and whether it ends inside a transaction.
+async fn encode(batch: Result<Batch>) -> Result<(Encoded, Vec<SchemaVersion>, bool)> {
+    let Batch { changes, marks, versions, is_open } = batch?;
+    let work = Unencoded::new(changes, marks);
+    let encoded = if work.size < SPAWN_BYTES {
+        work.encode()
+    } else {
+        AbortOnDropHandle::new(tokio::spawn(async { work.encode() })).await.map_err(|_| internal_fault())?
+    };
+    Ok((encoded, versions, is_open))
+}
+
 fn internal_fault() -> Error {
-    Error::new(ErrorKind::Source, "a fault in canal has stopped the stream; nothing is lost. Report it, with the log")
+    Error::new(
+        ErrorKind::Source,
+        "a fault in canal has stopped the stream; nothing is lost. Report it, with the log",
+    )
 }

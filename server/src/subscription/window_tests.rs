@@ -6,8 +6,21 @@ use super::*;
 
 fn checkpoint(offset: u64) -> Checkpoint {
     let schema = Arc::new(Schema { id: serde_json::from_str("\"0\"").unwrap(), catalog: Default::default() });
-    let context = Context { server: Default::default(), file: "bin.1".into(), file_created: 0, schema, prepared: Default::default() };
-    Checkpoint { context: Arc::new(context), offset, last_event_len: 0, timestamp: 0, origin_server_id: 1, gtids: None }
+    let context = Context {
+        server: Default::default(),
+        file: "bin.1".into(),
+        file_created: 0,
+        schema,
+        prepared: Default::default(),
+    };
+    Checkpoint {
+        context: Arc::new(context),
+        offset,
+        last_event_len: 0,
+        timestamp: 0,
+        origin_server_id: 1,
+        gtids: None,
+    }
 }
 
 /// One entry of ten bytes for each letter, and a checkpoint after them. `D` is DDL; `.` is a sign of life.
@@ -82,7 +95,10 @@ fn only_the_oldest_batch_is_next_and_a_reset_forgives_earlier_ones() {
     let mut window = window(|settings| settings.batch_mode = BatchMode::Entries);
     window.push(0, chunk("abc", 1));
     assert_eq!([1, 1].map(|size| take(&mut window, size)), ["a", "b"]);
-    assert_eq!([1, 2, 3].map(|id| window.is_next(id)), [Ok(true), Err(WrongBatch::Oldest(1)), Err(WrongBatch::Unknown)]);
+    assert_eq!(
+        [1, 2, 3].map(|id| window.is_next(id)),
+        [Ok(true), Err(WrongBatch::Oldest(1)), Err(WrongBatch::Unknown)]
+    );
     window.reset(Vec::new());
     assert_eq!([2, 3].map(|id| window.is_next(id)), [Ok(false), Err(WrongBatch::Unknown)]);
 }
@@ -97,12 +113,15 @@ fn cursors_follow_exactly_what_is_acknowledged() {
         for _ in 0..200 {
             match rng.u8(..8) {
                 0..3 => {
-                    let (source, letters) = (rng.usize(..2), (0..rng.u8(..4)).map(|_| rng.lowercase()).collect::<String>());
+                    let (source, letters) =
+                        (rng.usize(..2), (0..rng.u8(..4)).map(|_| rng.lowercase()).collect::<String>());
                     pushed += &letters;
                     ends[source].push(pushed.len() as u64);
                     window.push(source, chunk(&letters, pushed.len() as u64));
                 }
-                3..5 => outstanding.extend(Some(take(&mut window, rng.u32(1..6))).filter(|text| !text.is_empty())),
+                3..5 => {
+                    outstanding.extend(Some(take(&mut window, rng.u32(1..6))).filter(|text| !text.is_empty()))
+                }
                 5..7 => {
                     acked += &outstanding.pop_front().unwrap_or_default();
                     window.ack();
@@ -112,10 +131,14 @@ fn cursors_follow_exactly_what_is_acknowledged() {
                     window.rollback();
                 }
             }
-            let passed = |ends: &Vec<u64>| ends.iter().copied().rfind(|end| *end <= acked.len() as u64).unwrap();
+            let passed =
+                |ends: &Vec<u64>| ends.iter().copied().rfind(|end| *end <= acked.len() as u64).unwrap();
             assert_eq!(offsets(&window), ends.each_ref().map(passed));
         }
-        assert_eq!(acked + &outstanding.into_iter().collect::<String>() + &take(&mut window, u32::MAX), pushed);
+        assert_eq!(
+            acked + &outstanding.into_iter().collect::<String>() + &take(&mut window, u32::MAX),
+            pushed
+        );
         assert_eq!(window.unread_bytes, 0);
     }
 }

@@ -24,7 +24,9 @@ pub(crate) use savepoints::{Savepoints, Undone};
 use self::outbox::Outbox;
 use self::tables::{Lookup, Tables};
 use crate::log::{Located, Role};
-use crate::{Batch, Body, Change, Checkpoint, Error, FilterSettings, GtidStamp, Origin, Result, ValueSettings};
+use crate::{
+    Batch, Body, Change, Checkpoint, Error, FilterSettings, GtidStamp, Origin, Result, ValueSettings,
+};
 
 const HOLD_LIMIT: usize = 1 << 20;
 /// Rows events with this id carry no rows, and only end a statement.
@@ -205,8 +207,10 @@ impl Decoder {
         self.group_offset = Some(located.offset);
         if let (Some(executed), Some(gtid)) = (&mut self.executed, &start.gtid) {
             executed.insert(gtid);
-            let current = start.clock.map(|(last_committed, sequence)| (gtid.to_string(), sequence, last_committed));
-            self.gtids_before = self.now.gtids.replace(Arc::new(GtidStamp { executed: executed.to_string(), current }));
+            let current =
+                start.clock.map(|(last_committed, sequence)| (gtid.to_string(), sequence, last_committed));
+            self.gtids_before =
+                self.now.gtids.replace(Arc::new(GtidStamp { executed: executed.to_string(), current }));
         }
         if start.begins {
             self.begin_transaction(located, 0, start.xa);
@@ -258,7 +262,11 @@ impl Decoder {
     }
 
     /// Answers [`Need::Definition`] with the edit that defines the table, or with why there is none.
-    pub(crate) fn define(&mut self, parked: Parked, found: std::result::Result<Edit, String>) -> Result<Option<Need>> {
+    pub(crate) fn define(
+        &mut self,
+        parked: Parked,
+        found: std::result::Result<Edit, String>,
+    ) -> Result<Option<Need>> {
         let Parked { origin, rows, mut reason } = parked;
         match found {
             Ok(edit) => {
@@ -275,7 +283,9 @@ impl Decoder {
                 self.add(origin, body)
             }
             Lookup::Dropped => Ok(None),
-            Lookup::Undefined(..) => self.tables.give_up(rows.table_id, schema, &self.rules, &at, &reason).map(|()| None),
+            Lookup::Undefined(..) => {
+                self.tables.give_up(rows.table_id, schema, &self.rules, &at, &reason).map(|()| None)
+            }
         }
     }
 

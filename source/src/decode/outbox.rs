@@ -110,8 +110,14 @@ impl Outbox {
 
     /// Releases the held changes ahead of their transaction's end, less what was released before.
     pub(super) fn release_part(&mut self, gtids: Option<&str>) -> Result<()> {
-        let mut now = self.released.take().unwrap_or_else(|| Released { gtids: gtids.map(Into::into), ..Released::default() });
-        let earlier = self.resumed.clone().unwrap_or_else(|| Released { gtids: now.gtids.clone(), ..Released::default() });
+        let mut now = self
+            .released
+            .take()
+            .unwrap_or_else(|| Released { gtids: gtids.map(Into::into), ..Released::default() });
+        let earlier = self
+            .resumed
+            .clone()
+            .unwrap_or_else(|| Released { gtids: now.gtids.clone(), ..Released::default() });
         if earlier.gtids != now.gtids {
             return Err(Error::definite(
                 "the link broke in the middle of a transaction, and the server now sends another one first; \
@@ -146,24 +152,40 @@ impl Outbox {
 
     /// Ends the open group: releases what is held, then `end`, and marks `checkpoint` behind them.
     #[inline]
-    pub(super) fn finish(&mut self, end: Option<Change>, checkpoint: Checkpoint, lost_rows: bool) -> Result<()> {
+    pub(super) fn finish(
+        &mut self,
+        end: Option<Change>,
+        checkpoint: Checkpoint,
+        lost_rows: bool,
+    ) -> Result<()> {
         let in_parts = self.released.is_some() || self.resumed.is_some();
         if in_parts {
             self.release_part(checkpoint.gtids.as_ref().map(|stamp| &*stamp.executed))?;
             (self.released, self.resumed) = (None, None);
         }
         let is_marker = |change: &Change| matches!(change.body, Body::Begin { .. });
-        let is_remark = |change: &Change| lost_rows && matches!(&change.body, Body::Statement(text) if text.kind.is_none());
+        let is_remark = |change: &Change| {
+            lost_rows && matches!(&change.body, Body::Statement(text) if text.kind.is_none())
+        };
         let is_filler = !in_parts && self.held.iter().all(|change| is_marker(change) || is_remark(change));
         let is_empty = is_filler && self.held.iter().all(is_marker);
-        if is_empty && (self.held.is_empty() || end.is_none() || !self.empty_transactions.lets_through(checkpoint.timestamp)) {
+        if is_empty
+            && (self.held.is_empty()
+                || end.is_none()
+                || !self.empty_transactions.lets_through(checkpoint.timestamp))
+        {
             self.held.clear();
         } else {
-            if self.thin_markers && self.held.first().is_some_and(is_marker) && !self.markers.is_due(checkpoint.timestamp) {
+            if self.thin_markers
+                && self.held.first().is_some_and(is_marker)
+                && !self.markers.is_due(checkpoint.timestamp)
+            {
                 self.held.remove(0);
             }
             self.batch.changes.append(&mut self.held);
-            self.batch.changes.extend(end.filter(|_| !self.thin_markers || self.markers.lets_through(checkpoint.timestamp)));
+            self.batch.changes.extend(
+                end.filter(|_| !self.thin_markers || self.markers.lets_through(checkpoint.timestamp)),
+            );
             self.batch_bytes += self.held_bytes;
         }
         self.held_bytes = 0;
@@ -192,7 +214,8 @@ impl Outbox {
         }
         self.batch_bytes = 0;
         self.batch.is_open = self.released.is_some() || self.resumed.is_some();
-        let (changes, marks) = (Vec::with_capacity(self.batch.changes.len()), Vec::with_capacity(self.batch.marks.len()));
+        let (changes, marks) =
+            (Vec::with_capacity(self.batch.changes.len()), Vec::with_capacity(self.batch.marks.len()));
         Some(std::mem::replace(&mut self.batch, Batch { changes, marks, ..Batch::default() }))
     }
 }

@@ -95,7 +95,9 @@ mod tests {
                 Op::Change if savepoints.is_void() => {}
                 Op::Change => changes.push(index),
                 Op::Set(name) => savepoints.set(name.to_string(), changes.len()),
-                Op::RollBack(name) => changes.truncate(savepoints.roll_back(&name.to_string()).unwrap_or(usize::MAX)),
+                Op::RollBack(name) => {
+                    changes.truncate(savepoints.roll_back(&name.to_string()).unwrap_or(usize::MAX))
+                }
             }
         }
         (changes, savepoints.into_undone())

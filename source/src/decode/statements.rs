@@ -20,7 +20,12 @@ impl Decoder {
             let default_database = located.check(query.database())?.to_owned();
             if self.is_wanted(&statement, &default_database)? {
                 let subject = statement.subject().cloned().unwrap_or_else(|| TableName::new("", ""));
-                body = Some(Body::Statement(Box::new(Statement { kind: Some(statement.kind()), subject, default_database, sql })));
+                body = Some(Body::Statement(Box::new(Statement {
+                    kind: Some(statement.kind()),
+                    subject,
+                    default_database,
+                    sql,
+                })));
             }
         }
         if self.group.is_transaction {
@@ -44,7 +49,9 @@ impl Decoder {
             Silent => true,
             Insert | Update | Delete => {
                 if passes && !std::mem::replace(&mut self.has_warned_of_statements, true) {
-                    tracing::warn!("the server logs some changes as SQL text, with no rows; set binlog_format to ROW");
+                    tracing::warn!(
+                        "the server logs some changes as SQL text, with no rows; set binlog_format to ROW"
+                    );
                 }
                 filter.skip_dml_statements
             }
@@ -62,8 +69,12 @@ impl Decoder {
         let mut subject = TableName::new("", "");
         if names_table {
             let dialect = located.dialect(self.rules.fold_names);
-            let session = Session { dialect, database: "", sql_mode: 0, server_charset: None, took_effect: false };
-            subject.table = canal_schema::Statement::parse(&sql, &session).subject().map_or("", |name| &name.table).to_owned();
+            let session =
+                Session { dialect, database: "", sql_mode: 0, server_charset: None, took_effect: false };
+            subject.table = canal_schema::Statement::parse(&sql, &session)
+                .subject()
+                .map_or("", |name| &name.table)
+                .to_owned();
         }
         let statement = Statement { kind: None, subject, default_database: String::new(), sql };
         self.add(located.origin(), Body::Statement(Box::new(statement)))

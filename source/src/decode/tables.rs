@@ -75,20 +75,37 @@ impl Tables {
         rules: &Rules,
         at: impl Fn() -> Position,
     ) -> Result<Lookup<'_>> {
-        let mapped = self.by_id.get_mut(&id).ok_or_else(|| Error::damaged(&at(), "rows come without their table map"))?;
+        let mapped = self
+            .by_id
+            .get_mut(&id)
+            .ok_or_else(|| Error::damaged(&at(), "rows come without their table map"))?;
         if !mapped.passes {
             return Ok(Lookup::Dropped);
         }
-        if mapped.verdict.as_ref().is_none_or(|verdict| verdict.checked_against.as_ptr() != Arc::as_ptr(schema))
+        if mapped
+            .verdict
+            .as_ref()
+            .is_none_or(|verdict| verdict.checked_against.as_ptr() != Arc::as_ptr(schema))
             && let Some(reason) = mapped.judge(schema, rules, &at())?
         {
             return Ok(Lookup::Undefined(mapped.catalog_name(), reason));
         }
-        Ok(mapped.verdict.as_ref().and_then(|verdict| verdict.plan.as_ref()).map_or(Lookup::Dropped, Lookup::Plan))
+        Ok(mapped
+            .verdict
+            .as_ref()
+            .and_then(|verdict| verdict.plan.as_ref())
+            .map_or(Lookup::Dropped, Lookup::Plan))
     }
 
     /// Settles that table `id` cannot be defined: an error, or a warning if its rows may be dropped.
-    pub(super) fn give_up(&mut self, id: u64, schema: &Arc<Schema>, rules: &Rules, at: &Position, reason: &str) -> Result<()> {
+    pub(super) fn give_up(
+        &mut self,
+        id: u64,
+        schema: &Arc<Schema>,
+        rules: &Rules,
+        at: &Position,
+        reason: &str,
+    ) -> Result<()> {
         self.by_id.get_mut(&id).map_or(Ok(()), |mapped| mapped.give_up(schema, rules, at, reason))
     }
 }
@@ -107,11 +124,14 @@ impl Mapped {
     #[cold]
     fn judge(&mut self, schema: &Arc<Schema>, rules: &Rules, at: &Position) -> Result<Option<String>> {
         let definition = schema.catalog.table(&self.catalog_name());
-        if let Some(verdict) = self.verdict.as_mut().filter(|verdict| verdict.definition.as_ref() == definition) {
+        if let Some(verdict) =
+            self.verdict.as_mut().filter(|verdict| verdict.definition.as_ref() == definition)
+        {
             verdict.checked_against = Arc::downgrade(schema);
             return Ok(None);
         }
-        let map = TableMap::parse(&self.body, self.dialect.mariadb).map_err(|cause| Error::damaged(at, cause))?;
+        let map =
+            TableMap::parse(&self.body, self.dialect.mariadb).map_err(|cause| Error::damaged(at, cause))?;
         let known = match definition {
             Some(Definition::Known(table)) => Ok(with_row_id(table, &map, rules.hidden_row_id, self.dialect)),
             Some(Definition::Unknown(reason)) => Err(reason.to_string()),
@@ -125,11 +145,19 @@ impl Mapped {
             (Err(reason), None) => return Ok(Some(reason)),
         };
         let name = self.name.clone();
-        let options = TextOptions { time_zone: rules.values.time_zone.0.clone(), enum_labels: rules.values.enum_labels };
+        let options = TextOptions {
+            time_zone: rules.values.time_zone.0.clone(),
+            enum_labels: rules.values.enum_labels,
+        };
         let wanted = |column: &Column| rules.filter.keeps_column(&name.database, &name.table, &column.name);
         match Layout::new(&map, &table, &options, wanted) {
-            Ok(layout) => self.settle(schema, Some(Arc::new(TablePlan { name, table, layout, constants: Default::default() }))),
-            Err(mismatch) => self.give_up(schema, rules, at, &format!("its rows do not match its definition: {mismatch}"))?,
+            Ok(layout) => self.settle(
+                schema,
+                Some(Arc::new(TablePlan { name, table, layout, constants: Default::default() })),
+            ),
+            Err(mismatch) => {
+                self.give_up(schema, rules, at, &format!("its rows do not match its definition: {mismatch}"))?
+            }
         }
         Ok(None)
     }
@@ -163,12 +191,16 @@ mod tests {
     #[test]
     fn only_a_cloud_server_may_add_a_row_id() {
         let dialect = Dialect { mariadb: false, version: 50744, fold_names: false };
-        let int_and_bigint = TableMap::parse(b"\x01\0\0\0\0\0\0\0\x01d\0\x01t\0\x02\x03\x08\0\0", false).unwrap();
+        let int_and_bigint =
+            TableMap::parse(b"\x01\0\0\0\0\0\0\0\x01d\0\x01t\0\x02\x03\x08\0\0", false).unwrap();
         let mut columns = vec![Column::new("n", Kind::Int, false, None, dialect)];
         let keyless = Arc::new(Table::from_columns(columns.clone()));
         let on_cloud = with_row_id(&keyless, &int_and_bigint, Some("_drds_implicit_id_"), dialect);
         assert_eq!(int_and_bigint.check(&on_cloud), Ok(()));
-        assert_eq!((&*on_cloud.columns[1].name, on_cloud.columns[1].primary_key), ("_drds_implicit_id_", true));
+        assert_eq!(
+            (&*on_cloud.columns[1].name, on_cloud.columns[1].primary_key),
+            ("_drds_implicit_id_", true)
+        );
         assert!(int_and_bigint.check(&with_row_id(&keyless, &int_and_bigint, None, dialect)).is_err());
         columns[0].primary_key = true;
         let keyed = Arc::new(Table::from_columns(columns));

@@ -18,7 +18,11 @@ fn size(changes: &[Change]) -> usize {
 }
 
 impl Decoder {
-    pub(super) fn prepare(&mut self, origin: Origin, XaPrepare { one_phase, xid }: XaPrepare) -> Result<Option<Need>> {
+    pub(super) fn prepare(
+        &mut self,
+        origin: Origin,
+        XaPrepare { one_phase, xid }: XaPrepare,
+    ) -> Result<Option<Need>> {
         if self.is_recall {
             return self.finish(&origin, None).map(|()| None);
         }
@@ -58,7 +62,8 @@ impl Decoder {
 
     pub(super) fn decide(&mut self, origin: Origin, xid: String, commit: bool) -> Result<Option<Need>> {
         let context = self.now.context_mut();
-        let prepared = context.prepared.remove(&xid).filter(|prepared| prepared.server_id == context.server.id);
+        let prepared =
+            context.prepared.remove(&xid).filter(|prepared| prepared.server_id == context.server.id);
         self.outbox.take_held();
         match (commit, self.forget_waiting(&xid)) {
             (false, _) => self.finish(&origin, None)?,
@@ -66,7 +71,9 @@ impl Decoder {
                 self.absorb(changes)?;
                 self.end_recall(origin)?;
             }
-            (true, None) => return Ok(Some(Need::Recall { xid, start: prepared.map(|it| it.start), commit: origin })),
+            (true, None) => {
+                return Ok(Some(Need::Recall { xid, start: prepared.map(|it| it.start), commit: origin }));
+            }
         }
         Ok(None)
     }

@@ -43,7 +43,8 @@ impl Greeting {
         let (_version, _connection_id) = (until_nul(&mut data), data.u32()?);
         let (first_half, _filler, low) = (data.take(8)?, data.u8()?, data.u16()?);
         let (_collation_and_status, high, scramble_len) = (data.take(3)?, data.u16()?, data.u8()?);
-        let (_reserved, second_half) = (data.take(10)?, data.take(scramble_len.saturating_sub(8).max(13).into())?);
+        let (_reserved, second_half) =
+            (data.take(10)?, data.take(scramble_len.saturating_sub(8).max(13).into())?);
         Ok(Self {
             capabilities: Capability::from_bits_truncate(u32::from(high) << 16 | u32::from(low)),
             scramble: [first_half, &second_half[..SCRAMBLE_LEN - 8]].concat(),
@@ -64,7 +65,8 @@ fn until_nul<'a>(data: &mut Cursor<'a>) -> &'a [u8] {
 
 async fn connect(settings: &SourceSettings) -> Result<(Packets, Greeting)> {
     let address = &settings.node.address;
-    let connect = tokio::time::timeout(settings.timeout, TcpStream::connect((address.host.as_str(), address.port)));
+    let connect =
+        tokio::time::timeout(settings.timeout, TcpStream::connect((address.host.as_str(), address.port)));
     let socket = connect.await.map_err(|_| silent(settings.timeout))??;
     socket.set_nodelay(true)?;
     let mut packets = Packets::new(Box::new(socket), settings.timeout);
@@ -88,14 +90,20 @@ pub(super) async fn log_in(settings: &SourceSettings) -> Result<Packets> {
         let request = SslRequest::new(capabilities | Capability::CLIENT_SSL, MAX_PACKET, UTF8MB4_GENERAL_CI);
         packets.write(&serialized(&request)).await?;
         let (sequence, handshake) = (packets.sequence, connector.connect(name, packets.transport));
-        match tokio::time::timeout(settings.timeout, handshake).await.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
+        match tokio::time::timeout(settings.timeout, handshake)
+            .await
+            .unwrap_or(Err(io::ErrorKind::TimedOut.into()))
+        {
             Ok(stream) => {
                 packets = Packets::new(Box::new(stream), settings.timeout);
                 packets.sequence = sequence;
                 capabilities |= Capability::CLIENT_SSL;
             }
             Err(error) if mode == SslMode::Preferred => {
-                tracing::warn!("TLS failed, so the link to {} is not encrypted: {error}", settings.node.address);
+                tracing::warn!(
+                    "TLS failed, so the link to {} is not encrypted: {error}",
+                    settings.node.address
+                );
                 (packets, greeting) = connect(settings).await?;
             }
             Err(error) => {
@@ -105,7 +113,9 @@ pub(super) async fn log_in(settings: &SourceSettings) -> Result<Packets> {
             }
         }
     } else if !matches!(mode, SslMode::Disabled | SslMode::Preferred) {
-        return Err(Error::transient("the server does not offer TLS; give it a certificate, or lower the TLS mode"));
+        return Err(Error::transient(
+            "the server does not offer TLS; give it a certificate, or lower the TLS mode",
+        ));
     }
     authenticate(&mut packets, settings, greeting, capabilities).await?;
     Ok(packets)
@@ -148,12 +158,23 @@ async fn authenticate(
     let is_tls = capabilities.contains(Capability::CLIENT_SSL);
     let answer = |procedure: &mut AuthProc, scramble: &[u8], challenge: &[u8]| {
         let exchange = Exchange { password: settings.password.expose(), is_tls, scramble };
-        procedure.run(exchange, challenge).map_err(|error| Error::transient(format_args!("the login failed: {error}")))
+        procedure
+            .run(exchange, challenge)
+            .map_err(|error| Error::transient(format_args!("the login failed: {error}")))
     };
     let mut procedure = start_plugin(&plugin, is_tls)?;
     let first = answer(&mut procedure, &scramble, &scramble)?;
     let (user, database) = (Some(settings.user.as_bytes()), settings.database.as_deref().map(str::as_bytes));
-    let response = HandshakeResponse::new(first.data(), (5, 7, 0), user, database, Some(plugin), capabilities, None, MAX_PACKET);
+    let response = HandshakeResponse::new(
+        first.data(),
+        (5, 7, 0),
+        user,
+        database,
+        Some(plugin),
+        capabilities,
+        None,
+        MAX_PACKET,
+    );
     packets.write(&serialized(&response)).await?;
     for _ in 0..MAX_ROUNDS {
         let packet = packets.reply().await?;

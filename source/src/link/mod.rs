@@ -26,11 +26,14 @@ pub(crate) struct Connection {
 impl Connection {
     pub(crate) async fn open(settings: &SourceSettings) -> Result<Self> {
         let open = async {
-            let mut connection = Self { packets: login::log_in(settings).await?, facts: ServerFacts::default() };
+            let mut connection =
+                Self { packets: login::log_in(settings).await?, facts: ServerFacts::default() };
             connection.facts = connection.read_facts(settings).await?;
             Ok::<_, Error>(connection)
         };
-        open.await.map_err(|error| error.context(format_args!("cannot use the database at {}", settings.node.address)))
+        open.await.map_err(|error| {
+            error.context(format_args!("cannot use the database at {}", settings.node.address))
+        })
     }
 
     pub(crate) async fn query(&mut self, sql: &str) -> Result<ResultRows> {

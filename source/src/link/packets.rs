@@ -120,7 +120,8 @@ impl Packets {
                 if self.pending.is_empty() {
                     self.read().await?;
                 }
-                payload.extend_from_slice(&self.pending.split_to(self.pending.len().min(end - payload.len())));
+                payload
+                    .extend_from_slice(&self.pending.split_to(self.pending.len().min(end - payload.len())));
             }
             if len < MAX_PACKET_LEN {
                 (self.block, self.joined) = (payload.into(), true);
@@ -159,14 +160,21 @@ pub(super) fn silent(timeout: Duration) -> Error {
 /// Reads an error packet.
 pub(crate) fn refusal(packet: &[u8]) -> Error {
     let (code, text) = match packet {
-        [_, low, high, b'#', _, _, _, _, _, text @ ..] | [_, low, high, text @ ..] => (u16::from_le_bytes([*low, *high]), text),
+        [_, low, high, b'#', _, _, _, _, _, text @ ..] | [_, low, high, text @ ..] => {
+            (u16::from_le_bytes([*low, *high]), text)
+        }
         _ => (0, packet),
     };
     let remedy = match code {
         1045 => "; check the user and the password",
-        1044 | 1142 | 1227 => "; run GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* for the account",
+        1044 | 1142 | 1227 => {
+            "; run GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* for the account"
+        }
         3159 => "; set the TLS mode to REQUIRED or stricter",
         _ => "",
     };
-    Error::new(ErrorKind::Refused(code), format_args!("{} (error {code}){remedy}", String::from_utf8_lossy(text)))
+    Error::new(
+        ErrorKind::Refused(code),
+        format_args!("{} (error {code}){remedy}", String::from_utf8_lossy(text)),
+    )
 }

@@ -33,33 +33,51 @@ impl Connection {
     /// Reads the facts, and checks that the server can serve `settings`.
     pub(super) async fn read_facts(&mut self, settings: &SourceSettings) -> Result<ServerFacts> {
         // SHOW CREATE follows the mode. A long write timeout lets a slow consumer keep its dump.
-        self.query("SET NAMES utf8mb4, sql_mode = '', sql_quote_show_create = 1, net_write_timeout = 7200").await?;
+        self.query("SET NAMES utf8mb4, sql_mode = '', sql_quote_show_create = 1, net_write_timeout = 7200")
+            .await?;
         let rows = self.query(
             "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'lower_case_table_names', 'log_bin', \
              'binlog_format', 'binlog_row_image', 'gtid_mode') OR Variable_name LIKE 'rds\\_%' OR Variable_name LIKE 'polarx%'",
         );
-        let variables: HashMap<_, _> =
-            rows.await?.into_iter().filter_map(|row| <[String; 2]>::try_from(row).ok().map(Into::into)).collect();
+        let variables: HashMap<_, _> = rows
+            .await?
+            .into_iter()
+            .filter_map(|row| <[String; 2]>::try_from(row).ok().map(Into::into))
+            .collect();
         let variable = |name: &str| variables.get(name).map_or("", String::as_str);
         let Format { mariadb, version, .. } = Format::of_server(variable("version"));
         if variable("log_bin") == "OFF" {
             return Err(Error::transient("its binlog is off; start it with --log-bin and a --server-id"));
         }
-        for (name, accepted) in [("binlog_format", &settings.binlog_formats), ("binlog_row_image", &settings.row_images)] {
+        for (name, accepted) in
+            [("binlog_format", &settings.binlog_formats), ("binlog_row_image", &settings.row_images)]
+        {
             let value = variable(name);
             if !accepted.is_empty() && !accepted.iter().any(|accepted| accepted == value) {
                 let accepted = accepted.join(", ");
-                return Err(Error::transient(format_args!("its {name} is {value}, but the instance accepts only {accepted}")));
+                return Err(Error::transient(format_args!(
+                    "its {name} is {value}, but the instance accepts only {accepted}"
+                )));
             }
         }
         if settings.gtid && !mariadb && variable("gtid_mode") != "ON" {
-            return Err(Error::transient("its gtid_mode is not ON; turn that on, or follow it without GTIDs"));
+            return Err(Error::transient(
+                "its gtid_mode is not ON; turn that on, or follow it without GTIDs",
+            ));
         }
         let has_prefix = |prefix: &str| variables.keys().any(|name| name.starts_with(prefix));
         let address = &settings.node.address;
         Ok(ServerFacts {
-            identity: ServerIdentity { host: address.host.clone(), port: address.port, id: parsed(variable("server_id"))? },
-            dialect: Dialect { mariadb, version, fold_names: matches!(variable("lower_case_table_names"), "1" | "2") },
+            identity: ServerIdentity {
+                host: address.host.clone(),
+                port: address.port,
+                id: parsed(variable("server_id"))?,
+            },
+            dialect: Dialect {
+                mariadb,
+                version,
+                fold_names: matches!(variable("lower_case_table_names"), "1" | "2"),
+            },
             hidden_row_id: [("polarx", "_drds_implicit_id_"), ("rds_", "__#alibaba_rds_row_id#__")]
                 .into_iter()
                 .find_map(|(prefix, name)| has_prefix(prefix).then_some(name)),
@@ -86,7 +104,8 @@ impl Connection {
 
     /// The start of each binlog file, oldest first.
     pub(crate) async fn binlog_files(&mut self) -> Result<Vec<Position>> {
-        let names = self.query("SHOW BINARY LOGS").await?.into_iter().filter_map(|row| row.into_iter().next());
+        let names =
+            self.query("SHOW BINARY LOGS").await?.into_iter().filter_map(|row| row.into_iter().next());
         Ok(names.map(|name| Position::new(name, Position::FIRST_OFFSET)).collect())
     }
 

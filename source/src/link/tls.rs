@@ -18,15 +18,21 @@ use crate::{Error, Node, Result, SslMode, TlsSettings, TlsVersion};
 /// Reads the files anew, so that renewed certificates are used from the next connection on.
 pub(super) fn connector(node: &Node) -> Result<(TlsConnector, ServerName<'static>)> {
     let tls = &node.tls;
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with any C compiler")]
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds in seconds with any C compiler"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = Verifier {
-        roots: matches!(tls.mode, SslMode::VerifyCa | SslMode::VerifyIdentity).then(|| roots(tls)).transpose()?,
+        roots: matches!(tls.mode, SslMode::VerifyCa | SslMode::VerifyIdentity)
+            .then(|| roots(tls))
+            .transpose()?,
         check_name: tls.mode == SslMode::VerifyIdentity,
         algorithms: provider.signature_verification_algorithms,
     };
     let versions = [(TlsVersion::V1_3, &rustls::version::TLS13), (TlsVersion::V1_2, &rustls::version::TLS12)];
-    let allowed = versions.iter().filter(|(version, _)| tls.versions.is_empty() || tls.versions.contains(version));
+    let allowed =
+        versions.iter().filter(|(version, _)| tls.versions.is_empty() || tls.versions.contains(version));
     let builder = ClientConfig::builder_with_provider(provider)
         .with_protocol_versions(&allowed.map(|(_, version)| *version).collect::<Vec<_>>())
         .map_err(Error::transient)?
@@ -36,7 +42,9 @@ pub(super) fn connector(node: &Node) -> Result<(TlsConnector, ServerName<'static
         Some(chain) => {
             let key_file = tls.key.as_ref().unwrap_or(chain);
             let key = PrivateKeyDer::from_pem_file(key_file).map_err(|error| unusable(key_file, error))?;
-            builder.with_client_auth_cert(certificates(chain)?, key).map_err(|error| unusable(chain, error))?
+            builder
+                .with_client_auth_cert(certificates(chain)?, key)
+                .map_err(|error| unusable(chain, error))?
         }
         None => builder.with_no_client_auth(),
     };
@@ -84,7 +92,13 @@ impl ServerCertVerifier for Verifier {
     ) -> Verdict<ServerCertVerified> {
         if let Some(roots) = &self.roots {
             let certificate = ParsedCertificate::try_from(end_entity)?;
-            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
+            verify_server_cert_signed_by_trust_anchor(
+                &certificate,
+                roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
             if self.check_name {
                 verify_server_name(&certificate, name)?;
             }

@@ -52,7 +52,9 @@ impl Dump {
         );
         let (position, wanted) = match from {
             DumpFrom::At(position) => (position.clone(), position.to_string()),
-            DumpFrom::After(set) => (Position::new("", Position::FIRST_OFFSET), format!("what follows the GTIDs `{set}`")),
+            DumpFrom::After(set) => {
+                (Position::new("", Position::FIRST_OFFSET), format!("what follows the GTIDs `{set}`"))
+            }
         };
         if let DumpFrom::After(set) = from {
             if !set.is_empty() && set.intervals().next().is_some() == mariadb {
@@ -70,20 +72,26 @@ impl Dump {
         let id = replica_id.unwrap_or(0).to_le_bytes();
         if replica_id.is_some() {
             let no_host_login_port_rank_or_source = [0; 13];
-            packets.command(COM_REGISTER_SLAVE, &[&id[..], &no_host_login_port_rank_or_source].concat()).await?;
+            packets
+                .command(COM_REGISTER_SLAVE, &[&id[..], &no_host_login_port_rank_or_source].concat())
+                .await?;
             packets.reply().await.map_err(|error| error.context("the account needs REPLICATION SLAVE"))?;
         }
-        let flags = if replica_id.is_none() { STOP_AT_END } else { 0 } | if mariadb { MARIADB_SEND_ANNOTATIONS } else { 0 };
+        let flags = if replica_id.is_none() { STOP_AT_END } else { 0 }
+            | if mariadb { MARIADB_SEND_ANNOTATIONS } else { 0 };
         let offset = u32::try_from(position.offset).unwrap_or(0).max(Position::FIRST_OFFSET as u32);
         match from {
             DumpFrom::After(set) if !mariadb => {
                 let (set, no_file_name) = (canal_binlog::encode_gtid_set(set), [0; 4]);
-                let (flags, set_len) = ((flags | THROUGH_GTID).to_le_bytes(), (set.len() as u32).to_le_bytes());
-                let request = [&flags[..], &id, &no_file_name, &u64::from(offset).to_le_bytes(), &set_len, &set];
+                let (flags, set_len) =
+                    ((flags | THROUGH_GTID).to_le_bytes(), (set.len() as u32).to_le_bytes());
+                let request =
+                    [&flags[..], &id, &no_file_name, &u64::from(offset).to_le_bytes(), &set_len, &set];
                 packets.command(COM_BINLOG_DUMP_GTID, &request.concat()).await?;
             }
             _ => {
-                let request = [&offset.to_le_bytes()[..], &flags.to_le_bytes(), &id, position.file.as_bytes()];
+                let request =
+                    [&offset.to_le_bytes()[..], &flags.to_le_bytes(), &id, position.file.as_bytes()];
                 packets.command(COM_BINLOG_DUMP, &request.concat()).await?;
             }
         }

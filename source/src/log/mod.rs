@@ -30,7 +30,9 @@ impl Log {
     /// The events from `from` up to the log's present end.
     pub(crate) async fn scan(&self, from: &Position) -> Result<Events> {
         match self {
-            Self::Server(settings) => Dump::start(Connection::open(settings).await?, settings, DumpFrom::At(from), None).await,
+            Self::Server(settings) => {
+                Dump::start(Connection::open(settings).await?, settings, DumpFrom::At(from), None).await
+            }
             Self::Files(files) => Files::open(files.clone(), from).await,
         }
     }
@@ -77,7 +79,13 @@ impl Located<'_> {
     pub(crate) fn origin(&self) -> Origin {
         let header = &self.event.header;
         let (offset, length) = (self.offset, self.length);
-        Origin { file: self.file.clone(), offset, length, server_id: header.server_id, timestamp: header.timestamp }
+        Origin {
+            file: self.file.clone(),
+            offset,
+            length,
+            server_id: header.server_id,
+            timestamp: header.timestamp,
+        }
     }
 
     /// Gives a parser's result its place.
@@ -143,7 +151,16 @@ impl Events {
                 self.packed = bytes;
                 let event = Event::parse(&self.packed, false).map_err(damaged)?;
                 let (kind, block, file) = (event.header.kind(), &self.packed, &self.position.file);
-                return Ok(Some(Located { event, kind, block, file, offset, length, is_packed: true, format: self.format }));
+                return Ok(Some(Located {
+                    event,
+                    kind,
+                    block,
+                    file,
+                    offset,
+                    length,
+                    is_packed: true,
+                    format: self.format,
+                }));
             }
             self.payload = None;
         }
@@ -153,7 +170,8 @@ impl Events {
             Input::Files(files) => files.next_event(),
         };
         let Some((block, bytes)) = next else { return Ok(None) };
-        let event = Event::parse(bytes, self.format.checksummed).map_err(|cause| damaged(&self.position, cause))?;
+        let event =
+            Event::parse(bytes, self.format.checksummed).map_err(|cause| damaged(&self.position, cause))?;
         let (header, mut kind) = (event.header, event.header.kind());
         let is_sent_out_of_place = kind == Kind::Heartbeat
             || header.is_artificial()
@@ -175,7 +193,9 @@ impl Events {
                 }
             }
             _ if offset < self.hide_before => kind = Kind::Heartbeat,
-            Kind::Payload => self.payload = Some((Payload::open(block.slice_ref(event.body)).map_err(damaged)?, length)),
+            Kind::Payload => {
+                self.payload = Some((Payload::open(block.slice_ref(event.body)).map_err(damaged)?, length))
+            }
             _ => {}
         }
         let (file, format) = (&self.position.file, self.format);
@@ -183,7 +203,10 @@ impl Events {
     }
 
     /// Shows each event to `visit` until that gives an answer. `None` if the events end first.
-    pub(crate) async fn find<T>(&mut self, mut visit: impl FnMut(&Located<'_>) -> Result<Option<T>>) -> Result<Option<T>> {
+    pub(crate) async fn find<T>(
+        &mut self,
+        mut visit: impl FnMut(&Located<'_>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
         loop {
             while let Some(located) = self.next()? {
                 if let Some(answer) = visit(&located)? {

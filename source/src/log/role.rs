@@ -9,13 +9,21 @@ use crate::{Error, Result};
 pub(crate) enum Role<'a> {
     NewFile,
     GroupStart(GroupStart),
-    Begin { thread_id: u32, xa: bool },
-    Commit { xid: u64 },
+    Begin {
+        thread_id: u32,
+        xa: bool,
+    },
+    Commit {
+        xid: u64,
+    },
     Rollback,
     Savepoint(String),
     RollbackTo(String),
     XaPrepare(XaPrepare),
-    XaOutcome { xid: String, commit: bool },
+    XaOutcome {
+        xid: String,
+        commit: bool,
+    },
     Statement(Query<'a>),
     Annotation,
     TableMap,
@@ -50,7 +58,9 @@ impl<'a> Located<'a> {
             Kind::Rows => Role::Rows,
             Kind::Incident | Kind::Unknown => Role::Gap,
             Kind::Payload if self.is_packed => Role::Gap,
-            Kind::Rotate | Kind::Heartbeat | Kind::ExecutedBefore | Kind::Payload | Kind::Ignorable => Role::None,
+            Kind::Rotate | Kind::Heartbeat | Kind::ExecutedBefore | Kind::Payload | Kind::Ignorable => {
+                Role::None
+            }
         })
     }
 
@@ -58,7 +68,9 @@ impl<'a> Located<'a> {
     pub(crate) fn gap(&self) -> Error {
         let (at, next) = (self.position(), self.end());
         let cause = match self.kind {
-            Kind::Incident => format!("an incident, so changes are missing: {}", canal_binlog::incident(&self.event)),
+            Kind::Incident => {
+                format!("an incident, so changes are missing: {}", canal_binlog::incident(&self.event))
+            }
             _ => format!("an event of the unknown type {}, which may hold changes", self.event.header.code),
         };
         Error::definite(format_args!(
@@ -99,7 +111,11 @@ impl Located<'_> {
 }
 
 /// A logged statement and its text. `None` for one that is logged ahead of its effect.
-pub(crate) fn parse_statement(located: &Located<'_>, query: &Query<'_>, fold_names: bool) -> Result<Option<(Statement, String)>> {
+pub(crate) fn parse_statement(
+    located: &Located<'_>,
+    query: &Query<'_>,
+    fold_names: bool,
+) -> Result<Option<(Statement, String)>> {
     let status = located.check(query.status())?;
     let session = Session {
         dialect: located.dialect(fold_names),

@@ -71,7 +71,9 @@ impl Log {
                 }
                 match located.role()? {
                     Role::GroupStart(_) => group.offset = located.offset,
-                    Role::XaPrepare(prepare) if prepare.xid == xid => found = Some((!prepare.one_phase).then(|| group.clone())),
+                    Role::XaPrepare(prepare) if prepare.xid == xid => {
+                        found = Some((!prepare.one_phase).then(|| group.clone()))
+                    }
                     // An earlier transaction of the same name, which is over.
                     Role::XaOutcome { xid: decided, .. } if decided == xid => found = Some(None),
                     _ => {}

@@ -80,7 +80,9 @@ impl Survey {
         for round in 0..MAX_ROUNDS {
             // DDL is logged just before its table can be listed, so one listing can miss a table.
             if round < 2 {
-                stale.extend(self.list_tables().await?.into_iter().filter(|name| catalog.table(name).is_none()));
+                stale.extend(
+                    self.list_tables().await?.into_iter().filter(|name| catalog.table(name).is_none()),
+                );
             }
             let just_read: Vec<_> = std::mem::take(&mut stale).into_iter().collect();
             self.read_tables(&mut catalog, &just_read).await?;
@@ -91,7 +93,9 @@ impl Survey {
             // What was read in this round may be from before or after these statements. The rest is from before.
             for (statement, at) in &statements {
                 for scope in statement.reshapes() {
-                    if matches!(&scope, Scope::Table(name) if just_read.binary_search(name).is_ok()) || round == 0 {
+                    if matches!(&scope, Scope::Table(name) if just_read.binary_search(name).is_ok())
+                        || round == 0
+                    {
                         forget(&mut catalog, scope, at);
                     }
                 }
@@ -143,7 +147,9 @@ impl Survey {
         );
         let dialect = self.connection.facts.dialect;
         let rows = self.connection.query(&sql).await?;
-        Ok(pairs(rows).map(|(database, table)| TableName::new(dialect.fold(&database), dialect.fold(&table))).collect())
+        Ok(pairs(rows)
+            .map(|(database, table)| TableName::new(dialect.fold(&database), dialect.fold(&table)))
+            .collect())
     }
 
     /// Puts today's definitions of `names` in `catalog`. SHOW CREATE waits for DDL that is committing.
@@ -153,19 +159,30 @@ impl Survey {
             self.connection.query("SET show_gipk_in_create_table_and_information_schema = ON").await?;
         }
         for names in names.chunks(1000) {
-            let show = |name: &TableName| format!("SHOW CREATE TABLE {}.{}", quote_name(&name.database), quote_name(&name.table));
+            let show = |name: &TableName| {
+                format!("SHOW CREATE TABLE {}.{}", quote_name(&name.database), quote_name(&name.table))
+            };
             let results = self.connection.query_each(&names.iter().map(show).collect::<Vec<_>>()).await?;
             for (name, result) in names.iter().zip(results) {
                 catalog.edit(&Edit::Table { name: name.clone(), definition: None });
                 match result {
                     Ok(rows) => {
-                        let session = Session { dialect, database: &name.database, sql_mode: 0, server_charset: None, took_effect: true };
-                        pairs(rows).for_each(|(_, create)| drop(catalog.apply(&Statement::parse(&create, &session))));
+                        let session = Session {
+                            dialect,
+                            database: &name.database,
+                            sql_mode: 0,
+                            server_charset: None,
+                            took_effect: true,
+                        };
+                        pairs(rows).for_each(|(_, create)| {
+                            drop(catalog.apply(&Statement::parse(&create, &session)))
+                        });
                     }
                     Err(error) if error.is_refusal(&NO_SUCH_OBJECT) => {}
                     Err(error) if error.is_refusal(&INTERRUPTED) => return Err(error),
                     Err(error) => {
-                        let definition = Some(Definition::Unknown(format!("the server does not show it: {error}").into()));
+                        let definition =
+                            Some(Definition::Unknown(format!("the server does not show it: {error}").into()));
                         catalog.edit(&Edit::Table { name: name.clone(), definition });
                     }
                 }

@@ -46,11 +46,13 @@ impl Walk {
             }
             _ => {}
         }
-        if ends_group && let (Some((Some(gtid), _)), Some(gtids)) = (self.group.take(), &mut self.spot.gtids) {
+        if ends_group && let (Some((Some(gtid), _)), Some(gtids)) = (self.group.take(), &mut self.spot.gtids)
+        {
             gtids.insert(&gtid);
         }
         if self.group.is_none() && located.kind != Kind::Rotate {
-            (self.spot.position.offset, self.spot.timestamp) = (located.end(), located.event.header.timestamp);
+            (self.spot.position.offset, self.spot.timestamp) =
+                (located.end(), located.event.header.timestamp);
         }
         Ok(())
     }
@@ -125,8 +127,13 @@ impl Survey {
         let (mut earlier, mut later) = (0, files.len());
         while earlier < later {
             let middle = earlier.midpoint(later);
-            let heading = self.walk(&files[middle].file, |walk, located| walk.step(located).map(|()| true)).await?;
-            if u64::from(heading.file_created) < millis / 1000 { earlier = middle + 1 } else { later = middle }
+            let heading =
+                self.walk(&files[middle].file, |walk, located| walk.step(located).map(|()| true)).await?;
+            if u64::from(heading.file_created) < millis / 1000 {
+                earlier = middle + 1
+            } else {
+                later = middle
+            }
         }
         let is_first_ever = |file: &&Position| file.file.ends_with(".000001");
         match earlier.checked_sub(1).map(|last| &files[last]).or(files.first().filter(is_first_ever)) {
@@ -158,7 +165,9 @@ impl Survey {
         let first = events.find(|located| {
             let timestamp = located.event.header.timestamp;
             match located.kind {
-                Kind::FormatDescription if *located.file != spot.position.file && located.position() > spot.position => {
+                Kind::FormatDescription
+                    if *located.file != spot.position.file && located.position() > spot.position =>
+                {
                     (spot.position, spot.file_created) = (located.position(), timestamp);
                 }
                 Kind::FormatDescription => spot.file_created = timestamp,
@@ -186,7 +195,9 @@ impl Survey {
             let has_no_time = cursor.timestamp == 0;
             match self.at_offset(position).await {
                 // Under any address, a server that has the very event at that offset has the same binlog.
-                Ok((spot, Some((time, id)))) if u64::from(time) == cursor.timestamp / 1000 && cursor.server_id == Some(id) => {
+                Ok((spot, Some((time, id))))
+                    if u64::from(time) == cursor.timestamp / 1000 && cursor.server_id == Some(id) =>
+                {
                     return Ok(spot);
                 }
                 Err(error) if error.is_transient() => return Err(error),
@@ -195,10 +206,14 @@ impl Survey {
             }
         }
         if cursor.timestamp == 0 {
-            return Err(Error::definite("the saved cursor has no position and no time; give one with `canal position set`"));
+            return Err(Error::definite(
+                "the saved cursor has no position and no time; give one with `canal position set`",
+            ));
         }
         let interval = self.settings.fallback_interval;
-        tracing::warn!("the saved cursor has no position on this server, so reading begins {interval:?} before its time");
+        tracing::warn!(
+            "the saved cursor has no position on this server, so reading begins {interval:?} before its time"
+        );
         self.at_time(cursor.timestamp.saturating_sub(interval.as_millis() as u64)).await
     }
 }

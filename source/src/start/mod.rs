@@ -92,7 +92,11 @@ pub async fn place(
         let (spot, catalog) = survey.catalog_at_end().await?;
         return Ok(spot.with_catalog(survey.server(), catalog));
     };
-    let found = Whereabouts { server_id: survey.server().id, position: spot.position.clone(), file_created: spot.file_created };
+    let found = Whereabouts {
+        server_id: survey.server().id,
+        position: spot.position.clone(),
+        file_created: spot.file_created,
+    };
     if let Some(known) = history(&found) {
         match survey.edits_between(&known, &spot.position).await {
             Ok(edits) => {
@@ -123,9 +127,18 @@ pub async fn redefine(
     let mut catalog = checkpoint.context.schema.catalog.clone();
     catalog.edit(&Edit::Table { name: name.clone(), definition: None });
     if let Some(script) = create {
-        let session = Session { dialect, database: &name.database, sql_mode: 0, server_charset: None, took_effect: true };
-        let statements = canal_schema::split_script(script).into_iter().map(|sql| Statement::parse(sql, &session));
-        for statement in statements.filter(|it| it.kind() == StatementKind::CreateTable && it.subject() == Some(&name)) {
+        let session = Session {
+            dialect,
+            database: &name.database,
+            sql_mode: 0,
+            server_charset: None,
+            took_effect: true,
+        };
+        let statements =
+            canal_schema::split_script(script).into_iter().map(|sql| Statement::parse(sql, &session));
+        for statement in
+            statements.filter(|it| it.kind() == StatementKind::CreateTable && it.subject() == Some(&name))
+        {
             catalog.apply(&statement);
         }
     } else {
@@ -133,19 +146,29 @@ pub async fn redefine(
     }
     let definition = match catalog.table(&name) {
         Some(known @ Definition::Known(_)) => known.clone(),
-        Some(Definition::Unknown(reason)) => return Err(Error::definite(format_args!("{name} cannot be defined: {reason}"))),
-        None if create.is_some() => return Err(Error::definite(format_args!("the text has no CREATE TABLE for {name}"))),
-        None => return Err(Error::definite(format_args!("the server has no table {name}; give its CREATE TABLE"))),
+        Some(Definition::Unknown(reason)) => {
+            return Err(Error::definite(format_args!("{name} cannot be defined: {reason}")));
+        }
+        None if create.is_some() => {
+            return Err(Error::definite(format_args!("the text has no CREATE TABLE for {name}")));
+        }
+        None => {
+            return Err(Error::definite(format_args!(
+                "the server has no table {name}; give its CREATE TABLE"
+            )));
+        }
     };
     let (offset, timestamp) = (checkpoint.offset, checkpoint.timestamp);
-    let version = checkpoint.amend_schema(vec![Edit::Table { name, definition: Some(definition) }], offset, timestamp);
+    let version =
+        checkpoint.amend_schema(vec![Edit::Table { name, definition: Some(definition) }], offset, timestamp);
     Ok(Placed { checkpoint, version: Some(version) })
 }
 
 impl Spot {
     fn with_schema(self, server: ServerIdentity, schema: Arc<Schema>) -> Checkpoint {
         let (origin_server_id, prepared) = (server.id, Default::default());
-        let context = Context { server, file: self.position.file, file_created: self.file_created, schema, prepared };
+        let context =
+            Context { server, file: self.position.file, file_created: self.file_created, schema, prepared };
         Checkpoint {
             context: Arc::new(context),
             offset: self.position.offset,
@@ -157,7 +180,8 @@ impl Spot {
     }
 
     pub(crate) fn with_catalog(self, server: ServerIdentity, catalog: Catalog) -> Placed {
-        let version = SchemaVersion::new(None, server.id, self.position.clone(), self.timestamp, catalog.to_edits());
+        let version =
+            SchemaVersion::new(None, server.id, self.position.clone(), self.timestamp, catalog.to_edits());
         let schema = Arc::new(Schema { id: version.id.clone(), catalog });
         Placed { checkpoint: self.with_schema(server, schema), version: Some(version) }
     }

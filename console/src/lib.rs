@@ -1,0 +1,1 @@
+//! Internal to canal: the built-in manager.
