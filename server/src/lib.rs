@@ -39,6 +39,8 @@ pub use canal_source::{
 pub use consumer::{Batch, Consumer, Wait};
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]
+pub use net::admin;
+#[doc(hidden)]
 pub use net::web;
 pub use server::Server;
 pub use settings::{

@@ -1,5 +1,6 @@
 //! The listeners.
 
+pub mod admin;
 mod api;
 mod client_port;
 mod framed;

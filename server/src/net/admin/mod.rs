@@ -1,0 +1,191 @@
+//! Internal to canal, and no part of this crate's promise: the port behind canal-admin's buttons and log view.
+
+mod logs;
+mod packets;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prost::Message;
+use tokio::net::TcpListener;
+
+use self::packets::{
+    Ack, ClientAuth, Handshake, InstanceAdmin, LogAdmin, Packet, PacketType, ServerAdmin, frame, type_name,
+};
+use super::framed::{Framed, invalid, seed};
+use crate::{Login, check_destination};
+
+const MAX_CONNECTIONS: usize = 128;
+const MAX_FRAME_BYTES: usize = 64 << 10;
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// Makes guessing a password slow.
+const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(200);
+
+/// What an operator asks of a server or of an instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Start it.
+    Start,
+    /// Stop it.
+    Stop,
+    /// Stop it, and start it again.
+    Restart,
+}
+
+/// What the admin port acts on.
+pub trait Administration: Send + Sync + 'static {
+    /// Whether the server runs.
+    fn is_running(&self) -> bool;
+    /// The instances that run on this server.
+    fn running_instances(&self) -> Vec<String>;
+    /// Whether it was done; `false` also if the server was so already.
+    fn order_server(&self, order: Order) -> impl Future<Output = bool> + Send;
+    /// Whether `destination` is known, and nothing failed.
+    fn order_instance(&self, destination: &str, order: Order) -> impl Future<Output = bool> + Send;
+}
+
+/// Serves the port until the future is dropped. If `login` has no password, only this machine is let in.
+pub async fn serve(listener: TcpListener, login: Login, log_dir: PathBuf, target: impl Administration) {
+    let port = Arc::new(Port { login, log_dir, target });
+    super::accept(listener, MAX_CONNECTIONS, |socket, peer| {
+        let port = port.clone();
+        async move {
+            match port.converse(Framed::new(socket, MAX_FRAME_BYTES), peer).await {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    tracing::warn!("closing {peer} on the admin port: {error}")
+                }
+                Err(error) => tracing::debug!("lost {peer}: {error}"),
+                Ok(()) => {}
+            }
+        }
+    })
+    .await;
+}
+
+struct Port<T> {
+    login: Login,
+    log_dir: PathBuf,
+    target: T,
+}
+
+impl<T: Administration> Port<T> {
+    async fn converse(&self, mut link: Framed, peer: SocketAddr) -> io::Result<()> {
+        tokio::time::timeout(LOGIN_TIMEOUT, self.log_in(&mut link, peer)).await??;
+        while let Some(request) = link.receive().await? {
+            let answer = self.answer(Packet::decode(request).map_err(invalid)?, peer).await;
+            let ack = answer.map_or_else(|refusal| refusal, |result| Ack::new(0, result));
+            link.send(&frame(PacketType::Ack, &ack), &[]).await?;
+        }
+        Ok(())
+    }
+
+    async fn log_in(&self, link: &mut Framed, peer: SocketAddr) -> io::Result<()> {
+        let seed = seed()?;
+        link.send(&frame(PacketType::Handshake, &Handshake { seeds: seed.to_vec() }), &[]).await?;
+        let request = link.receive().await?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        let packet = Packet::decode(request).map_err(invalid)?;
+        if packet.r#type() != PacketType::Login {
+            return Err(invalid("its first request is not a login"));
+        }
+        let auth = ClientAuth::decode(packet.body).map_err(invalid)?;
+        if let Some(cause) = refusal(&self.login, &auth, &seed, peer) {
+            tokio::time::sleep(FAILED_LOGIN_DELAY).await;
+            let ack = Ack::new(300, format!("auth failed for user:{}", auth.username));
+            link.send(&frame(PacketType::Ack, &ack), &[]).await?;
+            return Err(invalid(cause));
+        }
+        link.set_idle_limits(auth.net_read_timeout, auth.net_write_timeout);
+        link.send(&frame(PacketType::Ack, &Ack::new(0, "")), &[]).await
+    }
+
+    async fn answer(&self, packet: Packet, peer: SocketAddr) -> Result<String, Ack> {
+        let unreadable = |error| Ack::new(400, format!("the request cannot be read: {error}"));
+        match packet.r#type() {
+            PacketType::Server => {
+                self.server(ServerAdmin::decode(packet.body).map_err(unreadable)?, peer).await
+            }
+            PacketType::Instance => {
+                self.instance(InstanceAdmin::decode(packet.body).map_err(unreadable)?, peer).await
+            }
+            PacketType::Log => self.log(LogAdmin::decode(packet.body).map_err(unreadable)?).await,
+            _ => Err(Ack::new(300, format!("packet type: {} is NOT supported!", type_name(packet.r#type)))),
+        }
+    }
+
+    async fn server(&self, ServerAdmin { action }: ServerAdmin, peer: SocketAddr) -> Result<String, Ack> {
+        let order = match action.as_str() {
+            "check" => return Ok(digit(self.target.is_running())),
+            "list" => return Ok(self.target.running_instances().join(",")),
+            "start" => Order::Start,
+            "stop" => Order::Stop,
+            "restart" => Order::Restart,
+            _ => return Err(Ack::new(301, format!("ServerAdmin action: {action} is unknown"))),
+        };
+        tracing::info!("{peer} orders the server to {action}");
+        Ok(digit(self.target.order_server(order).await))
+    }
+
+    async fn instance(&self, request: InstanceAdmin, peer: SocketAddr) -> Result<String, Ack> {
+        let InstanceAdmin { destination, action } = request;
+        let order = match action.as_str() {
+            "check" => return Ok(digit(self.target.running_instances().contains(&destination))),
+            "start" => Order::Start,
+            "stop" | "release" => Order::Stop,
+            "restart" => Order::Restart,
+            _ => return Err(Ack::new(301, format!("InstanceAdmin action: {action} is unknown"))),
+        };
+        if check_destination(&destination).is_err() {
+            return Ok(digit(false));
+        }
+        tracing::info!("{peer} orders {destination} to {action}");
+        Ok(digit(self.target.order_instance(&destination, order).await))
+    }
+
+    async fn log(&self, request: LogAdmin) -> Result<String, Ack> {
+        let (folder, file) = match request.r#type.as_str() {
+            "server" => ("canal".to_owned(), "canal.log".to_owned()),
+            "instance" if request.file.is_empty() => {
+                (request.destination.clone(), format!("{}.log", request.destination))
+            }
+            "instance" => (request.destination, request.file),
+            other => return Err(Ack::new(301, format!("LogAdmin type: {other} is unknown"))),
+        };
+        let (root, lines) = (self.log_dir.clone(), usize::try_from(request.count).unwrap_or(0));
+        let read = tokio::task::spawn_blocking(move || match request.action.as_str() {
+            "list" => logs::list(&root, &folder),
+            _ => logs::tail(&root, &folder, &file, lines),
+        });
+        let text = read.await.map_err(io::Error::other).flatten();
+        text.map_err(|error| Ack::new(400, format!("the log cannot be read: {error}")))
+    }
+}
+
+/// Why `peer` is not let in, for the server's log.
+fn refusal(login: &Login, auth: &ClientAuth, seed: &[u8], peer: SocketAddr) -> Option<&'static str> {
+    if login.password_hash.expose().is_empty() && !peer.ip().to_canonical().is_loopback() {
+        return Some("with no admin password only localhost is served; set one");
+    }
+    (!login.admits(&auth.username, &auth.password, seed)).then_some("it has failed to log in")
+}
+
+/// canal-admin reads a yes or no as a number.
+fn digit(yes: bool) -> String {
+    u8::from(yes).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn with_no_password_only_this_machine_is_let_in() {
+        let is_let_in = |peer: &str| {
+            refusal(&Login::default(), &ClientAuth::default(), &[], peer.parse().unwrap()).is_none()
+        };
+        assert_eq!(["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"].map(is_let_in), [true; 3]);
+        assert_eq!(["192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.1]:1"].map(is_let_in), [false; 3]);
+    }
+}
