@@ -1,1 +1,88 @@
-fn main() {}
+//! The `canal` command: arguments and wiring only.
+
+mod changes;
+mod conf;
+mod convert;
+mod log_files;
+mod place;
+mod repair;
+mod run;
+mod signals;
+mod text;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{EnvFilter, fmt};
+
+use crate::log_files::LogFiles;
+
+/// Follows a MySQL or MariaDB binlog, and delivers every change to Canal clients.
+#[derive(Parser)]
+#[command(name = "canal", version, after_help = "CANAL_LOG sets the log level: error, warn, info or debug.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Run(conf::Conf),
+    /// Print a database's changes as they happen, with no configuration
+    Tail(changes::Tail),
+    /// Print the changes in binlog files, with no database
+    Replay(changes::Replay),
+    /// Show or move a destination's cursors
+    #[command(subcommand)]
+    Position(repair::PositionCommand),
+    /// Show or mend a destination's table definitions
+    #[command(subcommand)]
+    Schema(repair::SchemaCommand),
+    /// List or drop a destination's subscriptions
+    #[command(subcommand)]
+    Subscription(repair::SubscriptionCommand),
+    /// Work on configuration files
+    #[command(subcommand)]
+    Config(convert::ConfigCommand),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let log_files = start_logging(if matches!(command, Command::Run(_)) { "info" } else { "warn" });
+    let outcome = match command {
+        Command::Run(conf) => run::run(&conf, &log_files).await,
+        Command::Tail(tail) => tail.run().await,
+        Command::Replay(replay) => replay.run().await,
+        Command::Position(command) => command.run().await,
+        Command::Schema(command) => command.run().await,
+        Command::Subscription(command) => command.run().await,
+        Command::Config(command) => command.run(),
+    };
+    match outcome {
+        Err(error) if !is_broken_pipe(&error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn start_logging(default_level: &str) -> LogFiles {
+    let filter = EnvFilter::try_from_env("CANAL_LOG").unwrap_or_else(|_| EnvFilter::new(default_level));
+    let terminal = fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    let files = LogFiles::default();
+    tracing_subscriber::registry().with(filter).with(terminal).with(files.clone()).init();
+    files
+}
+
+/// As after `canal tail | head`.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}

@@ -18,7 +18,8 @@ pub struct Server(Arc<Registry>);
 #[derive(Default)]
 struct Registry {
     instances: Mutex<BTreeMap<String, Arc<Instance>>>,
-    problems: Mutex<BTreeMap<String, String>>,
+    /// By destination; those of the whole server are under `None`.
+    problems: Mutex<BTreeMap<Option<String>, Vec<String>>>,
 }
 
 impl Server {
@@ -96,13 +97,19 @@ impl Server {
             .collect()
     }
 
-    /// Shows `problem`, such as a bad edit, in the status of `destination` until `None` clears it.
-    pub fn report(&self, destination: &str, problem: Option<&str>) {
-        let mut problems = lock(&self.0.problems);
-        match problem {
-            Some(problem) => problems.insert(destination.to_owned(), problem.to_owned()),
-            None => problems.remove(destination),
+    /// Shows `problems`, such as a bad edit, in the status of one destination or of the whole server. They
+    /// replace those that were reported before.
+    pub fn report(&self, destination: Option<&str>, problems: &[String]) {
+        let (mut all, key) = (lock(&self.0.problems), destination.map(str::to_owned));
+        if problems.is_empty() {
+            all.remove(&key)
+        } else {
+            all.insert(key, problems.to_vec())
         };
+    }
+
+    pub(crate) fn problems(&self, destination: Option<&str>) -> Vec<String> {
+        lock(&self.0.problems).get(&destination.map(str::to_owned)).cloned().unwrap_or_default()
     }
 
     /// The consumer `client_id` of `destination`. It first gets what earlier ones left unacknowledged.
@@ -115,20 +122,20 @@ impl Server {
     }
 
     pub(crate) fn status(&self, destination: &str) -> Result<InstanceStatus> {
-        let problem = lock(&self.0.problems).get(destination).cloned();
+        let problems = self.problems(Some(destination));
         let mut status = match self.instance(destination) {
-            Err(_) if problem.is_some() => {
+            Err(_) if !problems.is_empty() => {
                 InstanceStatus { name: destination.to_owned(), ..InstanceStatus::default() }
             }
             instance => instance?.status(),
         };
-        status.errors.extend(problem);
+        status.errors.extend(problems);
         Ok(status)
     }
 
     pub(crate) fn statuses(&self) -> Vec<InstanceStatus> {
         let mut names: BTreeSet<_> = lock(&self.0.instances).keys().cloned().collect();
-        names.extend(lock(&self.0.problems).keys().cloned());
+        names.extend(lock(&self.0.problems).keys().flatten().cloned());
         names.iter().filter_map(|name| self.status(name).ok()).collect()
     }
 }

@@ -12,6 +12,15 @@ pub(crate) enum Link {
     Down(String),
 }
 
+#[derive(Serialize)]
+pub(crate) struct ServerStatus {
+    pub(crate) version: &'static str,
+    /// The runtime's live tasks.
+    pub(crate) tasks: usize,
+    /// What is wrong with the main file or a manager.
+    pub(crate) errors: Vec<String>,
+}
+
 #[derive(Default, Serialize)]
 pub(crate) struct InstanceStatus {
     pub(crate) name: String,

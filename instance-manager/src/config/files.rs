@@ -15,8 +15,9 @@ use super::server::{Destination, Mode};
 use super::server_config::ServerConfig;
 use super::table;
 
-pub(super) const MAIN: &str = "canal";
-pub(super) const INSTANCE: &str = "instance";
+pub(crate) const MAIN: &str = "canal";
+pub(crate) const LOCAL: &str = "canal_local";
+pub(crate) const INSTANCE: &str = "instance";
 
 impl ServerConfig {
     /// Reads `canal.toml` or `canal.properties` in `dir`.
@@ -26,7 +27,7 @@ impl ServerConfig {
 
     /// Reads `canal_local.toml` or `canal_local.properties` in `dir`: the short file of a managed server.
     pub fn load_local(dir: impl AsRef<Path>, overrides: &Overrides) -> Result<Self> {
-        Self::load_named(dir.as_ref(), "canal_local", overrides)
+        Self::load_named(dir.as_ref(), LOCAL, overrides)
     }
 
     fn load_named(dir: &Path, stem: &str, overrides: &Overrides) -> Result<Self> {
@@ -63,7 +64,7 @@ impl ServerConfig {
 }
 
 /// The subfolders of `dir` that hold an instance file.
-pub(super) fn scan(dir: &Path) -> Result<BTreeSet<String>> {
+pub(crate) fn scan(dir: &Path) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for entry in fs::read_dir(dir).map_err(|error| unreadable(dir, &error))? {
         let entry = entry.map_err(|error| unreadable(dir, &error))?;
@@ -80,7 +81,7 @@ pub(super) fn scan(dir: &Path) -> Result<BTreeSet<String>> {
 }
 
 /// The file `stem.toml` or `stem.properties` in `dir`, in any letter case.
-pub(super) fn find(dir: &Path, stem: &str) -> Result<Option<PathBuf>> {
+pub(crate) fn find(dir: &Path, stem: &str) -> Result<Option<PathBuf>> {
     let entries = match fs::read_dir(dir).and_then(|entries| entries.collect::<io::Result<Vec<_>>>()) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(None);
@@ -99,7 +100,7 @@ pub(super) fn find(dir: &Path, stem: &str) -> Result<Option<PathBuf>> {
     Ok(names.first().map(|name| dir.join(name)))
 }
 
-pub(super) fn require(dir: &Path, stem: &str) -> Result<PathBuf> {
+pub(crate) fn require(dir: &Path, stem: &str) -> Result<PathBuf> {
     find(dir, stem)?.ok_or_else(|| {
         let remedy =
             if dir.is_file() { "name the folder, not the file" } else { "create one, or check the path" };
@@ -108,7 +109,7 @@ pub(super) fn require(dir: &Path, stem: &str) -> Result<PathBuf> {
     })
 }
 
-pub(super) fn read(path: &Path) -> Result<Document> {
+pub(crate) fn read(path: &Path) -> Result<Document> {
     let (origin, text) =
         (path.display().to_string(), read_text(path).map_err(|error| unreadable(path, &error))?);
     let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
@@ -116,7 +117,7 @@ pub(super) fn read(path: &Path) -> Result<Document> {
 }
 
 /// Bytes that are not UTF-8 become U+FFFD, which is harmless in a comment and refused in a value.
-pub(super) fn read_text(path: &Path) -> io::Result<String> {
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_TEXT_BYTES {

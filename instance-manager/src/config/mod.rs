@@ -7,7 +7,7 @@
 
 mod convert;
 mod druid;
-mod files;
+pub(crate) mod files;
 mod input;
 mod instance;
 mod keys;
@@ -28,6 +28,7 @@ mod view;
 pub use convert::Conversion;
 pub use input::{Document, Overrides};
 pub use problem::{ConfigError, Warning};
+pub(crate) use server::MAX_DESTINATIONS;
 pub use server::{Destination, ManagerSettings, Mode, ServerSettings};
 pub use server_config::ServerConfig;
 

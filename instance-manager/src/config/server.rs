@@ -13,7 +13,7 @@ use super::view::View;
 use super::{Result, legacy};
 
 /// The most names that a server may list.
-const MAX_DESTINATIONS: usize = 10_000;
+pub(crate) const MAX_DESTINATIONS: usize = 10_000;
 
 /// The settings that a server has once.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +33,10 @@ pub struct ServerSettings {
     pub admin_port: Option<u16>,
     /// The login for administration, which is also presented to a manager.
     pub admin_login: Login,
+    /// Its password, unless only the hash is configured.
+    pub admin_password: Option<Secret>,
+    /// The folder in which the managers' last good configuration is kept.
+    pub cache_dir: PathBuf,
     /// The manager that holds this server's configuration.
     pub manager: Option<ManagerSettings>,
     /// The destinations that are listed by name or by range.
@@ -88,12 +92,13 @@ pub(super) fn assemble(view: &View) -> Result<ServerSettings> {
 
     let mut client = ClientPortSettings::default();
     let client_passwords = [table::CLIENT_PASSWORD, table::CLIENT_PASSWORD_FILE, table::CLIENT_HASH];
-    client.login = login(view, table::CLIENT_USER, client_passwords)?;
+    client.login = login(view, table::CLIENT_USER, client_passwords)?.0;
     client.max_connections = view.get(table::MAX_CONNECTIONS)?;
     client.max_frame_bytes = view.get(table::MAX_FRAME)?;
     client.login_timeout = view.get(table::LOGIN_TIMEOUT)?;
 
     let admin_passwords = [table::ADMIN_PASSWORD, table::ADMIN_PASSWORD_FILE, table::ADMIN_HASH];
+    let (admin_login, admin_password) = login(view, table::ADMIN_USER, admin_passwords)?;
     let (register, cluster, name) =
         (view.get(table::REGISTER)?, view.get(table::REGISTER_CLUSTER)?, view.get(table::REGISTER_NAME)?);
     let settings = ServerSettings {
@@ -107,7 +112,9 @@ pub(super) fn assemble(view: &View) -> Result<ServerSettings> {
         client,
         http_port: view.get(table::HTTP_PORT)?,
         admin_port: view.get(table::ADMIN_PORT)?,
-        admin_login: login(view, table::ADMIN_USER, admin_passwords)?,
+        admin_login,
+        admin_password,
+        cache_dir: view.get(table::CACHE_DIR)?,
         manager: base_url(view, table::MANAGER)?.map(|address| ManagerSettings {
             address,
             register,
@@ -160,11 +167,21 @@ fn check_access(view: &View, settings: &ServerSettings) -> Result<()> {
     Ok(())
 }
 
-fn login(view: &View, user: &'static Setting, [plain, file, hash]: [&'static Setting; 3]) -> Result<Login> {
+/// The login, and its password if that is known.
+fn login(
+    view: &View,
+    user: &'static Setting,
+    [plain, file, hash]: [&'static Setting; 3],
+) -> Result<(Login, Option<Secret>)> {
+    let mut password = None;
     let password_hash = match view.one_of(&[plain, file, hash])? {
         None => String::new(),
-        Some(value) if value.setting == plain => hash_password(&value.text),
-        Some(value) if value.setting == file => hash_password(view.password_in(&value)?.expose()),
+        Some(value) if value.setting == plain => {
+            hash_password(password.insert(Secret::from(value.text)).expose())
+        }
+        Some(value) if value.setting == file => {
+            hash_password(password.insert(view.password_in(&value)?).expose())
+        }
         Some(value) => {
             // MySQL's PASSWORD() prints the same hash behind a star.
             let digits = value.text.trim().trim_start_matches('*');
@@ -180,7 +197,7 @@ fn login(view: &View, user: &'static Setting, [plain, file, hash]: [&'static Set
     let mut login = Login::default();
     login.user = view.get(user)?;
     login.password_hash = Secret::from(password_hash.to_ascii_lowercase());
-    Ok(login)
+    Ok((login, password))
 }
 
 fn base_url(view: &View, setting: &'static Setting) -> Result<Option<String>> {

@@ -9,9 +9,9 @@ use canal_server::{InstanceSettings, check_destination};
 use super::input::{Document, Overrides};
 use super::layer::{Layer, Role};
 use super::problem::{Place, Warning};
-use super::server::{self, Destination, ServerSettings, destination};
+use super::server::{self, Destination, Mode, ServerSettings, destination};
 use super::view::{Blank, ReadFile, View};
-use super::{Result, instance};
+use super::{Result, instance, table};
 
 /// A server's configuration. Instances are read from it one by one, so that a broken one stops no other.
 #[derive(Clone)]
@@ -61,6 +61,20 @@ impl ServerConfig {
     /// What the main file says about the destination `name`, listed or not.
     pub fn destination(&self, name: &str) -> Result<Destination> {
         destination(&self.stack.view(Some(name), None, None, &RefCell::default()))
+    }
+
+    /// The mode of a destination that has none of its own.
+    pub(crate) fn default_mode(&self) -> Result<Mode> {
+        Ok(destination(&self.stack.view(None, None, None, &RefCell::default()))?.mode)
+    }
+
+    /// The admin password's hash in the letter case of the file, as Canal sends it to a manager.
+    pub(crate) fn admin_hash_as_written(&self) -> String {
+        let hash = self.settings.admin_login.password_hash.expose();
+        let warnings = RefCell::default();
+        let written = self.stack.view(None, None, None, &warnings).value(table::ADMIN_HASH);
+        let written = written.map(|value| value.text).ok().filter(|text| text.eq_ignore_ascii_case(hash));
+        written.unwrap_or_else(|| hash.to_ascii_uppercase())
     }
 
     /// The instance `name`, from the text of its `local` file and the `remote` text that a manager holds.

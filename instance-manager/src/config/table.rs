@@ -96,6 +96,7 @@ settings! {
         REGISTER             "canal.admin.register.auto"   "manager.register"       Flag, "false";
         REGISTER_CLUSTER     "canal.admin.register.cluster" "manager.cluster"       Text, "";
         REGISTER_NAME        "canal.admin.register.name"   "manager.name"           Text, "";
+        CACHE_DIR            "canal.admin.cache.dir"       "manager.cache_dir"      Path, ".";
         LOG_DIR              "canal.log.dir"               "log.dir"                Path, "../logs";
         MAIN_FILE            "canal.conf"                  ""                       Text, "";
         ZOOKEEPER            "canal.zkServers"             ""                       Text, "";

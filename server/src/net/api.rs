@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 
 use super::web::{self, Refusal};
 use crate::instance::repair::{Request, SchemaReport};
-use crate::status::InstanceStatus;
+use crate::status::{InstanceStatus, ServerStatus};
 use crate::{Error, ErrorKind, Login, Server, to_the_end};
 
 type Answer<T> = Result<Json<T>, Refusal>;
@@ -18,6 +18,7 @@ impl Server {
     /// Serves the HTTP API until the future is dropped. If `admin` has no password, only this machine is answered.
     pub async fn serve_http(&self, listener: TcpListener, admin: Login) {
         let routes = Router::new()
+            .route("/api/v1/server", get(server_status))
             .route("/api/v1/instances", get(async |State(server): State<Server>| Json(server.statuses())))
             .route("/api/v1/instances/{name}", get(status))
             .route("/api/v1/instances/{name}/subscriptions/{client}", delete(drop_subscription))
@@ -25,6 +26,11 @@ impl Server {
             .route("/api/v1/instances/{name}/schema", get(show_schema).put(reset_schema));
         web::serve(listener, web::guarded(routes, admin).with_state(self.clone())).await;
     }
+}
+
+async fn server_status(State(server): State<Server>) -> Json<ServerStatus> {
+    let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    Json(ServerStatus { version: env!("CARGO_PKG_VERSION"), tasks, errors: server.problems(None) })
 }
 
 async fn status(State(server): State<Server>, Path(name): Path<String>) -> Answer<InstanceStatus> {

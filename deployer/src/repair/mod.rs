@@ -1,0 +1,138 @@
+//! `canal position`, `canal schema` and `canal subscription`.
+
+mod report;
+mod target;
+
+use std::path::PathBuf;
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use self::target::Target;
+use crate::place::Place;
+
+#[derive(clap::Args)]
+pub(crate) struct Whose {
+    /// The client id, if several are subscribed
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
+    client: Option<i16>,
+    /// Every subscription
+    #[arg(long, conflicts_with = "client")]
+    all: bool,
+    /// The member of a group, from 1
+    #[arg(long, value_name = "NUMBER")]
+    source: Option<usize>,
+}
+
+impl Whose {
+    /// These and `more`, as the HTTP API takes them.
+    fn with(&self, more: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
+        let own = [("client", json!(self.client)), ("all", json!(self.all)), ("source", json!(self.source))];
+        own.into_iter().chain(more).filter(|(_, value)| !value.is_null()).collect()
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum PositionCommand {
+    /// Show where each subscription would resume
+    Show(Target),
+    /// Move a cursor. Moving it back repeats changes, and moving it on skips them
+    #[command(mut_group("where", |group| group.required(true)))]
+    Set {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        whose: Whose,
+        #[command(flatten, next_help_heading = "Where to")]
+        place: Place,
+    },
+}
+
+impl PositionCommand {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Show(target) => target.ask(Method::GET, &[], json!({}), report::positions).await,
+            Self::Set { target, whose, place } => {
+                target.ask(Method::PUT, &["position"], whose.with(place.arguments()), report::positions).await
+            }
+        }
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum SchemaCommand {
+    /// Show the tables' columns at a place, by default at the oldest cursor
+    Show {
+        #[command(flatten)]
+        target: Target,
+        /// Only this one, as database.table
+        table: Option<String>,
+        #[command(flatten)]
+        whose: Whose,
+        #[command(flatten, next_help_heading = "Where")]
+        place: Place,
+    },
+    /// Give one table a new definition at the cursor, by default the one that the database has now
+    Reset {
+        #[command(flatten)]
+        target: Target,
+        /// As database.table
+        table: String,
+        /// Its CREATE TABLE statement, as it was at the cursor
+        #[arg(long, value_name = "SQL")]
+        create: Option<String>,
+        /// A file that holds that statement
+        #[arg(long, value_name = "FILE", conflicts_with = "create")]
+        create_file: Option<PathBuf>,
+        #[command(flatten)]
+        whose: Whose,
+    },
+}
+
+impl SchemaCommand {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Show { target, table, whose, place } => {
+                let arguments = whose.with(place.arguments().into_iter().chain([("table", json!(table))]));
+                target.ask(Method::GET, &["schema"], arguments, report::schema).await
+            }
+            Self::Reset { target, table, create, create_file, whose } => {
+                let create = create_file.as_deref().map(crate::text::read_sql).transpose()?.or(create);
+                let arguments = whose.with([("table", json!(table)), ("create", json!(create))]);
+                target.ask(Method::PUT, &["schema"], arguments, report::schema).await
+            }
+        }
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum SubscriptionCommand {
+    /// Show each client id, with its filter and its state
+    List(Target),
+    /// Forget a client id and its cursor
+    Drop {
+        #[command(flatten)]
+        target: Target,
+        /// The client id
+        #[arg(allow_negative_numbers = true)]
+        client: i16,
+    },
+}
+
+impl SubscriptionCommand {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::List(target) => target.ask(Method::GET, &[], json!({}), report::subscriptions).await,
+            Self::Drop { target, client } => {
+                target
+                    .ask(
+                        Method::DELETE,
+                        &["subscriptions", &client.to_string()],
+                        json!({}),
+                        report::subscriptions,
+                    )
+                    .await
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! `canal run`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, bail};
+use canal_instance_manager::{Monitor, ServerSettings};
+use canal_server::Server;
+use canal_server::admin::{self, Administration, Order};
+use futures::future::OptionFuture;
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::conf::Conf;
+use crate::log_files::LogFiles;
+
+const BACKLOG: u32 = 1024;
+
+pub(crate) async fn run(conf: &Conf, log_files: &LogFiles) -> anyhow::Result<()> {
+    let (server, termination) = (Server::new(), crate::signals::termination()?);
+    let served = tokio::select! {
+        served = serve(conf, &server, log_files) => served,
+        () = termination => Ok(()),
+    };
+    let saved = server.shutdown().await;
+    served?;
+    Ok(saved?)
+}
+
+async fn serve(conf: &Conf, server: &Server, log_files: &LogFiles) -> anyhow::Result<()> {
+    let source = conf.open().await?;
+    let settings = source.settings().clone();
+    let [clients, http, admin] =
+        [("client", settings.client_port), ("HTTP", settings.http_port), ("admin", settings.admin_port)]
+            .map(|(role, port)| port.map(|port| Port::reserve(role, &settings, port)).transpose());
+    let (clients, http, admin) = (clients?, http?, admin?);
+    if admin.is_some() {
+        log_files.open(&settings.log_dir);
+    }
+
+    let monitor = Arc::new(Monitor::start(source, server.clone()).await);
+    if settings.manager.is_none() && monitor.started_nothing() {
+        bail!("no instance could be started; the reasons are above");
+    }
+    // Whoever finds a port open may count on the changes that are committed from then on.
+    server.settled().await;
+    let [clients, http, admin] = [clients, http, admin].map(|port| port.map(Port::listen).transpose());
+    let (clients, http, admin) = (clients?, http?, admin?);
+    let desk = Desk { server: server.clone(), monitor: monitor.clone(), is_running: true.into() };
+    let ServerSettings { client, admin_login, log_dir, .. } = settings;
+    tokio::join!(
+        OptionFuture::from(clients.map(|listener| server.serve_clients(listener, client))),
+        OptionFuture::from(http.map(|listener| server.serve_http(listener, admin_login.clone()))),
+        OptionFuture::from(admin.map(|listener| admin::serve(listener, admin_login.clone(), log_dir, desk))),
+    );
+    std::future::pending().await
+}
+
+/// A port that is bound before any instance starts, so that a clash shows at once.
+struct Port {
+    role: &'static str,
+    address: SocketAddr,
+    socket: TcpSocket,
+}
+
+impl Port {
+    fn reserve(role: &'static str, settings: &ServerSettings, port: u16) -> anyhow::Result<Self> {
+        let address = SocketAddr::new(settings.bind, port);
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address).with_context(|| unusable(role, address))?;
+        Ok(Self { role, address, socket })
+    }
+
+    fn listen(self) -> anyhow::Result<TcpListener> {
+        let listener = self.socket.listen(BACKLOG).with_context(|| unusable(self.role, self.address))?;
+        tracing::info!("the {} port is open at {}", self.role, self.address);
+        Ok(listener)
+    }
+}
+
+fn unusable(role: &str, address: SocketAddr) -> String {
+    format!("the {role} port cannot open at {address} (stop what uses it, or configure another)")
+}
+
+/// What the admin port commands.
+struct Desk {
+    server: Server,
+    monitor: Arc<Monitor>,
+    is_running: AtomicBool,
+}
+
+impl Administration for Desk {
+    fn is_running(&self) -> bool {
+        self.is_running.load(Ordering::Relaxed)
+    }
+
+    fn running_instances(&self) -> Vec<String> {
+        self.server.running()
+    }
+
+    async fn order_server(&self, order: Order) -> bool {
+        self.is_running.store(!matches!(order, Order::Stop), Ordering::Relaxed);
+        self.monitor.order(None, order).await
+    }
+
+    async fn order_instance(&self, destination: &str, order: Order) -> bool {
+        self.monitor.order(Some(destination), order).await
+    }
+}

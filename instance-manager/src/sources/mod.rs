@@ -1,0 +1,183 @@
+//! The source that `canal run` uses: a configuration folder, and the managers that it names.
+//!
+//! Each `manager` is polled by a task of its own. A `reading` combines their answers with the files,
+//! and the `scanner` accepts what two readings agree on. A `watch` on the folders says when to look.
+
+mod cache;
+mod manager;
+mod polling;
+mod reading;
+mod restart;
+mod scanner;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::sync::{Mutex, Notify};
+
+pub use polling::http_client;
+
+use self::cache::Cache;
+use self::manager::{Manager, Questions};
+use self::polling::Caller;
+use self::reading::{Definition, Main};
+use self::scanner::Scanner;
+use crate::config::files;
+use crate::{BoxError, ConfigSource, InstanceConfig, Overrides, ServerSettings};
+
+/// Lets the events of one save come together.
+const DEBOUNCE: Duration = Duration::from_millis(10);
+
+/// The destinations of a configuration folder, each from its files or from its manager.
+pub struct FolderSource {
+    started: ServerSettings,
+    scanner: Arc<Mutex<Scanner>>,
+    caller: Option<Caller>,
+    /// One for each address, however many destinations it serves.
+    managers: BTreeMap<String, Manager>,
+    changed: Arc<Notify>,
+    /// `None` while scanning is off.
+    interval: Option<Duration>,
+    problems: Vec<String>,
+    is_first: bool,
+}
+
+impl FolderSource {
+    /// Reads `canal.toml` or `canal.properties` in `dir`, and asks the manager that it names, if any.
+    pub async fn open(dir: impl AsRef<Path>, overrides: &Overrides) -> Result<Self, BoxError> {
+        Self::open_named(dir.as_ref(), files::MAIN, overrides).await
+    }
+
+    /// As [`FolderSource::open`], from `canal_local.toml` or `canal_local.properties`.
+    pub async fn open_local(dir: impl AsRef<Path>, overrides: &Overrides) -> Result<Self, BoxError> {
+        Self::open_named(dir.as_ref(), files::LOCAL, overrides).await
+    }
+
+    async fn open_named(dir: &Path, stem: &'static str, overrides: &Overrides) -> Result<Self, BoxError> {
+        let dir = std::path::absolute(dir)?;
+        let mut main = Main::parse(&dir, files::read(&files::require(&dir, stem)?)?, None, overrides)?;
+        let (local, changed) = (main.config.settings.clone(), Arc::new(Notify::new()));
+        let cache =
+            Cache::load(&local.cache_dir).inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
+        let (mut caller, mut managers) = (None, BTreeMap::new());
+        if let Some(settings) = &local.manager {
+            let (address, caller) = (&settings.address, caller.insert(Caller::new(&main.config)?));
+            let questions = Questions {
+                server: Some(settings.clone()),
+                interval: local.scan_interval,
+                ..Questions::default()
+            };
+            let manager = Manager::poll(caller.clone(), address.clone(), questions, changed.clone());
+            manager.answered().await;
+            let answers = managers.entry(address.clone()).or_insert(manager).answers();
+            let parse = |text: &String| Main::parse(&dir, main.local.clone(), Some(text.clone()), overrides);
+            let kept = cache.managers.get(address).and_then(|kept| kept.server.as_ref());
+            main = match (answers.server.as_ref().map(parse), kept.map(parse)) {
+                (Some(Ok(main)), _) | (_, Some(Ok(main))) => main,
+                (Some(Err(error)), _) | (_, Some(Err(error))) => return Err(error.into()),
+                (None, None) => {
+                    let failure = answers.failure.as_deref().unwrap_or_default();
+                    return Err(format!(
+                        "the manager at {address}: {failure}. No earlier configuration is kept here"
+                    )
+                    .into());
+                }
+            };
+        }
+        main.config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let started = main.config.settings.clone();
+        let scanner = Scanner {
+            dir,
+            stem,
+            overrides: overrides.clone(),
+            main,
+            home: (local.manager.map(|manager| manager.address), local.cache_dir),
+            saved: cache.clone(),
+            cache,
+            definitions: BTreeMap::new(),
+            questions: BTreeMap::new(),
+            problems: Vec::new(),
+            watch: None,
+            changed: changed.clone(),
+        };
+        let scanner = Arc::new(Mutex::new(scanner));
+        Ok(Self {
+            started,
+            scanner,
+            caller,
+            managers,
+            changed,
+            interval: None,
+            problems: Vec::new(),
+            is_first: true,
+        })
+    }
+
+    /// The server's settings as they were when it was opened. A later change that needs a restart is
+    /// among the [problems](ConfigSource::problems).
+    pub fn settings(&self) -> &ServerSettings {
+        &self.started
+    }
+
+    async fn scan(&mut self) -> Result<(), BoxError> {
+        let answers =
+            self.managers.iter().map(|(address, manager)| (address.clone(), manager.answers())).collect();
+        let mut scanner = self.scanner.clone().lock_owned().await;
+        let (scanned, scanner) =
+            tokio::task::spawn_blocking(move || (scanner.scan(&answers), scanner)).await?;
+        let settings = &scanner.main.config.settings;
+        self.interval = settings.auto_scan.then_some(settings.scan_interval);
+        self.problems =
+            scanner.problems.iter().cloned().chain(restart::notice(&self.started, settings)).collect();
+        scanned?;
+
+        self.managers.retain(|address, _| scanner.questions.contains_key(address));
+        for (address, questions) in scanner.questions.clone() {
+            if let Some(manager) = self.managers.get(&address) {
+                manager.ask(questions);
+                continue;
+            }
+            let caller = self.caller.take().map_or_else(|| Caller::new(&scanner.main.config), Ok)?;
+            let manager = Manager::poll(
+                self.caller.insert(caller).clone(),
+                address.clone(),
+                questions,
+                self.changed.clone(),
+            );
+            self.managers.insert(address, manager);
+        }
+        Ok(())
+    }
+}
+
+impl ConfigSource for FolderSource {
+    async fn destinations(&mut self) -> Result<Vec<String>, BoxError> {
+        self.scan().await?;
+        if std::mem::take(&mut self.is_first) && !self.managers.is_empty() {
+            join_all(self.managers.values().map(Manager::answered)).await;
+            self.scan().await?;
+        }
+        Ok(self.scanner.lock().await.definitions.keys().cloned().collect())
+    }
+
+    async fn definition(&mut self, destination: &str) -> Result<InstanceConfig, BoxError> {
+        match self.scanner.lock().await.definitions.get(destination) {
+            Some(Definition::Valid(config, _)) => Ok(InstanceConfig::clone(config)),
+            Some(Definition::Broken(error)) => Err(error.as_str().into()),
+            Some(Definition::Pending) | None => Err(format!("there is no destination {destination}").into()),
+        }
+    }
+
+    async fn changed(&mut self) {
+        let _ = tokio::time::timeout(self.interval.unwrap_or(Duration::MAX), self.changed.notified()).await;
+        tokio::time::sleep(DEBOUNCE).await;
+    }
+
+    fn problems(&self) -> Vec<String> {
+        self.problems.clone()
+    }
+}

@@ -1,0 +1,174 @@
+//! Turns repeated readings into definitions that can be trusted. All of it blocks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use super::cache::Cache;
+use super::manager::{Answers, Questions};
+use super::reading::{Definition, Main, Reading, Remote};
+use super::watch::Watch;
+use crate::config::files;
+use crate::{ConfigError, Overrides};
+
+/// A change counts once it has read the same for this long. That passes over the moments in which an
+/// editor has moved the old file away, or has written only a part of the new one.
+const SETTLE: Duration = Duration::from_millis(80);
+
+pub(super) struct Scanner {
+    pub(super) dir: PathBuf,
+    pub(super) stem: &'static str,
+    pub(super) overrides: Overrides,
+    /// The last one that was valid.
+    pub(super) main: Main,
+    /// The manager of the server's text, and the folder of the cache, as they were at the start.
+    pub(super) home: (Option<String>, PathBuf),
+    pub(super) cache: Cache,
+    pub(super) saved: Cache,
+    pub(super) definitions: BTreeMap<String, Definition>,
+    pub(super) questions: BTreeMap<String, Questions>,
+    pub(super) problems: Vec<String>,
+    pub(super) watch: Option<Watch>,
+    pub(super) changed: Arc<Notify>,
+}
+
+impl Scanner {
+    pub(super) fn scan(&mut self, answers: &BTreeMap<String, Arc<Answers>>) -> Result<(), ConfigError> {
+        self.problems.clear();
+        self.cover();
+        self.read_main(answers);
+        for (address, answers) in answers {
+            if let Some(list) = &answers.list {
+                self.cache
+                    .managers
+                    .entry(address.clone())
+                    .or_default()
+                    .relist(list, &self.main.config.settings.listed);
+            }
+            let failure = answers.failure.as_ref();
+            self.problems.extend(
+                failure
+                    .map(|it| format!("the manager at {address}: {it}; its last good configuration holds")),
+            );
+        }
+        self.read_instances(answers)?;
+        self.keep();
+        Ok(())
+    }
+
+    /// Comes before reading, so that no change falls between the two.
+    fn cover(&mut self) {
+        let settings = &self.main.config.settings;
+        if !settings.auto_scan {
+            self.watch = None;
+            return;
+        }
+        let subfolders =
+            std::fs::read_dir(&settings.conf_dir).into_iter().flatten().flatten().map(|entry| entry.path());
+        let folders =
+            subfolders.filter(|path| path.is_dir()).chain([self.dir.clone(), settings.conf_dir.clone()]);
+        if let Err(error) = self.watch.get_or_insert_with(|| Watch::new(self.changed.clone())).cover(folders)
+        {
+            self.problems.push(format!(
+                "edits apply only at each scan interval, since files cannot be watched: {error}"
+            ));
+        }
+    }
+
+    fn is_being_written(&self, folder: &std::path::Path) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.is_being_written(folder))
+    }
+
+    fn read_main(&mut self, answers: &BTreeMap<String, Arc<Answers>>) {
+        let read = || files::require(&self.dir, self.stem).and_then(|path| files::read(&path));
+        let local = read();
+        if local.as_ref() != Ok(&self.main.local) {
+            std::thread::sleep(SETTLE);
+            if self.is_being_written(&self.dir) {
+                return;
+            }
+            if read() != local {
+                return self.changed.notify_one();
+            }
+        }
+        let fresh = self.home.0.as_ref().and_then(|address| answers.get(address)?.server.clone());
+        let remote = fresh.or_else(|| self.main.remote.clone());
+        match local.and_then(|local| Main::parse(&self.dir, local, remote, &self.overrides)) {
+            Ok(main) => {
+                let (old, new) = (&self.main.config, &main.config);
+                new.warnings()
+                    .iter()
+                    .filter(|it| !old.warnings().contains(it))
+                    .for_each(|it| tracing::warn!("{it}"));
+                if (old.settings.auto_scan, &old.settings.conf_dir)
+                    != (new.settings.auto_scan, &new.settings.conf_dir)
+                {
+                    self.changed.notify_one();
+                }
+                self.main = main;
+            }
+            Err(error) => self.problems.push(format!("{error} (the server runs on as it was)")),
+        }
+    }
+
+    fn read_instances(&mut self, answers: &BTreeMap<String, Arc<Answers>>) -> Result<(), ConfigError> {
+        let take = || Reading::take(&self.main.config, &Remote { answers, cache: &self.cache });
+        let mut first = take()?;
+        self.problems.append(&mut first.problems);
+        self.questions = first.questions;
+        let names = first.definitions.keys().chain(self.definitions.keys());
+        let is_news = |name: &&String| match first.definitions.get(*name) {
+            Some(Definition::Pending) => false,
+            definition => definition != self.definitions.get(*name),
+        };
+        let changed: BTreeSet<_> = names.filter(is_news).cloned().collect();
+        if changed.is_empty() {
+            return Ok(());
+        }
+        std::thread::sleep(SETTLE);
+        let mut second = take()?.definitions;
+        for name in changed {
+            let definition = second.remove(&name);
+            if self.is_being_written(&self.main.config.settings.conf_dir.join(&name)) {
+                // Closing the file is an event.
+            } else if definition.as_ref() != first.definitions.get(&name) {
+                self.changed.notify_one();
+            } else if let Some(definition) = definition {
+                self.definitions.insert(name, definition);
+            } else {
+                self.definitions.remove(&name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the managers' texts that have proved valid on disk.
+    fn keep(&mut self) {
+        let managers = &mut self.cache.managers;
+        managers.retain(|address, _| self.questions.contains_key(address));
+        for kept in managers.values_mut() {
+            kept.instances.retain(|name, _| {
+                self.definitions.contains_key(name)
+                    || kept.list.contains(name)
+                    || self.main.config.settings.listed.contains(name)
+            });
+        }
+        if let Some(address) = &self.home.0 {
+            managers.entry(address.clone()).or_default().server.clone_from(&self.main.remote);
+        }
+        for (name, definition) in &self.definitions {
+            if let Definition::Valid(_, Some((address, text))) = definition {
+                managers.entry(address.clone()).or_default().instances.insert(name.clone(), text.clone());
+            }
+        }
+        if self.cache != self.saved {
+            match self.cache.save(&self.home.1) {
+                Ok(()) => self.saved = self.cache.clone(),
+                Err(error) => self.problems.push(error),
+            }
+        }
+    }
+}
