@@ -8,6 +8,7 @@ mod flavor;
 mod port;
 mod proxy;
 mod session;
+mod steady;
 mod wait;
 
 pub use canal::{Canal, canal_program, http, source_toml};
@@ -17,4 +18,5 @@ pub use flavor::{Flavor, python, test_home};
 pub use port::free_port;
 pub use proxy::Proxy;
 pub use session::Session;
+pub use steady::{Steady, Tally, row_ids};
 pub use wait::eventually;
