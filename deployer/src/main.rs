@@ -4,6 +4,7 @@ mod changes;
 mod conf;
 mod convert;
 mod log_files;
+mod manager;
 mod place;
 mod repair;
 mod run;
@@ -31,6 +32,8 @@ struct Cli {
 enum Command {
     /// Run the server
     Run(conf::Conf),
+    /// Run a manager, which holds the configuration of many servers
+    Manager(manager::Arguments),
     /// Print a database's changes as they happen, with no configuration
     Tail(changes::Tail),
     /// Print the changes in binlog files, with no database
@@ -52,9 +55,11 @@ enum Command {
 #[tokio::main]
 async fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let log_files = start_logging(if matches!(command, Command::Run(_)) { "info" } else { "warn" });
+    let is_service = matches!(command, Command::Run(_) | Command::Manager(_));
+    let log_files = start_logging(if is_service { "info" } else { "warn" });
     let outcome = match command {
         Command::Run(conf) => run::run(&conf, &log_files).await,
+        Command::Manager(arguments) => manager::run(arguments).await,
         Command::Tail(tail) => tail.run().await,
         Command::Replay(replay) => replay.run().await,
         Command::Position(command) => command.run().await,
@@ -85,4 +90,11 @@ fn start_logging(default_level: &str) -> LogFiles {
 /// As after `canal tail | head`.
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+#[test]
+fn the_arguments_are_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+    assert!(Cli::try_parse_from(["canal", "position", "set", "example"]).is_err());
+    assert!(Cli::try_parse_from(["canal", "position", "set", "example", "--end"]).is_ok());
 }

@@ -37,7 +37,7 @@ pub(crate) enum PositionCommand {
     /// Show where each subscription would resume
     Show(Target),
     /// Move a cursor. Moving it back repeats changes, and moving it on skips them
-    #[command(mut_group("where", |group| group.required(true)))]
+    #[command(group = clap::ArgGroup::new("where").required(true))]
     Set {
         #[command(flatten)]
         target: Target,
