@@ -1,1 +1,58 @@
-//! Internal to canal: the built-in manager.
+//! Internal to canal: the manager that `canal manager` runs.
+//!
+//! It holds the configuration of clusters, nodes and instances. Operators change it through `api`, and
+//! nodes read it through `polling`. `service` passes each change through the rules of `registry` and the
+//! checks of `validation`, and then writes it to `store`.
+
+mod api;
+mod error;
+mod polling;
+mod properties;
+mod record;
+mod registry;
+mod secrets;
+mod service;
+mod store;
+mod validation;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use canal_protocol::login::hash_password;
+use canal_server::{Login, web};
+use tokio::net::TcpListener;
+
+use crate::error::{Error, Result};
+use crate::service::Service;
+pub use crate::store::OpenError;
+
+/// A manager on its database. Its clones are the same manager.
+#[derive(Clone)]
+pub struct Manager(Arc<Mutex<Service>>);
+
+impl Manager {
+    /// Opens the database at `path`, or creates it.
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        Ok(Self(Arc::new(Mutex::new(Service::open(path)?))))
+    }
+
+    /// Serves nodes and operators until the future is dropped.
+    pub async fn serve(&self, listener: TcpListener, user: &str, password: &str) {
+        let mut login = Login::default();
+        login.user = user.to_owned();
+        login.password_hash = hash_password(password).into();
+        let for_operators = web::guarded(api::routes(self), login.clone());
+        web::serve(listener, for_operators.merge(polling::routes(self, login))).await;
+    }
+
+    /// Runs `work` alone, and to its end even if the caller leaves.
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Service) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let service = self.0.clone();
+        // The service changes its state in one last step, so a panic spoils nothing.
+        let work = move || work(&mut service.lock().unwrap_or_else(PoisonError::into_inner));
+        tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+    }
+}

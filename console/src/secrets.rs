@@ -1,0 +1,177 @@
+//! Hides the passwords in a text from those who read it, and puts them back when it returns.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::error::Problem;
+use crate::properties::{self, Entry};
+use crate::record::Id;
+
+/// Where a key has several secrets, comments included, the second is `********2`, and so on.
+const MASK: &str = "********";
+const WORDS: [&str; 8] =
+    ["password", "passwd", "pwd", "secret", "token", "accesskey", "credential", "jaas.config"];
+
+pub(crate) fn mask(text: &str) -> String {
+    let entries = properties::entries(text);
+    let masked = masks(&entries).into_iter().map(|(entry, mask)| (entry, entry.head.clone() + &mask));
+    properties::replace(text, masked)
+}
+
+/// `text`, with the secrets of `stored` in place of their masks.
+pub(crate) fn unmask(id: &Id, text: &str, stored: &str) -> Result<String, Problem> {
+    let (old, new) = (properties::entries(stored), properties::entries(text));
+    let hidden: HashMap<_, _> =
+        masks(&old).into_iter().map(|(entry, mask)| ((&entry.key, mask), entry)).collect();
+    let refusal =
+        |entry: &Entry| entry.problem(id, "this mask stands for no stored password; write the value out");
+    let mut pairs = Vec::new();
+    for entry in new.iter().filter(|entry| is_mask(&entry.tail)) {
+        match hidden.get(&(&entry.key, entry.tail.clone())) {
+            Some(&original) => pairs.push((entry, original)),
+            None if entry.is_comment => {}
+            None => return Err(refusal(entry)),
+        }
+    }
+    let written = |entry: &Entry, original: &Entry| match original.head == entry.head {
+        true => stored[original.span.clone()].to_owned(),
+        false => entry.head.clone() + &original.tail,
+    };
+    let whole =
+        properties::replace(text, pairs.iter().map(|&(entry, original)| (entry, written(entry, original))));
+    // Under a key that is no longer secret, a value would be shown.
+    let restored = properties::entries(&whole);
+    let secret_keys = keys(&restored);
+    match pairs.iter().find(|(entry, original)| !secret_keys.contains(&*entry.key) && !holds_login(original))
+    {
+        Some((entry, _)) => Err(refusal(entry)),
+        None => Ok(whole),
+    }
+}
+
+/// The keys whose names say that they are secret, and those that such a key takes its value from.
+pub(crate) fn keys<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> HashSet<&'a str> {
+    let mut uses = HashMap::<&str, Vec<&str>>::new();
+    for entry in entries {
+        uses.entry(&entry.key).or_default().extend(entry.placeholders().filter_map(|it| it.name));
+    }
+    let mut pending: Vec<_> = uses.keys().copied().filter(|key| names_secret(key)).collect();
+    let mut secret = HashSet::new();
+    while let Some(key) = pending.pop() {
+        if secret.insert(key) {
+            pending.extend(uses.get(key).into_iter().flatten());
+        }
+    }
+    secret
+}
+
+/// Whether the value is something like a URL with a password in it.
+pub(crate) fn holds_login(entry: &Entry) -> bool {
+    let authority = entry.value.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
+    authority.is_some_and(|(login, _)| login.contains(':'))
+        || entry.value.to_lowercase().contains("password=")
+}
+
+fn names_secret(key: &str) -> bool {
+    let key = key.to_lowercase();
+    WORDS.iter().any(|word| key.contains(word)) && !key.ends_with("file")
+}
+
+/// The entries to hide, each with its mask.
+fn masks(entries: &[Entry]) -> Vec<(&Entry, String)> {
+    let (secret_keys, mut counts) = (keys(entries), HashMap::<&str, usize>::new());
+    let is_secret = |entry: &&Entry| {
+        let name = entry.value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        let is_bare_placeholder = name.is_some_and(|name| !name.contains([':', '}']));
+        !entry.value.is_empty()
+            && !is_bare_placeholder
+            && (secret_keys.contains(&*entry.key) || holds_login(entry))
+    };
+    let mut masks = Vec::new();
+    for entry in entries.iter().filter(is_secret) {
+        let count = *counts.entry(&entry.key).and_modify(|count| *count += 1).or_insert(1);
+        masks.push((entry, if count == 1 { MASK.to_owned() } else { format!("{MASK}{count}") }));
+    }
+    masks
+}
+
+fn is_mask(text: &str) -> bool {
+    text.strip_prefix(MASK).is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Kind;
+
+    fn unmasked(text: &str, stored: &str) -> Result<String, Option<usize>> {
+        unmask(&Id::new(Kind::Instance, "a"), text, stored).map_err(|problem| problem.line)
+    }
+
+    #[test]
+    fn every_spelling_of_a_secret_is_hidden_and_comes_back_as_it_was() {
+        let secrets = [
+            "canal.instance.dbPassword = hush",
+            "  canal.instance.dbPassword:hush  ",
+            "canal.instance.master2.dbPassword\thush hush",
+            "canal.instance.db\\u0050assword=hush",
+            "canal.instance.dbPass\\\n  word=hu\\ \n  sh",
+            "canal.instance.dbPassword=\\\r\n#hush",
+            "canal.passwd=${UNSET:hush}",
+            "#canal.instance.dbPassword=hush\\",
+            "## canal.admin.passwd hush",
+            "db.password＝hush",
+            "mine=hush\nother=a${mine}\ncanal.password=${other}",
+            "canal.aliyun.secretKey=hush",
+            "canal.instance.tsdb.url=jdbc:mysql://db/x?user=a&Password=hush",
+            "rabbitmq.host=amqp://guest:hush@broker",
+        ];
+        let plain = [
+            "",
+            "# The password is below",
+            "canal.passwordFile=/run/a",
+            "canal.password=${A}",
+            "canal.passwd=",
+        ];
+        let mut rng = fastrand::Rng::with_seed(4);
+        for _ in 0..500 {
+            let ending = rng.choice(["\n", "\r\n", "\r"]).unwrap();
+            let lines: Vec<_> =
+                (0..rng.usize(1..8)).map(|_| rng.choice([&secrets[..], &plain].concat()).unwrap()).collect();
+            let text = rng.choice(["", "\u{feff}"]).unwrap().to_owned() + &lines.join(ending);
+            let shown = mask(&text);
+            assert!(!shown.contains("hu") && !shown.contains("sh"), "{shown:?}");
+            assert!(
+                lines.iter().filter(|line| plain.contains(line)).all(|line| shown.contains(line)),
+                "{shown:?}"
+            );
+            assert_eq!(unmasked(&shown, &text), Ok(text));
+        }
+    }
+
+    #[test]
+    fn a_mask_follows_its_key_and_no_other() {
+        let stored = "#a.password=old\na.password=n\\\new\nmine=x\nb.password=${mine}";
+        assert_eq!(
+            mask(stored),
+            "#a.password=********\na.password=********2\nmine=********\nb.password=${mine}"
+        );
+        let swapped = unmasked("#a.password=********2\na.password=********", stored);
+        assert_eq!(swapped.as_deref(), Ok("#a.password=new\na.password=old"));
+        for text in
+            ["\nfilter=********", "\nc.password=********", "\na.password=********3", "\nmine=********"]
+        {
+            assert_eq!(unmasked(text, stored), Err(Some(2)), "{text}");
+        }
+    }
+
+    #[test]
+    fn any_text_survives() {
+        let pieces =
+            ["\\", "\n", "\r", "=", ":", " ", "#", "${", "}", "pwd", "\\u00", "é", "\u{3000}", "：", "."];
+        let mut rng = fastrand::Rng::with_seed(5);
+        for _ in 0..20_000 {
+            let text: String = (0..rng.usize(..14)).map(|_| rng.choice(pieces).unwrap()).collect();
+            assert_eq!(unmasked(&mask(&text), &text), Ok(text));
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Checks texts with the server's own parser.
+//!
+//! The parser is given none of this machine's files or variables. Whatever only a node can know gets a
+//! stand-in, so that all the rest is still checked.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use canal_instance_manager::{ConfigError, Document, Overrides, ServerConfig, Warning};
+
+use crate::error::Problem;
+use crate::properties::{self, Entry};
+use crate::record::{Id, Kind};
+use crate::registry::Registry;
+use crate::secrets;
+
+/// The least that the main file of a managed node holds.
+const LOCAL_FILE: &str = "canal.admin.manager = manager:8089\ncanal.admin.password = stand-in";
+/// An instance needs these, but a node's own file or environment may have them.
+const REQUIRED: [&str; 2] = ["canal.instance.master.address", "canal.instance.dbUsername"];
+/// The parser follows no longer chain of placeholders.
+const MAX_CHAIN: usize = 100;
+
+type Checked = Result<Vec<Problem>, Problem>;
+
+/// Checks the text of `id`, and the instances that run under it. Returns the warnings about `id`.
+pub(crate) fn check(registry: &Registry, id: &Id) -> Checked {
+    let text_of = |id: &Id| Text::new(id.clone(), registry.find(id).map_or("", |record| &record.content));
+    let server_of = |id: &Id| registry.server_text(id).map(|(owner, content)| Text::new(owner, content));
+    if id.kind == Kind::Instance {
+        return check_instance(server_of(id).as_ref(), &text_of(id));
+    }
+    let text = text_of(id);
+    let mut warnings = check_server(&text)?;
+    // The defaults for instances are read only with an instance. What has no line is for a real one to give.
+    match check_instance(Some(&text), &Text::new(Id::new(Kind::Instance, "any"), "")) {
+        Err(problem) if problem.line.is_some() => return Err(problem),
+        _ => {}
+    }
+    let server = server_of(id);
+    for (instance, _) in registry.enabled_instances() {
+        if registry.lineage(instance).any(|parent| parent == *id) {
+            check_instance(server.as_ref(), &text_of(instance))?;
+        }
+    }
+    warnings.sort_by_key(|warning| warning.line);
+    Ok(warnings)
+}
+
+fn check_server(text: &Text) -> Checked {
+    let unknowns = Unknowns::of(&[text]);
+    let config =
+        node(Some(&unknowns.document(text)), &Overrides::default()).map_err(|it| Problem::from(&it))?;
+    Ok(unknowns.warnings(text, config.warnings()))
+}
+
+fn check_instance(server: Option<&Text>, text: &Text) -> Checked {
+    let unknowns = Unknowns::of(&server.into_iter().chain([text]).collect::<Vec<_>>());
+    let (above, document) = (server.map(|server| unknowns.document(server)), unknowns.document(text));
+    let (mut overrides, mut missing) = (Overrides::default(), Vec::<ConfigError>::new());
+    let found = loop {
+        let node = node(above.as_ref(), &overrides);
+        let error = match node.and_then(|node| node.parse_instance(&text.id.name, None, Some(&document))) {
+            Ok((_, warnings)) => break warnings,
+            Err(error) => error,
+        };
+        let is_missing =
+            |key: &&str| error.line().is_none() && REQUIRED.contains(key) && !missing.contains(&error);
+        let key = error.key().filter(is_missing).ok_or_else(|| Problem::from(&error))?;
+        overrides = overrides.define(key, stand_in(key, 0));
+        missing.push(error);
+    };
+
+    let mut warnings = unknowns.warnings(text, &found);
+    for error in &missing {
+        // Beside a misspelling of it, the key was meant to be here.
+        if found.iter().any(|warning| error.key().is_some_and(|key| warning.message().ends_with(key))) {
+            return Err(error.into());
+        }
+        let message = "this is not set, so the node must have it; otherwise set it here".to_owned();
+        warnings.push(Problem { message, ..error.into() });
+    }
+    if let Some(server) = server {
+        let values: HashMap<_, _> = server.entries.iter().map(|entry| (&entry.key, &entry.value)).collect();
+        for entry in text.entries.iter().filter(|entry| !entry.value.is_empty()) {
+            if values.get(&entry.key).is_some_and(|value| !value.is_empty()) {
+                warnings.push(
+                    entry.problem(&text.id, format!("{} sets this too and wins; remove one", server.id)),
+                );
+            }
+        }
+    }
+    warnings.sort_by_key(|warning| warning.line);
+    Ok(warnings)
+}
+
+/// A node that has fetched `server_text`.
+fn node(server_text: Option<&Document>, overrides: &Overrides) -> Result<ServerConfig, ConfigError> {
+    let local = Document::properties("the node's own file", LOCAL_FILE);
+    let config = ServerConfig::parse(Path::new("/conf"), &local, overrides, |_| Ok("stand-in".to_owned()))?;
+    server_text.map_or_else(|| Ok(config.clone()), |text| config.with_remote(text))
+}
+
+struct Text<'a> {
+    id: Id,
+    content: &'a str,
+    entries: Vec<Entry>,
+}
+
+impl<'a> Text<'a> {
+    fn new(id: Id, content: &'a str) -> Self {
+        let mut entries = properties::entries(content);
+        entries.retain(|entry| !entry.is_comment);
+        Self { id, content, entries }
+    }
+}
+
+/// What cannot be checked here.
+struct Unknowns<'a> {
+    /// The keys whose values depend on a node.
+    keys: HashSet<&'a str>,
+    /// The names in all placeholders.
+    used: HashSet<&'a str>,
+    can_decrypt: bool,
+}
+
+impl<'a> Unknowns<'a> {
+    fn of(texts: &[&'a Text]) -> Self {
+        let entries = || texts.iter().flat_map(|text| &text.entries).filter(|entry| !entry.value.is_empty());
+        let given: HashSet<&str> =
+            entries().map(|entry| &*entry.key).chain(["canal.instance.destination"]).collect();
+        let mut secret = secrets::keys(entries());
+        secret.extend(entries().filter(|entry| secrets::holds_login(entry)).map(|entry| &*entry.key));
+
+        let mut keys = HashSet::new();
+        for _ in 0..MAX_CHAIN {
+            let is_unknown = |entry: &&Entry| {
+                entry.placeholders().any(|placeholder| match placeholder.name {
+                    Some(name) if !given.contains(name) => !placeholder.has_default,
+                    // A message about a filter quotes it, so no password may flow into one.
+                    Some(name) => keys.contains(name) || secret.contains(name),
+                    None => true,
+                })
+            };
+            let found: HashSet<&str> = entries().filter(is_unknown).map(|entry| &*entry.key).collect();
+            if std::mem::replace(&mut keys, found).len() == keys.len() {
+                break;
+            }
+        }
+        let is_for_druid = |key: &&str| key.ends_with(".dbPassword") || key.ends_with(".pwdPublicKey");
+        let can_decrypt =
+            !keys.iter().any(is_for_druid) && !given.iter().any(|key| key.ends_with(".dbPasswordFile"));
+        let used = entries().flat_map(Entry::placeholders).filter_map(|it| it.name).collect();
+        Self { keys, used, can_decrypt }
+    }
+
+    fn covers(&self, entry: &Entry) -> bool {
+        self.keys.contains(&*entry.key) && entry.placeholders().next().is_some()
+    }
+
+    /// `text` with stand-ins, on the same lines.
+    fn document(&self, text: &Text) -> Document {
+        let is_replaced =
+            |entry: &&Entry| self.covers(entry) || !self.can_decrypt && entry.key.ends_with(".enableDruid");
+        let changes = text.entries.iter().filter(is_replaced).map(|entry| {
+            let (value, blank_lines) =
+                (stand_in(&entry.key, entry.lines.start), "\r\n".repeat(entry.lines.len() - 1));
+            (entry, format!("{}{value}{blank_lines}", entry.head))
+        });
+        Document::properties(&text.id.to_string(), properties::replace(text.content, changes))
+    }
+
+    fn warnings(&self, text: &Text, found: &[Warning]) -> Vec<Problem> {
+        // A key of the user's own looks unknown once the placeholder that uses it has a stand-in.
+        let is_used = |key: &str| !key.starts_with("canal.") && self.used.contains(key);
+        let found = found.iter().filter(|it| it.line().is_some() && !it.key().is_some_and(is_used));
+        let needs_variable = |entry: &&Entry| {
+            let is_variable = |name: &str| !name.starts_with("canal.");
+            self.covers(entry) && entry.placeholders().any(|it| it.name.is_none_or(is_variable))
+        };
+        let unchecked = text.entries.iter().filter(needs_variable);
+        let message = "a node fills in this placeholder, so the value is checked only there";
+        found.map(Problem::from).chain(unchecked.map(|entry| entry.problem(&text.id, message))).collect()
+    }
+}
+
+/// A value with which nothing else fails. For most keys that is the default, which a blank gives.
+fn stand_in(key: &str, line: usize) -> String {
+    match key.rsplit('.').next().unwrap_or_default() {
+        // The members of a group must differ.
+        "address" if key.contains(".master") => format!("stand-in-{line}:3306"),
+        "passwd" => "0".repeat(40),
+        "gtidon" => "true".to_owned(),
+        "dbUsername" | "password" | "passwordFile" | "name" | "sslCert" => "stand-in".to_owned(),
+        _ => String::new(),
+    }
+}
