@@ -1,0 +1,90 @@
+//! A TCP consumer that acknowledges and counts.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use canal_client::{Batch, Client};
+use canal_harness::{Canal, eventually};
+use canal_protocol::entry::{EntryType, RowData};
+use prost::encoding::decode_varint;
+
+/// The size that Canal's own example asks for. It counts KiB.
+const BATCH_SIZE: u32 = 1000;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) const CLIENT_ID: i16 = 1001;
+
+/// How the rows of a batch are counted.
+pub(crate) type Count = fn(&Batch) -> Result<u64>;
+
+pub(crate) async fn subscribe(canal: &Canal, destination: &str) -> Result<Client> {
+    let mut client = canal.connect(destination, CLIENT_ID).await;
+    client.subscribe("").await?;
+    Ok(client)
+}
+
+/// Waits until the window of `example` is full.
+pub(crate) async fn stall(canal: &Canal) {
+    eventually("the window to fill", async || {
+        let status = canal.api("instances/example").await;
+        (status["subscriptions"][0]["state"] == "waiting_for_consumer").then_some(())
+    })
+    .await;
+}
+
+/// The next batch, acknowledged.
+pub(crate) async fn next_batch(client: &mut Client) -> Result<Batch> {
+    let batch = client.get(BATCH_SIZE, Some(PATIENCE)).await?.context("nothing came for a minute")?;
+    client.ack(batch.id()).await?;
+    Ok(batch)
+}
+
+/// Takes batches until they have held `rows` rows.
+pub(crate) async fn drain(client: &mut Client, rows: u64, count: Count) -> Result<()> {
+    let mut seen = 0;
+    while seen < rows {
+        seen += count(&next_batch(client).await.with_context(|| format!("after {seen} of {rows} rows"))?)?;
+    }
+    ensure!(seen == rows, "{seen} rows came in place of {rows}");
+    Ok(())
+}
+
+pub(crate) async fn expect_no_more_rows(client: &mut Client) -> Result<()> {
+    while let Some(batch) = client.get(BATCH_SIZE, Some(Duration::from_millis(100))).await? {
+        ensure!(decoded_rows(&batch)? == 0, "more rows came than were written");
+    }
+    Ok(())
+}
+
+pub(crate) fn decode(batch: &Batch) -> Result<Vec<RowData>> {
+    let mut rows = Vec::new();
+    for entry in batch.entries() {
+        rows.extend(entry?.row_change()?.into_iter().flat_map(|change| change.row_datas));
+    }
+    Ok(rows)
+}
+
+pub(crate) fn decoded_rows(batch: &Batch) -> Result<u64> {
+    Ok(decode(batch)?.len() as u64)
+}
+
+/// Goes by each header's `rowsCount`. Decoding would take more CPU than the server has left to it.
+pub(crate) fn announced_rows(batch: &Batch) -> Result<u64> {
+    batch.raw_entries().map(|entry| rows_count(entry).context("an entry is not laid out as expected")).sum()
+}
+
+/// An entry is its header and then its type. Without GTIDs, a header of rows ends with their count.
+fn rows_count(entry: &[u8]) -> Option<u64> {
+    let mut rest = entry.get(1..)?;
+    let header_len = decode_varint(&mut rest).ok()?;
+    let header = rest.split_off(..header_len as usize)?;
+    if *rest.get(1)? != EntryType::Rowdata as u8 {
+        return Some(0);
+    }
+    match header.split_at(header.iter().rposition(|byte| !byte.is_ascii_digit())? + 1) {
+        ([before @ .., _key, _len], digits) if before.ends_with(b"rowsCount") => {
+            str::from_utf8(digits).ok()?.parse().ok()
+        }
+        _ => Some(0),
+    }
+}

@@ -1,0 +1,95 @@
+//! The limit, canal and Debezium take turns on the same binlog.
+
+use anyhow::{Result, ensure};
+use canal_harness::instance_settings;
+use canal_source::DumpMeter;
+
+use crate::consumer::{self, CLIENT_ID, Count};
+use crate::memory::PEAK_TARGET_MIB;
+use crate::process::{Cost, Process};
+use crate::report::{Figure, Quantity, median, print_table, thousands};
+use crate::workload::{Backlog, Workload};
+use crate::{Options, debezium};
+
+fn target_share(workload: Workload) -> f64 {
+    match workload {
+        Workload::Bulk => 0.5,
+        Workload::Oltp => 0.4,
+        Workload::Wide => 0.2,
+    }
+}
+
+pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
+    let (mut table, mut figures) = (Vec::new(), Vec::new());
+    for &workload in &options.workloads {
+        let mut backlog = Backlog::new().await;
+        backlog.add(workload).await;
+        // Not timed: it warms the caches, and shows that the entries hold the rows that they announce.
+        read_with_canal(&backlog, consumer::decoded_rows).await?;
+
+        let (mut limit, mut canal, mut debezium) = (Vec::new(), Vec::new(), Vec::new());
+        for round in 0..options.rounds {
+            limit.push(read_and_discard(&mut backlog).await?);
+            canal.push(read_with_canal(&backlog, consumer::announced_rows).await?);
+            if round % 3 == 0 && !options.no_debezium {
+                debezium.push(debezium::read(&backlog).await?);
+            }
+        }
+
+        let rows = backlog.rows as f64;
+        let speed = |runs: &[Cost]| rows / median(runs.iter().map(|run| run.time)).as_secs_f64();
+        let peak = |runs: &[Cost]| median(runs.iter().map(|run| run.peak_mib));
+        let line = |reader: &str, runs: &[Cost], peak_memory: String| {
+            let per_cpu = rows / median(runs.iter().map(|run| run.cpu)).as_secs_f64();
+            let share = format!("{:.3}", speed(runs) / speed(&limit));
+            [
+                workload.to_string(),
+                reader.into(),
+                thousands(speed(runs)),
+                share,
+                thousands(per_cpu),
+                peak_memory,
+            ]
+        };
+        // The limit runs in this process, so it has no memory of its own.
+        table.push(line("the limit", &limit, String::new()));
+        for (reader, runs) in [("canal", &canal), ("Debezium", &debezium)] {
+            table.extend((!runs.is_empty()).then(|| line(reader, runs, format!("{:.0} MiB", peak(runs)))));
+        }
+
+        let (share, peak) =
+            (Quantity::ratio(speed(&canal) / speed(&limit)), Quantity::mebibytes(peak(&canal)));
+        figures.push(
+            Figure::new(format!("{workload}: share of the limit"), share).at_least(target_share(workload)),
+        );
+        figures.push(Figure::new(format!("{workload}: peak memory"), peak).at_most(PEAK_TARGET_MIB));
+    }
+    print_table(
+        ["Workload", "Reader", "Rows/s", "Of the limit", "Rows per CPU second", "Peak memory"],
+        table,
+    );
+    Ok(figures)
+}
+
+async fn read_and_discard(backlog: &mut Backlog) -> Result<Cost> {
+    let (settings, logged) = (instance_settings(backlog.database.port()), backlog.bytes().await?);
+    let read = async {
+        let bytes = DumpMeter::run(&settings.sources[0], &backlog.start).await?;
+        ensure!(bytes >= logged, "the limit read {bytes} bytes of {logged}");
+        Ok(())
+    };
+    Process(std::process::id()).during(read).await
+}
+
+/// The clock starts before the subscription, which is when canal asks for the dump.
+async fn read_with_canal(backlog: &Backlog, count: Count) -> Result<Cost> {
+    let canal = backlog.canal().await;
+    let mut client = canal.connect("example", CLIENT_ID).await;
+    let read = async {
+        client.subscribe("").await?;
+        consumer::drain(&mut client, backlog.rows, count).await
+    };
+    let cost = Process(canal.pid()).during(read).await?;
+    consumer::expect_no_more_rows(&mut client).await?;
+    Ok(cost)
+}

@@ -1,0 +1,97 @@
+//! The workloads, and a database whose binlog is filled with them.
+
+use std::fmt;
+
+use anyhow::Result;
+use canal_harness::{Canal, Database, Flavor, Session, source_toml};
+use canal_protocol::Position;
+use clap::ValueEnum;
+
+const SETUP: &str = include_str!("../../../data/bench/workloads.sql");
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Workload {
+    Bulk,
+    Oltp,
+    Wide,
+}
+
+impl Workload {
+    pub(crate) fn commits(self) -> u64 {
+        match self {
+            Self::Bulk => 2_000,
+            Self::Oltp => 300_000,
+            Self::Wide => 500,
+        }
+    }
+
+    pub(crate) fn rows_per_commit(self) -> u64 {
+        match self {
+            Self::Bulk | Self::Wide => 1_000,
+            Self::Oltp => 1,
+        }
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A server that takes the connections of many instances. Its binlog settings are the default ones.
+pub(crate) async fn start_database() -> Database {
+    let options = ["--max-connections=1000", "--innodb-buffer-pool-size=1G", "--innodb-file-per-table=0"];
+    Database::start(Flavor::any(), &options).await
+}
+
+/// A database with `rows` changed rows in its binlog after `start`.
+pub(crate) struct Backlog {
+    pub(crate) database: Database,
+    pub(crate) session: Session,
+    pub(crate) start: Position,
+    pub(crate) rows: u64,
+}
+
+impl Backlog {
+    /// The workloads' tables, and no rows yet.
+    pub(crate) async fn new() -> Self {
+        let database = start_database().await;
+        let mut session = database.session().await;
+        // This only makes the filling quicker, so a server that lacks it may refuse.
+        let _ = session.try_run("ALTER INSTANCE DISABLE INNODB REDO_LOG").await;
+        for statement in SETUP.lines().filter(|line| !line.starts_with("--")) {
+            session.run(statement).await;
+        }
+        let (file, offset) = session.binlog_end().await;
+        Self { database, session, start: Position::new(file, offset), rows: 0 }
+    }
+
+    /// Logs `workload` once more, at its usual size.
+    pub(crate) async fn add(&mut self, workload: Workload) {
+        // Each run of `bulk` inserts the same keys.
+        self.session.run("SET sql_log_bin = 0; TRUNCATE bench.narrow; SET sql_log_bin = 1").await;
+        self.session.run(&format!("CALL bench.{workload}({})", workload.commits())).await;
+        self.rows += workload.commits() * workload.rows_per_commit();
+    }
+
+    /// The size of the binlog after `start`.
+    pub(crate) async fn bytes(&mut self) -> Result<u64> {
+        let mut bytes = 0;
+        for file in self.session.rows("SHOW BINARY LOGS").await {
+            if let [Some(name), Some(size), ..] = &*file
+                && **name >= *self.start.file
+            {
+                bytes += size.parse::<u64>()?;
+            }
+        }
+        Ok(bytes - self.start.offset)
+    }
+
+    /// A new `canal run` with default settings. It reads the backlog once a client subscribes.
+    pub(crate) async fn canal(&self) -> Canal {
+        let (source, start) = (source_toml(self.database.port()), &self.start);
+        let (file, offset) = (&start.file, start.offset);
+        Canal::with_instance(&format!("{source}start.file = '{file}'\nstart.offset = {offset}\n")).await
+    }
+}
