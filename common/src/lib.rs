@@ -3,5 +3,7 @@
 #![warn(missing_docs)]
 
 mod boolean_mutex;
+mod executor;
 
 pub use boolean_mutex::BooleanMutex;
+pub use executor::Executor;
