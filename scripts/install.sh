@@ -96,6 +96,16 @@ install_mariadb() {
     install_packages mariadb-server-core mariadb-client-core
 }
 
+# The ed25519 login is a plugin that only the full package has, and installing that would start a service.
+install_mariadb_plugins() {
+    local folder=$CANAL_TEST_HOME/mariadb-plugins plugin=usr/lib/mysql/plugin/auth_ed25519.so
+    [[ -d $folder || -f /$plugin ]] || ! have apt-get && return
+    say "Unpacking MariaDB's ed25519 plugin into $folder"
+    rm -rf "$folder.partial" && mkdir -p "$folder.partial" && as_root apt-get update -qq &&
+        (cd "$folder.partial" && apt-get download -qq mariadb-server && dpkg-deb --extract ./*.deb .) >&2 &&
+        mkdir "$folder" && mv "$folder.partial/$plugin" "$folder" && rm -rf "$folder.partial"
+}
+
 # install_server FLAVOR: fails, saying why, if this machine cannot have it.
 install_server() {
     if [[ $1 == mariadb ]]; then install_mariadb; else install_mysql "$1"; fi
