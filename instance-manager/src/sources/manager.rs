@@ -91,6 +91,7 @@ async fn ask(
     if let Some(manager) = &questions.server {
         match caller.server(manager, answers.server.as_deref()).await? {
             Reply::Text(text) => answers.server = Some(text),
+            Reply::Refused(cause) => return Err(cause),
             _ if answers.server.is_none() => return Err(unknown_node()),
             _ => {}
         }
@@ -103,6 +104,7 @@ async fn ask(
             }
             Reply::Unchanged => {}
             Reply::Unknown => complaint = Some(unknown_node()),
+            Reply::Refused(cause) => return Err(cause),
         }
     }
     let listed = answers.list.iter().flatten().filter(|_| questions.list);
@@ -115,11 +117,12 @@ async fn ask(
             async move { caller.instance(address, &name, known.as_deref()).await.map(|reply| (name, reply)) }
         })
         .collect();
-    let mut replies = futures::stream::iter(calls).buffer_unordered(CALLS_AT_ONCE);
+    let mut replies = futures::stream::iter(calls).buffered(CALLS_AT_ONCE);
     while let Some((name, reply)) = replies.try_next().await? {
         match reply {
             Reply::Text(text) => drop(answers.instances.insert(name, Some(text))),
             Reply::Unknown => drop(answers.instances.insert(name, None)),
+            Reply::Refused(cause) => complaint = complaint.or(Some(cause)),
             Reply::Unchanged => {}
         }
     }

@@ -27,6 +27,8 @@ pub(super) enum Reply {
     Text(String),
     Unchanged,
     Unknown,
+    /// An error from a manager that is up, and may well answer other calls.
+    Refused(String),
 }
 
 #[derive(Deserialize)]
@@ -98,7 +100,7 @@ impl Caller {
         let plain = |error: reqwest::Error| describe(error.without_url());
         let mut response = self.http.get(url).query(query).send().await.map_err(plain)?;
         if response.status() != reqwest::StatusCode::OK {
-            return Err(format!("it answers {}", response.status()));
+            return Ok(Reply::Refused(format!("it answers {}", response.status())));
         }
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(plain)? {
@@ -112,7 +114,7 @@ impl Caller {
             serde_json::from_slice(&body).map_err(|_| "its answer is not that of canal-admin")?;
         if envelope.code != SUCCESS {
             let message: String = envelope.message.unwrap_or_default().chars().take(200).collect();
-            return Err(format!("it answers {} {message:?}", envelope.code));
+            return Ok(Reply::Refused(format!("it answers {} {message:?}", envelope.code)));
         }
         Ok(envelope.data.map_or(Reply::Unknown, |data| data.content.map_or(Reply::Unchanged, Reply::Text)))
     }
@@ -125,7 +127,9 @@ pub fn http_client() -> reqwest::ClientBuilder {
     #[allow(deprecated, reason = "the provider of the database links")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     // A redirect or a proxy would hand the login to somebody else.
-    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy()
+    let builder = || reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy();
+    // On a machine with no certificates none is trusted, but plain HTTP must still work.
+    if builder().build().is_ok() { builder() } else { builder().tls_certs_only([]) }
 }
 
 fn headers(config: &ServerConfig) -> Result<HeaderMap, String> {
