@@ -172,8 +172,10 @@ impl<'a> Unknowns<'a> {
 
     fn warnings(&self, text: &Text, found: &[Warning]) -> Vec<Problem> {
         // A key of the user's own looks unknown once the placeholder that uses it has a stand-in.
-        let is_used = |key: &str| !key.starts_with("canal.") && self.used.contains(key);
-        let found = found.iter().filter(|it| it.line().is_some() && !it.key().is_some_and(is_used));
+        let is_own = |entry: &&Entry| !entry.key.starts_with("canal.") && self.used.contains(&*entry.key);
+        let own_lines: HashSet<_> =
+            text.entries.iter().filter(is_own).map(|entry| entry.lines.start).collect();
+        let found = found.iter().filter(|it| it.line().is_some_and(|line| !own_lines.contains(&line)));
         let needs_variable = |entry: &&Entry| {
             let is_variable = |name: &str| !name.starts_with("canal.");
             self.covers(entry) && entry.placeholders().any(|it| it.name.is_none_or(is_variable))
