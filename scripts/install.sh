@@ -48,6 +48,12 @@ install_python_client() {
     install_venv python canal-python==0.4 protobuf==3.20.3
 }
 
+install_zookeeper() {
+    [[ -e /usr/share/java/zookeeper.jar ]] && have java && return
+    # The library's package holds the server too, and starts no service.
+    install_packages libzookeeper-java default-jre-headless
+}
+
 # mysql_version FLAVOR
 mysql_version() {
     case $1 in

@@ -3,7 +3,9 @@
 #![warn(missing_docs)]
 
 mod boolean_mutex;
+mod computing_map;
 mod executor;
 
 pub use boolean_mutex::BooleanMutex;
+pub use computing_map::ComputingMap;
 pub use executor::Executor;

@@ -10,6 +10,7 @@ mod proxy;
 mod session;
 mod steady;
 mod wait;
+mod zookeeper;
 
 pub use canal::{Canal, canal_program, http, source_toml};
 pub use database::Database;
@@ -20,3 +21,4 @@ pub use proxy::Proxy;
 pub use session::Session;
 pub use steady::{Steady, Tally, row_ids};
 pub use wait::eventually;
+pub use zookeeper::ZooKeeper;

@@ -1,0 +1,164 @@
+//! A connection's life, by our own clock, since the library notices a dead link only long after the server.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use canal_common::ComputingMap;
+use tokio::sync::{OnceCell, watch};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use zookeeper_async::{Acl, WatchedEvent, ZkError, ZkState, ZooKeeper};
+
+use super::{Connection, Inner};
+use crate::watch::Watches;
+use crate::{Ensemble, Error, Result};
+
+/// The probe is a write that fails, on this path. A read would be answered even by a follower that has
+/// lost its leader, while the leader expires the session.
+const NOWHERE: &str = "/canal-probe/none";
+const PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Link {
+    phase: Phase,
+    /// Counts the changes of socket.
+    changes: u64,
+    lease_end: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Down,
+    /// The new socket has neither the login nor the watches of the last.
+    Bare,
+    Ready,
+    Ended,
+}
+
+impl Connection {
+    pub(crate) async fn open(
+        ensemble: &Ensemble,
+        servers: &[SocketAddr],
+        granted: Duration,
+    ) -> std::result::Result<Self, String> {
+        let (watches, chroot) = (Arc::new(Watches::default()), ensemble.chroot.clone());
+        let watcher = {
+            let (watches, chroot) = (watches.clone(), chroot.clone());
+            move |event: WatchedEvent| {
+                watches.fire(event.path.as_deref().and_then(|path| path.strip_prefix(&chroot)))
+            }
+        };
+        let servers: Vec<_> = servers.iter().map(ToString::to_string).collect();
+        let servers = servers.join(",");
+        let connecting =
+            timeout(granted, ZooKeeper::connect_with_retry_time(&servers, granted, watcher, PAUSE)).await;
+        let client =
+            connecting.ok().and_then(std::result::Result::ok).ok_or("the server has stopped answering")?;
+
+        let link = watch::Sender::new(Link { phase: Phase::Down, changes: 0, lease_end: Instant::now() });
+        let told = link.clone();
+        client.add_listener(move |state| {
+            let phase = match state {
+                ZkState::Connected => Phase::Bare,
+                ZkState::Connecting | ZkState::ConnectedReadOnly => Phase::Down,
+                _ => Phase::Ended,
+            };
+            told.send_modify(|link| {
+                link.changes += 1;
+                link.phase = if link.phase == Phase::Ended { link.phase } else { phase };
+            });
+        });
+        let acl = if ensemble.digest.is_some() { Acl::creator_all() } else { Acl::open_unsafe() }.clone();
+        Ok(Self(Arc::new(Inner {
+            client,
+            chroot,
+            acl,
+            timeout: granted,
+            link,
+            watches,
+            session_id: OnceCell::new(),
+            claims: ComputingMap::new(),
+        })))
+    }
+
+    /// Renews the lease until the session is over, and returns why it is.
+    pub(crate) async fn keep_alive(&self, digest: Option<&str>) -> &'static str {
+        let mut answered = Instant::now();
+        loop {
+            let deadline = answered + self.0.timeout;
+            match timeout_at(deadline, self.probe(digest)).await {
+                _ if self.has_ended() => return "the session has expired",
+                // A frozen process may wake to find both the answer and the deadline.
+                Ok(Some(sent)) if Instant::now() < deadline => answered = sent,
+                Ok(None) if Instant::now() < deadline => {
+                    sleep(PAUSE).await;
+                    continue;
+                }
+                _ => return "no answer has come within the session timeout",
+            }
+            self.0.link.send_modify(|link| link.lease_end = answered + self.0.timeout / 2);
+            let _ = timeout(self.0.timeout / 6, self.until(|link| link.phase != Phase::Ready)).await;
+        }
+    }
+
+    /// When a probe was sent that the ensemble has answered.
+    async fn probe(&self, digest: Option<&str>) -> Option<Instant> {
+        let Inner { client, link, watches, .. } = &*self.0;
+        let Link { phase, changes, .. } = self.until(|link| link.phase != Phase::Down).await;
+        if let (Phase::Bare, Some(digest)) = (phase, digest) {
+            client.add_auth("digest", digest.into()).await.ok()?;
+        }
+        let sent = Instant::now();
+        if phase == Phase::Ended
+            || client.set_data(NOWHERE, Vec::new(), None).await.err() != Some(ZkError::NoNode)
+        {
+            return None;
+        }
+        // The listener runs on this thread, so nothing comes between the look and the change.
+        if phase == Phase::Bare && link.borrow().changes == changes {
+            link.send_modify(|link| link.phase = Phase::Ready);
+            watches.fire(None);
+        }
+        Some(sent)
+    }
+
+    pub(crate) async fn close(&self) {
+        self.0.link.send_modify(|link| link.phase = Phase::Ended);
+        self.0.watches.fire(None);
+        let _ = timeout(PAUSE * 4, self.0.client.close()).await;
+    }
+
+    async fn until(&self, condition: impl Fn(&Link) -> bool) -> Link {
+        let mut link = self.0.link.subscribe();
+        // The channel cannot close while `self` holds its sender.
+        link.wait_for(condition).await.map_or_else(|_| *self.0.link.borrow(), |link| *link)
+    }
+
+    pub(super) async fn ready(&self) -> Result<()> {
+        let link = self.until(|link| matches!(link.phase, Phase::Ready | Phase::Ended)).await;
+        if link.phase == Phase::Ready { Ok(()) } else { Err(Error::Ended) }
+    }
+
+    /// Whether ZooKeeper is sure to keep this session's nodes for a while yet.
+    pub fn has_lease(&self) -> bool {
+        holds(&self.0.link.borrow())
+    }
+
+    /// Waits until [`Self::has_lease`], or for the end.
+    pub async fn lease(&self) -> Result<()> {
+        let link = self.until(|link| holds(link) || link.phase == Phase::Ended).await;
+        if link.phase == Phase::Ended { Err(Error::Ended) } else { Ok(()) }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.link.borrow().phase == Phase::Ended
+    }
+
+    pub async fn ended(&self) {
+        self.until(|link| link.phase == Phase::Ended).await;
+    }
+}
+
+fn holds(link: &Link) -> bool {
+    link.phase != Phase::Ended && Instant::now() < link.lease_end
+}

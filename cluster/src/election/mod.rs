@@ -1,0 +1,212 @@
+//! Who runs a destination: the one whose ephemeral `running` node is there.
+
+mod contender;
+mod seat;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+pub(crate) use seat::Seat;
+
+use crate::tree::{self, Running};
+use crate::{Connection, Ensemble, Session};
+
+/// As in the Java client.
+const CLIENT_DELAY: Duration = Duration::from_secs(5);
+
+/// Told of a monitor's life, one call at a time.
+pub trait Listener: Send + 'static {
+    fn start(&mut self) {}
+
+    /// After an error the node is released, and left to others for the takeover delay.
+    fn active_enter(&mut self, tenure: Tenure) -> impl Future<Output = Result<(), String>> + Send;
+
+    /// The node is released only after this, unless it is lost already.
+    fn active_exit(&mut self) -> impl Future<Output = ()> + Send;
+
+    fn stop(&mut self) {}
+}
+
+/// One spell of being the active one.
+#[derive(Clone)]
+pub struct Tenure {
+    connection: Connection,
+    over: CancellationToken,
+    doubted: Arc<Notify>,
+}
+
+impl Tenure {
+    /// Whether nobody else can be active.
+    pub fn is_secure(&self) -> bool {
+        !self.over.is_cancelled() && self.connection.has_lease()
+    }
+
+    /// Waits out a doubt about the session. `false` means that the tenure is over.
+    pub async fn secured(&self) -> bool {
+        self.is_secure()
+            || self.over.run_until_cancelled(self.connection.lease()).await.is_some_and(|lease| lease.is_ok())
+    }
+
+    pub async fn ended(&self) {
+        tokio::select!(() = self.over.cancelled() => {}, () = self.connection.ended() => {});
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// Has the listener exit and enter again, since what it read on entering no longer holds.
+    pub fn start_over(&self) {
+        self.doubted.notify_one();
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    pub is_active: bool,
+    /// The address of the active one.
+    pub owner: Option<String>,
+    pub error: Option<String>,
+    /// It is active, or has learned that another is.
+    is_decided: bool,
+    is_stopped: bool,
+}
+
+#[derive(Clone, Default)]
+struct Orders {
+    is_wanted: bool,
+    is_stopping: bool,
+    /// Release, to this address or to anybody.
+    release: Option<Option<String>>,
+    address: String,
+}
+
+/// Competes for one `running` node. Dropping the last clone stops it, in the background.
+#[derive(Clone)]
+pub struct RunningMonitor {
+    controls: Controls,
+    _stopper: Arc<Stopper>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Controls {
+    orders: watch::Sender<Orders>,
+    standing: watch::Receiver<Standing>,
+}
+
+struct Stopper(Controls);
+
+impl Drop for Stopper {
+    fn drop(&mut self) {
+        self.0.orders.send_modify(|orders| orders.is_stopping = true);
+    }
+}
+
+impl Controls {
+    pub(crate) fn is_active(&self) -> bool {
+        self.standing.borrow().is_active
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.standing.borrow().is_stopped
+    }
+
+    async fn until(&self, condition: impl Fn(&Standing) -> bool) -> Standing {
+        let mut standing = self.standing.clone();
+        let _ = standing.wait_for(|standing| standing.is_stopped || condition(standing)).await;
+        standing.borrow().clone()
+    }
+
+    pub(crate) async fn release(&self, successor: Option<String>) {
+        self.orders.send_modify(|orders| orders.release = Some(successor));
+        let mut orders = self.orders.subscribe();
+        tokio::select!(_ = orders.wait_for(|orders| orders.release.is_none()) => {}, _ = self.until(|_| false) => {});
+    }
+}
+
+impl RunningMonitor {
+    /// It competes once it is woken.
+    pub(crate) fn start(session: Session, seat: Seat, listener: impl Listener, changed: Arc<Notify>) -> Self {
+        let orders = watch::Sender::new(Orders { address: seat.record.address.clone(), ..Orders::default() });
+        let (told, standing) = watch::channel(Standing::default());
+        let contender = contender::Contender {
+            session,
+            seat,
+            listener,
+            orders: orders.clone(),
+            told,
+            changed,
+            tenure: None,
+        };
+        tokio::spawn(contender.run().in_current_span());
+        let controls = Controls { orders, standing };
+        Self { _stopper: Arc::new(Stopper(controls.clone())), controls }
+    }
+
+    /// Competes with the other clients of the same id.
+    pub fn for_client(
+        ensemble: &Ensemble,
+        destination: &str,
+        client_id: i16,
+        address: String,
+        listener: impl Listener,
+    ) -> Self {
+        let record = Running { active: Some(true), address, client_id: Some(client_id) };
+        let seat =
+            Seat::new(format!("{}/{client_id}", tree::destination(destination)), record, CLIENT_DELAY, None);
+        let monitor = Self::start(Session::shared(ensemble), seat, listener, Arc::default());
+        monitor.wake();
+        monitor
+    }
+
+    pub(crate) fn controls(&self) -> Controls {
+        self.controls.clone()
+    }
+
+    pub fn wake(&self) {
+        self.controls.orders.send_if_modified(|orders| !std::mem::replace(&mut orders.is_wanted, true));
+    }
+
+    pub fn is_awake(&self) -> bool {
+        self.controls.orders.borrow().is_wanted
+    }
+
+    /// Changes the address that the node shows.
+    pub fn announce(&self, address: String) {
+        self.controls.orders.send_modify(|orders| orders.address = address);
+    }
+
+    /// Whether this is the active one.
+    pub fn check(&self) -> bool {
+        self.controls.is_active()
+    }
+
+    /// `false` if it has stopped instead.
+    pub async fn wait_for_active(&self) -> bool {
+        self.controls.until(|standing| standing.is_active).await.is_active
+    }
+
+    /// Waits until this one or another is active, or something has gone wrong.
+    pub async fn decided(&self) -> Standing {
+        self.controls.until(|standing| standing.is_decided || standing.error.is_some()).await
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.controls.standing.borrow().clone()
+    }
+
+    /// Hands over to whoever comes first, and stays a candidate.
+    pub async fn release(&self) {
+        self.controls.release(None).await;
+    }
+
+    /// Exits, releases, and stops competing.
+    pub async fn stop(&self) {
+        self.controls.orders.send_modify(|orders| orders.is_stopping = true);
+        self.controls.until(|_| false).await;
+    }
+}

@@ -1,0 +1,51 @@
+//! Internal to canal: the ZooKeeper session and the running-node election.
+//!
+//! A [`Session`] outlives any number of ZooKeeper's own sessions, each of which is a [`Connection`].
+//! Ephemeral nodes and ownership belong to one connection and end with it. Its lease runs out well
+//! before ZooKeeper can expire it, so an owner that is cut off or frozen stops before another begins.
+
+mod connection;
+mod election;
+mod ensemble;
+mod greeting;
+mod member;
+mod session;
+pub mod tree;
+mod watch;
+
+pub use connection::{Connection, Lifetime, MAX_NODE_BYTES, Node};
+pub use election::{Listener, RunningMonitor, Standing, Tenure};
+pub use ensemble::Ensemble;
+pub use member::{ClusterSettings, Member};
+pub use session::Session;
+pub use watch::Watch;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// A write may or may not have been made.
+    #[error("the link to ZooKeeper is down")]
+    Disconnected,
+    #[error("the ZooKeeper session has ended")]
+    Ended,
+    #[error("ZooKeeper's {0} is not there")]
+    Missing(String),
+    #[error("ZooKeeper's {0} is there already")]
+    Exists(String),
+    #[error("ZooKeeper's {0} has children")]
+    NotEmpty(String),
+    #[error("somebody else has changed ZooKeeper's {0}")]
+    Changed(String),
+    #[error("ZooKeeper refuses access to {0}; check the ZooKeeper user and password, and that node's ACL")]
+    Forbidden(String),
+    #[error("{1} bytes do not fit ZooKeeper's {0}, which may hold {MAX_NODE_BYTES}")]
+    TooLarge(String, usize),
+    #[error("ZooKeeper fails on {0}: {1}")]
+    Other(String, String),
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// The state behind each of these locks is whole between any two statements, so a panic spoils nothing.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
