@@ -6,6 +6,7 @@ use crate::event::code;
 use crate::{Cursor, Event, Malformed, Result};
 
 const TAGGED_SET: u64 = 1;
+const MAY_HAVE_STATEMENTS: u8 = 1;
 
 /// Where the log goes on.
 pub fn rotate(event: &Event<'_>) -> Result<Position> {
@@ -34,6 +35,8 @@ pub struct GroupStart {
     pub begins: bool,
     /// The group is the first phase of one of MariaDB's XA transactions.
     pub xa: bool,
+    /// The group may end in a ROLLBACK. MySQL logs one only beside statements; MariaDB gives no sign.
+    pub may_roll_back: bool,
 }
 
 impl GroupStart {
@@ -42,11 +45,12 @@ impl GroupStart {
         let mut data = Cursor(event.body);
         match event.header.code {
             code::GTID => {
-                let (_flags, uuid, number) = (data.u8()?, data.array()?, data.u64()?);
+                let (flags, uuid, number) = (data.u8()?, data.array()?, data.u64()?);
                 let clock = if data.u8() == Ok(2) { Some((data.u64()?, data.u64()?)) } else { None };
                 Ok(Self {
                     gtid: Some(Gtid::MySql { uuid, tag: String::new(), number }),
                     clock,
+                    may_roll_back: flags & MAY_HAVE_STATEMENTS != 0,
                     ..Self::default()
                 })
             }
@@ -60,9 +64,10 @@ impl GroupStart {
                     clock: None,
                     begins: flags & STANDALONE == 0,
                     xa: flags & PREPARED_XA != 0,
+                    may_roll_back: true,
                 })
             }
-            _ => Ok(Self::default()),
+            _ => Ok(Self { may_roll_back: data.u8()? & MAY_HAVE_STATEMENTS != 0, ..Self::default() }),
         }
     }
 
@@ -75,7 +80,7 @@ impl GroupStart {
         for _ in 0..3 {
             data.varlen()?;
         }
-        field(&mut data, 0)?.varlen()?;
+        let may_roll_back = field(&mut data, 0)?.varlen()? as u8 & MAY_HAVE_STATEMENTS != 0;
         field(&mut data, 1)?;
         let mut uuid = [0; 16];
         for byte in &mut uuid {
@@ -84,7 +89,12 @@ impl GroupStart {
         let number = signed(field(&mut data, 2)?)?;
         let tag = tag(field(&mut data, 3)?)?.to_owned();
         let clock = (signed(field(&mut data, 4)?)?, signed(field(&mut data, 5)?)?);
-        Ok(Self { gtid: Some(Gtid::MySql { uuid, tag, number }), clock: Some(clock), ..Self::default() })
+        Ok(Self {
+            gtid: Some(Gtid::MySql { uuid, tag, number }),
+            clock: Some(clock),
+            may_roll_back,
+            ..Self::default()
+        })
     }
 }
 

@@ -1,7 +1,10 @@
 //! A table map beside a table definition: checking one against the other, and deriving one.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use canal_charset::Charset;
-use canal_schema::{Column, Dialect, Kind, Table};
+use canal_schema::{Column, Dialect, Key, Kind, Table};
 
 use crate::TableMap;
 use crate::table_map::{MappedColumn, Stored};
@@ -42,13 +45,44 @@ impl TableMap {
         Ok(())
     }
 
-    /// The table as full row metadata describes it, if the map has that.
-    pub fn definition(&self, dialect: Dialect) -> Option<Table> {
-        self.columns
-            .iter()
-            .map(|mapped| derive(mapped, dialect))
-            .collect::<Option<_>>()
-            .map(Table::from_columns)
+    /// The table as full row metadata describes it, if the map has that and it differs from `known`. The
+    /// metadata lacks display widths and MariaDB's own types, so columns that agree with it stay as known.
+    pub fn definition(&self, dialect: Dialect, known: Option<&Table>) -> Option<Table> {
+        let has_known_key = known.is_some_and(|known| self.has_key_of(known));
+        if has_known_key && known.is_some_and(|known| self.check(known).is_ok()) {
+            return None;
+        }
+        let column = |mapped: &MappedColumn| {
+            let namesake = known.zip(mapped.name.as_ref()).and_then(|(known, name)| known.column(name));
+            let agreeing = namesake.filter(|column| difference(mapped, column).is_none());
+            let mut column = agreeing.cloned().or_else(|| derive(mapped, dialect))?;
+            column.primary_key =
+                mapped.primary_key && (!has_known_key || namesake.is_none_or(|it| it.primary_key));
+            Some(column)
+        };
+        self.columns.iter().map(column).collect::<Option<_>>().map(Table::from_columns)
+    }
+
+    /// For a table with no primary key, a server logs the unique key that stands in for it.
+    fn has_key_of(&self, table: &Table) -> bool {
+        let members = self.columns.iter().filter(|mapped| mapped.primary_key);
+        let logged: BTreeSet<_> = members.map(|mapped| mapped.name.as_ref()).collect();
+        let is_logged = |key: &Key| logged == key.parts.iter().map(|part| part.column.as_ref()).collect();
+        match table.primary_key() {
+            Some(key) => is_logged(key),
+            None => logged.is_empty() || table.unique_keys().any(is_logged),
+        }
+    }
+
+    /// MariaDB's `COLUMN_TYPE` tells how a temporal column is stored, which only a table map reveals.
+    pub fn mark_old_temporals(&self, table: &mut Arc<Table>) {
+        for (index, mapped) in self.columns.iter().enumerate().take(table.columns.len()) {
+            let is_old =
+                matches!(mapped.stored, Stored::OldTime | Stored::OldDateTime | Stored::OldTimestamp);
+            if table.columns[index].is_old_temporal() != is_old {
+                Arc::make_mut(table).columns[index].set_old_temporal(is_old);
+            }
+        }
     }
 }
 
@@ -162,7 +196,6 @@ fn derive(mapped: &MappedColumn, dialect: Dialect) -> Option<Column> {
         column.column_type = if spelled_out { "geometrycollection" } else { geometry }.to_owned();
     }
     column.nullable = mapped.nullable;
-    column.primary_key = mapped.primary_key;
     column.internal = name.starts_with(if dialect.mariadb { "DB_ROW_HASH_" } else { "!hidden!" });
     Some(column)
 }

@@ -11,6 +11,7 @@ pub const MAX_EVENT_LEN: usize = (2 << 30) + (1 << 20);
 const CHECKSUM_LEN: usize = 4;
 const FLAGS_AT: usize = 17;
 const FILE_IN_USE: u8 = 0x01;
+const THREAD_SPECIFIC: u16 = 0x04;
 const ARTIFICIAL: u16 = 0x20;
 const IGNORABLE: u16 = 0x80;
 
@@ -90,6 +91,10 @@ impl Header {
     /// Whether the server made the event up for this dump, so that it is in no file.
     pub fn is_artificial(&self) -> bool {
         self.flags & ARTIFICIAL != 0
+    }
+
+    pub(crate) fn uses_temporary_table(&self) -> bool {
+        self.flags & THREAD_SPECIFIC != 0
     }
 
     #[inline]

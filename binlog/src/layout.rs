@@ -13,6 +13,8 @@ use crate::{Cursor, Mismatch, Result, TableMap};
 pub struct TextOptions {
     pub time_zone: TimeZone,
     pub enum_labels: bool,
+    /// Before 8.0.4, MySQL prints a whole double in a JSON document as `1`, not `1.0`.
+    pub bare_json_doubles: bool,
 }
 
 #[derive(Debug)]
@@ -86,6 +88,7 @@ fn compile(stored: Stored, column: &Column, options: &TextOptions) -> (Extent, R
         let charset = column.charset.unwrap_or(Charset::BINARY);
         if compressed { Render::CompressedText(charset) } else { Render::Text(charset) }
     };
+    let json = Render::Json { bare_doubles: options.bare_json_doubles };
     let zone = || options.time_zone.clone();
     let digits = match column.kind {
         Kind::Time { precision } | Kind::DateTime { precision } | Kind::Timestamp { precision } => {
@@ -135,8 +138,8 @@ fn compile(stored: Stored, column: &Column, options: &TextOptions) -> (Extent, R
             };
             (Fixed(bytes), render)
         }
-        Stored::Json { length_bytes } => (Prefixed(length_bytes), Render::Json),
-        Stored::Array => (Prefixed(4), Render::Json),
+        Stored::Json { length_bytes } => (Prefixed(length_bytes), json),
+        Stored::Array => (Prefixed(4), json),
         Stored::Geometry { length_bytes } | Stored::Vector { length_bytes } => {
             (Prefixed(length_bytes), Render::Text(Charset::BINARY))
         }

@@ -145,6 +145,11 @@ impl Rows {
         mut visit: impl FnMut(&Row<'a>),
     ) -> Result<u64> {
         let mut walk = self.walk(layout)?;
+        if walk.is_row_of_defaults() {
+            *row = Row::default();
+            visit(row);
+            return Ok(1);
+        }
         let mut count = 0;
         while !walk.data.is_empty() {
             walk.row::<true>(row)?;
@@ -157,7 +162,7 @@ impl Rows {
     /// Drops up to `skip` leading rows. Returns how many rows there were in all.
     pub fn skip(&mut self, layout: &Layout, skip: u64) -> Result<u64> {
         let mut walk = self.walk(layout)?;
-        let (mut count, mut kept) = (0, walk.data.0.len());
+        let (mut count, mut kept) = (walk.is_row_of_defaults().into(), walk.data.0.len());
         while !walk.data.is_empty() {
             walk.row::<false>(&mut Row::default())?;
             count += 1;
@@ -219,6 +224,12 @@ struct Walk<'a, 'l> {
 }
 
 impl<'a> Walk<'a, '_> {
+    /// With minimal images, MySQL logs `INSERT INTO t VALUES ()` as one row of no bytes.
+    #[inline]
+    fn is_row_of_defaults(&self) -> bool {
+        self.data.is_empty() && self.before.is_none() && self.after.is_some_and(|image| image.count == 0)
+    }
+
     /// Steps over one row, and if `DECODE`, puts it in `row`.
     #[inline]
     fn row<const DECODE: bool>(&mut self, row: &mut Row<'a>) -> Result<()> {

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use canal_charset::Charset;
 
-use crate::column::{Column, Kind, OLD_TEMPORAL, SystemTime};
+use crate::column::{Column, Kind, SystemTime};
 use crate::keys;
 use crate::session::{Dialect, lower_case, same_name};
 use crate::syntax::{Alteration, CharsetChoice, ColumnSpec, Place, Result, Target};
@@ -176,7 +176,7 @@ impl Alteration {
                 if let Some(charset) = forced {
                     kept.convert(charset, dialect);
                 }
-                kept.column_type.truncate(kept.column_type.trim_end_matches(OLD_TEMPORAL).len());
+                kept.set_old_temporal(false);
                 kept
             };
             slots.push(Slot { column: column_now, was: Some(&column.name) });

@@ -52,6 +52,11 @@ impl Catalog {
         self.tables.iter()
     }
 
+    /// The charset that a database's new tables inherit, if it is known.
+    pub fn database_charset(&self, name: &str) -> Option<Charset> {
+        self.database(name).charset
+    }
+
     /// Makes one edit.
     pub fn edit(&mut self, edit: &Edit) {
         match edit {

@@ -22,7 +22,7 @@ pub struct Column {
     /// `explicit_defaults_for_timestamp`, so a table map may differ on such a column.
     #[serde(default, skip_serializing_if = "is_false")]
     pub nullable: bool,
-    /// A member of the declared PRIMARY KEY.
+    /// A member of the declared PRIMARY KEY, or the implicit `row_end` that MariaDB adds to it.
     #[serde(default, skip_serializing_if = "is_false")]
     pub primary_key: bool,
     /// `Some` for `Char`, `VarChar`, `Text`, `Enum` and `Set`.
@@ -103,6 +103,18 @@ impl Column {
             primary_key: false,
             internal: false,
             system_time: None,
+        }
+    }
+
+    /// Whether the type is marked as stored in the format of MariaDB 5.3.
+    pub fn is_old_temporal(&self) -> bool {
+        self.column_type.ends_with(OLD_TEMPORAL)
+    }
+
+    pub fn set_old_temporal(&mut self, is_old: bool) {
+        self.column_type.truncate(self.column_type.trim_end_matches(OLD_TEMPORAL).len());
+        if is_old {
+            self.column_type.push_str(OLD_TEMPORAL);
         }
     }
 }

@@ -68,6 +68,12 @@ pub(crate) fn rebuild(
         column.primary_key = primary.iter().any(|part| part.column.as_ref() == Some(&column.name));
         column.nullable &= !column.primary_key;
     }
+    // No definition shows it, but only the end of its life tells a row from its earlier versions.
+    if let Some(end) =
+        table.columns.iter_mut().rfind(|column| column.system_time == Some(SystemTime::Implicit))
+    {
+        end.primary_key = !primary.is_empty();
+    }
     add_hash_columns(table, dialect);
     Ok(())
 }

@@ -20,7 +20,7 @@ pub enum StatementKind {
     Insert,
     Update,
     Delete,
-    /// CREATE, ALTER or DROP DATABASE.
+    /// CREATE or DROP DATABASE, or `ALTER DATABASE ... CHARSET`, which has no subject.
     Database,
     NotUnderstood,
     /// Views, grants and the like, of which consumers hear nothing.

@@ -46,7 +46,9 @@ impl Replay {
             unknown_table_remedy: UNKNOWN_TABLE_REMEDY,
         };
         let events = log.scan(&start).await?;
-        Ok(Self { reader: Reader::new(log, events, Decoder::new(Arc::new(rules), from, None)?) })
+        let mut decoder = Decoder::new(Arc::new(rules), from, None)?;
+        decoder.is_offline = true;
+        Ok(Self { reader: Reader::new(log, events, decoder) })
     }
 
     /// The next batch; `None` at the end of the last file.

@@ -88,18 +88,19 @@ impl<'a> Container<'a> {
     }
 }
 
-pub(crate) fn write(document: &[u8], out: &mut Vec<u8>) -> Result<()> {
-    Printer::new(document.len(), out).value(Value::document(document), 0)
+pub(crate) fn write(document: &[u8], bare_doubles: bool, out: &mut Vec<u8>) -> Result<()> {
+    Printer { bare_doubles, ..Printer::new(document.len(), out) }.value(Value::document(document), 0)
 }
 
 struct Printer<'o> {
     out: &'o mut Vec<u8>,
     limit: usize,
+    bare_doubles: bool,
 }
 
 impl<'o> Printer<'o> {
     fn new(input_len: usize, out: &'o mut Vec<u8>) -> Self {
-        Self { limit: out.len() + (input_len + 8) * MAX_GROWTH, out }
+        Self { limit: out.len() + (input_len + 8) * MAX_GROWTH, out, bare_doubles: false }
     }
 
     fn value(&mut self, value: Value<'_>, depth: usize) -> Result<()> {
@@ -151,10 +152,15 @@ impl<'o> Printer<'o> {
             UINT32 => integer(data.u32()?, out),
             INT64 => integer(data.u64()?.cast_signed(), out),
             UINT64 => integer(data.u64()?, out),
-            DOUBLE => float::write_json(
-                Some(f64::from_bits(data.u64()?)).filter(|n| n.is_finite()).ok_or(DAMAGED)?,
-                out,
-            ),
+            DOUBLE => {
+                float::write_json(
+                    Some(f64::from_bits(data.u64()?)).filter(|n| n.is_finite()).ok_or(DAMAGED)?,
+                    out,
+                );
+                if self.bare_doubles && out.ends_with(b".0") {
+                    out.truncate(out.len() - 2);
+                }
+            }
             STRING => write_string(counted(data)?, out),
             OPAQUE => write_opaque(data.u8()?, counted(data)?, out)?,
             _ => return Err(DAMAGED),
@@ -238,6 +244,6 @@ mod tests {
     #[test]
     fn a_document_that_contains_itself_is_refused() {
         let both_members_at_offset_zero = [2, 2, 0, 10, 0, 2, 0, 0, 2, 0, 0];
-        assert_eq!(write(&both_members_at_offset_zero, &mut Vec::new()), Err(DAMAGED));
+        assert_eq!(write(&both_members_at_offset_zero, false, &mut Vec::new()), Err(DAMAGED));
     }
 }

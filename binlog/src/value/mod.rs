@@ -41,7 +41,9 @@ pub(crate) enum Render {
     },
     EnumLabel(Box<[String]>),
     SetLabels(Box<[String]>),
-    Json,
+    Json {
+        bare_doubles: bool,
+    },
     Uuid,
     Inet4,
     Inet6,
@@ -98,7 +100,7 @@ impl Render {
                     out.extend_from_slice(labels.get(index).ok_or(NO_LABEL)?.as_bytes());
                 }
             }
-            Self::Json => json::write(raw, out)?,
+            Self::Json { bare_doubles } => json::write(raw, *bare_doubles, out)?,
             Self::Uuid => network::uuid(raw, out)?,
             Self::Inet4 => network::inet4(raw, out)?,
             Self::Inet6 => network::inet6(raw, out)?,
@@ -178,7 +180,7 @@ mod tests {
                 (Render::OldTimestamp(digits, zone.clone()), 4 + fraction),
                 (Render::CompressedText(Charset::UTF8MB4), any),
                 (Render::SetLabels(labels()), 8),
-                (Render::Json, any),
+                (Render::Json { bare_doubles: rng.bool() }, any),
                 (Render::Inet6, any),
             ];
             for (render, len) in renders {

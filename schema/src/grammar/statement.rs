@@ -186,6 +186,11 @@ impl Parser<'_> {
         } else {
             self.database(out)?
         };
+        // Canal sends nothing for this statement, unless its parser trips over the word CHARSET.
+        if !self.at_any(&["CHARSET", "DEFAULT CHARSET"]) {
+            out.kind = StatementKind::Silent;
+        }
+        out.subject = None;
         out.actions
             .extend(self.database_charset().map(|charset| Action::SetDatabaseCharset { name, charset }));
         Ok(())

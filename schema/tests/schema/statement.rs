@@ -11,7 +11,8 @@ fn a_statement_is_named_after_its_first_clause_or_table() {
     let cases = [
         ("CREATE DATABASE d1", Database, "d1.", "d1."),
         ("DROP SCHEMA IF EXISTS `d1`", Database, "`d1`.", "d1."),
-        ("ALTER DATABASE CHARACTER SET gbk", Database, "d.", "d."),
+        ("ALTER DATABASE CHARACTER SET gbk", Silent, "", "d."),
+        ("ALTER DATABASE e CHARSET gbk", Database, "", "e."),
         ("/* lead */ CREATE TABLE `Odd Name` (a INT) /* tail */", CreateTable, "d.Odd Name", "d.Odd Name"),
         ("CREATE TABLE d2.c LIKE d1.a", CreateTable, "d2.c", "d2.c"),
         ("CREATE TABLE `sel` (\n  `id` int\n) START TRANSACTION", CreateTable, "d.sel", "d.sel"),

@@ -2,7 +2,7 @@
 //! asked of the caller as a [`Need`].
 //!
 //! A transaction is held until its end, so that a rollback can take it back. One that grows past
-//! `HOLD_LIMIT` is released in parts, after a look ahead if it has savepoints. A prepared XA
+//! `HOLD_LIMIT` is released in parts, after a look ahead if the log may roll it back. A prepared XA
 //! transaction waits in memory if it is small, and is otherwise read again when it commits.
 
 mod outbox;
@@ -90,6 +90,8 @@ pub(crate) struct Decoder {
     is_recall: bool,
     pub(crate) is_done: bool,
     has_warned_of_statements: bool,
+    /// There is no server to ask for a database's charset.
+    pub(crate) is_offline: bool,
 }
 
 impl Decoder {
@@ -109,6 +111,7 @@ impl Decoder {
             is_recall: false,
             is_done: false,
             has_warned_of_statements: false,
+            is_offline: false,
         })
     }
 
@@ -144,18 +147,11 @@ impl Decoder {
             Role::Rows => return self.rows_event(located),
             Role::Commit { xid } => self.commit(located.origin(), xid)?,
             Role::Rollback => {
-                self.undo(0, &located.position())?;
+                self.undo(&located.position())?;
                 self.finish(&located.origin(), None)?;
             }
             Role::Savepoint(name) => self.group.savepoints.set(name, self.outbox.held_count()),
-            Role::RollbackTo(name) => {
-                let could_have_left = !self.group.savepoints.is_undecided();
-                match self.group.savepoints.roll_back(&name) {
-                    Some(kept) if could_have_left => self.undo(kept, &located.position())?,
-                    Some(kept) => self.outbox.keep(kept),
-                    None => {}
-                }
-            }
+            Role::RollbackTo(name) => self.roll_back_to(&name, &located.position())?,
             Role::XaPrepare(prepare) => return self.prepare(located.origin(), prepare),
             Role::XaOutcome { xid, commit } => return self.decide(located.origin(), xid, commit),
             Role::Statement(query) => return self.statement(located, &query),
@@ -192,7 +188,7 @@ impl Decoder {
     /// A server that crashed can leave a transaction without an end, which did not commit.
     fn abandon_group(&mut self, located: &Located<'_>) -> Result<()> {
         if self.group_offset.take().is_some() {
-            self.undo(0, &located.position())?;
+            self.undo(&located.position())?;
             self.outbox.take_held();
             self.group = Group::default();
             self.now.gtids = self.gtids_before.take().or(self.now.gtids.take());
@@ -211,6 +207,9 @@ impl Decoder {
                 start.clock.map(|(last_committed, sequence)| (gtid.to_string(), sequence, last_committed));
             self.gtids_before =
                 self.now.gtids.replace(Arc::new(GtidStamp { executed: executed.to_string(), current }));
+        }
+        if start.may_roll_back && !self.is_recall {
+            self.group.savepoints.doubt_end();
         }
         if start.begins {
             self.begin_transaction(located, 0, start.xa);
@@ -277,15 +276,9 @@ impl Decoder {
             Err(obstacle) => reason = format!("{reason}, and {obstacle}"),
         }
         let (schema, at) = (&self.now.context.schema, origin.position());
-        match self.tables.look_up(rows.table_id, schema, &self.rules, || at.clone())? {
-            Lookup::Plan(plan) => {
-                let body = Body::Rows(plan.clone(), rows);
-                self.add(origin, body)
-            }
-            Lookup::Dropped => Ok(None),
-            Lookup::Undefined(..) => {
-                self.tables.give_up(rows.table_id, schema, &self.rules, &at, &reason).map(|()| None)
-            }
+        match self.tables.settle(rows.table_id, schema, &self.rules, &at, &reason)? {
+            Some(plan) => self.add(origin, Body::Rows(plan, rows)),
+            None => Ok(None),
         }
     }
 
@@ -304,7 +297,7 @@ impl Decoder {
         if self.group.is_xa {
             self.group.overflowed = true;
             self.outbox.take_held();
-        } else if self.group.savepoints.is_undecided() {
+        } else if self.group.is_transaction && self.group.savepoints.is_undecided() {
             return Ok(Some(Need::Foresight(self.group_start())));
         } else {
             self.outbox.release_part(self.now.gtids.as_ref().map(|stamp| &*stamp.executed))?;
@@ -317,11 +310,24 @@ impl Decoder {
         if let Some(kept) = self.group.savepoints.foresee(undone) {
             self.outbox.keep(kept);
         }
-        self.relieve()
+        if self.outbox.held_bytes() > HOLD_LIMIT { self.relieve() } else { Ok(None) }
     }
 
-    /// Takes back all but the first `kept` changes of the open transaction.
-    fn undo(&mut self, kept: usize, at: &Position) -> Result<()> {
+    fn roll_back_to(&mut self, savepoint: &str, at: &Position) -> Result<()> {
+        if !self.group.savepoints.knows(savepoint) {
+            return Err(Error::definite(format_args!(
+                "at {at} a transaction is rolled back to `{savepoint}`, but set no savepoint of that spelling. Reload \
+                 the tables that it touched, then move past it with `canal position set`"
+            )));
+        }
+        if let Some(kept) = self.group.savepoints.roll_back(savepoint) {
+            self.outbox.keep(kept);
+        }
+        Ok(())
+    }
+
+    /// Takes back the changes of the open transaction.
+    fn undo(&mut self, at: &Position) -> Result<()> {
         if self.outbox.is_streaming() {
             return Err(Error::definite(format_args!(
                 "the transaction at {} was rolled back at {at}, after its first rows had been delivered. Reload the \
@@ -329,7 +335,7 @@ impl Decoder {
                 self.group_start()
             )));
         }
-        self.outbox.keep(kept);
+        self.outbox.keep(0);
         Ok(())
     }
 

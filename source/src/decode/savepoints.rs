@@ -1,4 +1,5 @@
-//! Savepoints. A server logs `ROLLBACK TO` and the rows before it when it cannot cut its log cache.
+//! Rollbacks. A server logs `ROLLBACK` or `ROLLBACK TO`, and the rows before it, when it cannot cut its log
+//! cache: after a change to a temporary table, or to one without transactions.
 
 use std::collections::HashMap;
 
@@ -14,6 +15,7 @@ pub(crate) struct Savepoints {
     step: Step,
     /// Each savepoint's step, and the number of changes before it.
     open: HashMap<String, (Step, usize)>,
+    is_end_in_doubt: bool,
     undone: Undone,
     /// `undone` covers the whole transaction.
     foreseen: bool,
@@ -26,9 +28,13 @@ impl Savepoints {
         self.step += 1;
         if self.foreseen {
             self.void_until = self.void_until.max(self.undone.0.get(&self.step).copied().unwrap_or(0));
-        } else {
-            self.open.insert(name, (self.step, changes));
         }
+        self.open.insert(name, (self.step, changes));
+    }
+
+    /// Whether `name` was set. The server also takes a name that differs in its accents.
+    pub(crate) fn knows(&self, name: &str) -> bool {
+        self.open.contains_key(name)
     }
 
     /// How many of the transaction's changes stay; `None` if the others were never made.
@@ -37,16 +43,24 @@ impl Savepoints {
         if self.foreseen {
             return None;
         }
-        // A savepoint that was set before the transaction's first change may not be logged.
-        let (step, changes) = self.open.get(name).copied().unwrap_or_default();
+        let (step, changes) = *self.open.get(name)?;
         self.undone.0.insert(step, self.step);
         Some(changes)
     }
 
-    /// Whether the changes so far could still be rolled back in part.
+    pub(crate) fn roll_back_all(&mut self) {
+        self.undone.0.insert(0, Step::MAX);
+    }
+
+    /// The log may end this transaction with a ROLLBACK.
+    pub(crate) fn doubt_end(&mut self) {
+        self.is_end_in_doubt = true;
+    }
+
+    /// Whether the changes so far could still be rolled back.
     #[inline]
     pub(crate) fn is_undecided(&self) -> bool {
-        !self.open.is_empty()
+        !self.foreseen && (self.is_end_in_doubt || !self.open.is_empty())
     }
 
     /// Whether the present changes are known to be rolled back later.
@@ -62,7 +76,7 @@ impl Savepoints {
     /// Takes what a look ahead has found. Returns how many of the changes so far stay, if not all.
     pub(crate) fn foresee(&mut self, undone: Undone) -> Option<usize> {
         let mut kept = None;
-        for (step, changes) in self.open.drain().map(|(_, open)| open).chain([(0, 0)]) {
+        for (step, changes) in self.open.values().copied().chain([(0, 0)]) {
             if let Some(until) = undone.0.get(&step).filter(|until| **until > self.step) {
                 self.void_until = self.void_until.max(*until);
                 kept = Some(kept.map_or(changes, |kept: usize| kept.min(changes)));

@@ -1,7 +1,7 @@
 //! Statements: applied to the catalog always, and delivered if the filters allow.
 
 use canal_binlog::Query;
-use canal_schema::{Session, StatementKind, TableName};
+use canal_schema::{Edit, Session, StatementKind, TableName};
 
 use super::{Decoder, Need};
 use crate::log::{Located, parse_statement};
@@ -12,7 +12,10 @@ impl Decoder {
         self.group_offset.get_or_insert(located.offset);
         let mut body = None;
         if let Some((statement, sql)) = parse_statement(located, query, self.rules.fold_names)? {
-            let edits = self.now.context.schema.catalog.clone().apply(&statement);
+            let mut catalog = self.now.context.schema.catalog.clone();
+            let mut edits = Vec::from_iter(self.presumed_charset(located, query, &statement)?);
+            edits.iter().for_each(|edit| catalog.edit(edit));
+            edits.extend(catalog.apply(&statement));
             if !edits.is_empty() {
                 let version = self.now.amend_schema(edits, located.end(), located.event.header.timestamp);
                 self.outbox.add_version(version);
@@ -35,6 +38,24 @@ impl Decoder {
             self.outbox.hold(self.change(located.origin(), body));
         }
         self.finish(&located.origin(), None).map(|()| None)
+    }
+
+    /// Files seldom reach back to the CREATE DATABASE. MySQL 8 logs the charset of each text column with its
+    /// rows, so there the server's charset can stand in: if it is wrong, the cross-check refuses the rows.
+    fn presumed_charset(
+        &self,
+        located: &Located<'_>,
+        query: &Query<'_>,
+        statement: &canal_schema::Statement,
+    ) -> Result<Option<Edit>> {
+        let is_checked = !located.format.mariadb && located.format.version >= 80001;
+        let created = statement.subject().filter(|_| statement.kind() == StatementKind::CreateTable);
+        let Some(name) = created.filter(|_| self.is_offline && is_checked).map(|it| &it.database) else {
+            return Ok(None);
+        };
+        let charset = located.check(query.status())?.server_charset;
+        let is_unknown = self.now.context.schema.catalog.database_charset(name).is_none();
+        Ok(is_unknown.then(|| Edit::DatabaseDefaults { name: name.clone(), charset }))
     }
 
     fn is_wanted(&mut self, statement: &canal_schema::Statement, default_database: &str) -> Result<bool> {

@@ -97,16 +97,25 @@ impl Tables {
             .map_or(Lookup::Dropped, Lookup::Plan))
     }
 
-    /// Settles that table `id` cannot be defined: an error, or a warning if its rows may be dropped.
-    pub(super) fn give_up(
+    /// Has the last word on table `id`, once the server has been asked. With no definition, the table map's own
+    /// is used; failing that, `reason` is an error, or a warning if the rows may be dropped.
+    pub(super) fn settle(
         &mut self,
         id: u64,
         schema: &Arc<Schema>,
         rules: &Rules,
         at: &Position,
         reason: &str,
-    ) -> Result<()> {
-        self.by_id.get_mut(&id).map_or(Ok(()), |mapped| mapped.give_up(schema, rules, at, reason))
+    ) -> Result<Option<Arc<TablePlan>>> {
+        let Some(mapped) = self.by_id.get_mut(&id) else { return Ok(None) };
+        if mapped.judge(schema, rules, at)?.is_some() {
+            let map = mapped.parse(at)?;
+            match map.definition(mapped.dialect, None) {
+                Some(logged) => mapped.compile(&map, Arc::new(logged), schema, rules, at)?,
+                None => mapped.give_up(schema, rules, at, reason)?,
+            }
+        }
+        Ok(mapped.verdict.as_ref().and_then(|verdict| verdict.plan.clone()))
     }
 }
 
@@ -130,27 +139,39 @@ impl Mapped {
             verdict.checked_against = Arc::downgrade(schema);
             return Ok(None);
         }
-        let map =
-            TableMap::parse(&self.body, self.dialect.mariadb).map_err(|cause| Error::damaged(at, cause))?;
+        let map = self.parse(at)?;
         let known = match definition {
-            Some(Definition::Known(table)) => Ok(with_row_id(table, &map, rules.hidden_row_id, self.dialect)),
-            Some(Definition::Unknown(reason)) => Err(reason.to_string()),
-            None => Err("no definition of it has been seen".to_owned()),
+            Some(Definition::Known(table)) => with_row_id(table, &map, rules.hidden_row_id, self.dialect),
+            Some(Definition::Unknown(reason)) => return Ok(Some(reason.to_string())),
+            None => return Ok(Some("no definition of it has been seen".to_owned())),
         };
-        // The catalog spells types more exactly, so it is used wherever the full metadata agrees with it.
-        let table = match (known, map.definition(self.dialect)) {
-            (Ok(known), None) => known,
-            (Ok(known), Some(_)) if map.check(&known).is_ok() => known,
-            (_, Some(logged)) => Arc::new(logged),
-            (Err(reason), None) => return Ok(Some(reason)),
-        };
+        let table = map.definition(self.dialect, Some(&known)).map_or(known, Arc::new);
+        self.compile(&map, table, schema, rules, at).map(|()| None)
+    }
+
+    fn parse(&self, at: &Position) -> Result<TableMap> {
+        TableMap::parse(&self.body, self.dialect.mariadb).map_err(|cause| Error::damaged(at, cause))
+    }
+
+    fn compile(
+        &mut self,
+        map: &TableMap,
+        mut table: Arc<Table>,
+        schema: &Arc<Schema>,
+        rules: &Rules,
+        at: &Position,
+    ) -> Result<()> {
+        if self.dialect.mariadb {
+            map.mark_old_temporals(&mut table);
+        }
         let name = self.name.clone();
         let options = TextOptions {
             time_zone: rules.values.time_zone.0.clone(),
             enum_labels: rules.values.enum_labels,
+            bare_json_doubles: self.dialect.version < 80004,
         };
         let wanted = |column: &Column| rules.filter.keeps_column(&name.database, &name.table, &column.name);
-        match Layout::new(&map, &table, &options, wanted) {
+        match Layout::new(map, &table, &options, wanted) {
             Ok(layout) => self.settle(
                 schema,
                 Some(Arc::new(TablePlan { name, table, layout, constants: Default::default() })),
@@ -159,7 +180,7 @@ impl Mapped {
                 self.give_up(schema, rules, at, &format!("its rows do not match its definition: {mismatch}"))?
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     fn give_up(&mut self, schema: &Arc<Schema>, rules: &Rules, at: &Position, reason: &str) -> Result<()> {

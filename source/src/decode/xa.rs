@@ -5,7 +5,7 @@ use std::sync::Arc;
 use canal_binlog::XaPrepare;
 use canal_protocol::Position;
 
-use super::{Decoder, Need, Outbox};
+use super::{Decoder, Group, Need, Outbox};
 use crate::{Body, Change, Error, Origin, Prepared, Result};
 
 /// The memory for the changes of all prepared transactions together.
@@ -89,7 +89,8 @@ impl Decoder {
 
     /// Takes changes of the prepared transaction that is being committed.
     pub(crate) fn absorb(&mut self, changes: Vec<Change>) -> Result<()> {
-        self.group.is_transaction = true;
+        // They are past any rollback, so adding them needs nothing.
+        self.group = Group { is_transaction: true, ..Group::default() };
         changes.into_iter().try_for_each(|change| self.add(change.origin, change.body).map(drop))
     }
 

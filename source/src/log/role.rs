@@ -92,7 +92,7 @@ fn query_role(query: Query<'_>) -> Role<'_> {
     }
     let after = |keywords: &str| {
         let rest = query.sql.strip_prefix(keywords.as_bytes())?;
-        Some(String::from_utf8_lossy(rest).trim().trim_matches(['`', '"']).to_lowercase())
+        Some(unquote(&String::from_utf8_lossy(rest).trim().to_lowercase()))
     };
     None.or_else(|| after("SAVEPOINT ").map(Role::Savepoint))
         .or_else(|| after("ROLLBACK TO ").map(Role::RollbackTo))
@@ -101,6 +101,12 @@ fn query_role(query: Query<'_>) -> Role<'_> {
         .or_else(|| after("XA COMMIT ").map(|xid| Role::XaOutcome { xid, commit: true }))
         .or_else(|| after("XA ROLLBACK ").map(|xid| Role::XaOutcome { xid, commit: false }))
         .unwrap_or(Role::Statement(query))
+}
+
+fn unquote(name: &str) -> String {
+    let within =
+        |quote| Some(name.strip_prefix(quote)?.strip_suffix(quote)?.replace(&str::repeat(quote, 2), quote));
+    within("`").or_else(|| within("\"")).unwrap_or_else(|| name.to_owned())
 }
 
 /// The dialect of the server that wrote `located`, which may be older than the one that sends it.
@@ -125,5 +131,6 @@ pub(crate) fn parse_statement(
         took_effect: status.took_effect,
     };
     let sql = query.text(&status);
-    Ok((!status.tentative).then(|| (Statement::parse(&sql, &session), sql.into_owned())))
+    let statement = || Statement::parse(&sql, &session).on_connection(query.thread_id);
+    Ok((!status.tentative).then(|| (statement(), sql.to_string())))
 }

@@ -51,6 +51,10 @@ impl Log {
             match located.role()? {
                 Role::Savepoint(name) => savepoints.set(name, 0),
                 Role::RollbackTo(name) => drop(savepoints.roll_back(&name)),
+                Role::Rollback => {
+                    savepoints.roll_back_all();
+                    return Ok(Some(()));
+                }
                 role => return Ok(role.ends_group(true).then_some(())),
             }
             Ok(None)

@@ -1,0 +1,18 @@
+-- For a server with lower_case_table_names=1. One statement a line.
+
+-- case mixed_case
+CREATE DATABASE `Shop` CHARSET gbk;
+USE SHOP;
+CREATE TABLE `Ärger` (Id INT PRIMARY KEY, Name VARCHAR(9));
+CREATE TABLE IF NOT EXISTS `äRGER` (Other INT);
+INSERT INTO ÄRGER VALUES (1, '中');
+CREATE TABLE _Gho LIKE sHoP.ärger;
+ALTER TABLE _GHO ADD Note INT FIRST;
+RENAME TABLE Ärger TO _Del, Shop._gHo TO ÄrgeR;
+DROP TABLE _DEL;
+INSERT INTO ärger VALUES (7, 2, '文');
+CREATE TABLE Copy SELECT * FROM Ärger;
+DROP DATABASE SHOP;
+CREATE DATABASE shoP CHARSET latin1;
+CREATE TABLE IF NOT EXISTS SHOP.COPY (v TEXT);
+INSERT INTO Shop.Copy VALUES ('é');

@@ -1,0 +1,164 @@
+//! Ways to get entries: from an instance, from one that was down, and from files.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use canal_format::EntryEncoder;
+use canal_harness::{Database, Feed, Flavor, embed, instance_settings};
+use canal_protocol::entry::{Entry, EventType};
+use canal_protocol::packet::Messages;
+use canal_server::{FilterSettings, InstanceSettings, Storage, TableFilter, ValueSettings};
+use canal_source::{Change, Replay};
+use prost::Message;
+use tempfile::TempDir;
+
+use crate::rebuild::header;
+
+/// A statement that changes nothing, and tells readers that they have seen all.
+pub(crate) const FENCE: &str = "DROP DATABASE IF EXISTS fence";
+
+/// Those of `flavors` that are being tested.
+pub(crate) fn among(flavors: &[Flavor]) -> Vec<Flavor> {
+    Flavor::all().into_iter().filter(|flavor| flavors.contains(flavor)).collect()
+}
+
+/// The entries up to the first for which `is_last` holds, or up to an error.
+pub(crate) async fn read_until(
+    feed: &mut impl Feed,
+    is_last: impl Fn(&Entry) -> bool,
+) -> (Vec<Entry>, Result<(), String>) {
+    let mut entries = Vec::new();
+    loop {
+        match feed.take(Duration::from_secs(120)).await {
+            Ok(batch) if batch.is_empty() => panic!("nothing follows {:?}", entries.last().map(header)),
+            Ok(batch) => {
+                let is_done = batch.iter().any(&is_last);
+                entries.extend(batch);
+                if is_done {
+                    return (entries, Ok(()));
+                }
+            }
+            Err(error) => return (entries, Err(error)),
+        }
+    }
+}
+
+pub(crate) fn is_fence(entry: &Entry) -> bool {
+    header(entry).schema_name == "fence"
+}
+
+pub(crate) async fn read_to_fence(feed: &mut impl Feed) -> Vec<Entry> {
+    let (entries, outcome) = read_until(feed, is_fence).await;
+    outcome.map(|()| entries).unwrap_or_else(|error| panic!("the stream stopped: {error}"))
+}
+
+/// An instance that has saved its start and been stopped.
+pub(crate) struct Absent {
+    settings: InstanceSettings,
+    _folder: TempDir,
+}
+
+impl Absent {
+    pub(crate) async fn new(mut settings: InstanceSettings) -> Self {
+        let folder = tempfile::tempdir().expect("cannot make a folder");
+        settings.storage.place = Storage::Files(folder.path().into());
+        embed(settings.clone()).await.0.shutdown().await.expect("the instance stops");
+        Self { settings, _folder: folder }
+    }
+
+    /// An instance that follows `database` from now on, under settings that `adjust` changes.
+    pub(crate) async fn of(database: &Database, adjust: impl FnOnce(&mut InstanceSettings)) -> Self {
+        let mut settings = instance_settings(database.port());
+        adjust(&mut settings);
+        Self::new(settings).await
+    }
+
+    /// Runs the instance up to an entry or an error, and stops it again.
+    pub(crate) async fn run_until(
+        &self,
+        is_last: impl Fn(&Entry) -> bool,
+    ) -> (Vec<Entry>, Result<(), String>) {
+        let (server, mut consumer) = embed(self.settings.clone()).await;
+        let read = read_until(&mut consumer, is_last).await;
+        server.shutdown().await.expect("the instance stops");
+        read
+    }
+
+    pub(crate) async fn catch_up(&self) -> Vec<Entry> {
+        let (entries, outcome) = self.run_until(is_fence).await;
+        outcome.map(|()| entries).unwrap_or_else(|error| panic!("the stream stopped: {error}"))
+    }
+}
+
+/// A table filter that the fence passes too.
+pub(crate) fn only(tables: &str) -> TableFilter {
+    format!(r"{tables},fence\.").parse().expect("a valid filter")
+}
+
+pub(crate) fn utc() -> ValueSettings {
+    instance_settings(0).values
+}
+
+/// The server's binlog files, from the one named `first`.
+pub(crate) async fn binlogs(database: &Database, first: &str) -> Vec<PathBuf> {
+    let names =
+        database.session().await.rows("SHOW BINARY LOGS").await.into_iter().flat_map(|row| row[0].clone());
+    names.filter(|name| name.as_str() >= first).map(|name| database.data_dir().join(name)).collect()
+}
+
+pub(crate) async fn replay_changes(
+    paths: &[PathBuf],
+    filter: FilterSettings,
+    values: ValueSettings,
+) -> Result<Vec<Change>, canal_source::Error> {
+    let mut replay = Replay::open(paths, "", filter, values, false).await?;
+    let mut changes = Vec::new();
+    while let Some(batch) = replay.next().await? {
+        changes.extend(batch.changes);
+    }
+    Ok(changes)
+}
+
+pub(crate) fn encode(changes: &[Change]) -> Result<Vec<Vec<u8>>, canal_source::Error> {
+    let (mut encoder, mut bytes) = (EntryEncoder::default(), Vec::new());
+    changes.iter().try_for_each(|change| encoder.encode(change, &mut bytes).map(drop))?;
+    Ok(Messages::decode(&*bytes).expect("entries are framed").messages.into_iter().map(Into::into).collect())
+}
+
+pub(crate) async fn replay(
+    paths: &[PathBuf],
+    values: ValueSettings,
+) -> Result<Vec<Entry>, canal_source::Error> {
+    let entries = encode(&replay_changes(paths, FilterSettings::default(), values).await?)?;
+    Ok(entries.iter().map(|bytes| Entry::decode(&**bytes).expect("an entry is valid protobuf")).collect())
+}
+
+/// Each statement as a line such as `CREATE d.t`.
+pub(crate) fn statement_lines(entries: &[Entry]) -> Vec<String> {
+    let headers = entries.iter().filter(|entry| !is_fence(entry)).map(header);
+    let statements =
+        headers.filter(|header| header.event_type.is_some() && header.prop("rowsCount").is_none());
+    statements
+        .map(|it| format!("{} {}.{}", it.event_type().as_str_name(), it.schema_name, it.table_name))
+        .collect()
+}
+
+/// Each row as a line such as `UPDATE t id=1 v=a -> id=1 v=b`.
+pub(crate) fn row_lines(entries: &[Entry]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for entry in entries {
+        let Some(change) = entry.row_change().expect("the rows are valid protobuf") else { continue };
+        for row in &change.row_datas {
+            let [before, after] = [&row.before_columns, &row.after_columns].map(|image| {
+                image
+                    .iter()
+                    .map(|it| format!(" {}={}", it.name, it.text().unwrap_or("NULL")))
+                    .collect::<String>()
+            });
+            let arrow = if change.event_type() == EventType::Update { " ->" } else { "" };
+            let (kind, table) = (change.event_type().as_str_name(), &header(entry).table_name);
+            lines.push(format!("{kind} {table}{before}{arrow}{after}"));
+        }
+    }
+    lines
+}
