@@ -31,7 +31,7 @@ pub use replay::Replay;
 pub use settings::{
     Address, Node, Secret, SourceSettings, SslMode, Start, TlsSettings, TlsVersion, ValueSettings, Zone,
 };
-pub use start::{ForeignCursor, KnownSchema, Placed, Target, Whereabouts, place, redefine};
+pub use start::{ForeignCursor, KnownSchema, Placed, Target, Whereabouts, place, redefine, skip_purged};
 pub use stream::{Backoff, Stream, StreamSettings};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -8,8 +8,8 @@ use crate::link::Connection;
 use crate::log::{Dump, DumpFrom, Log};
 use crate::reader::Reader;
 use crate::{
-    Batch, Checkpoint, Error, ErrorKind, FilterSettings, KnownSchema, Mark, Placed, Result, SourceSettings,
-    Start, Target, ValueSettings, place,
+    Batch, Checkpoint, Error, FilterSettings, KnownSchema, Mark, Placed, Result, SourceSettings, Start,
+    Target, ValueSettings, place, skip_purged,
 };
 
 const UNKNOWN_TABLE_REMEDY: &str = "Give the definition that it had then with `canal schema reset`, start after its \
@@ -79,15 +79,11 @@ impl Stream {
     /// `None` tells of a new connection.
     async fn attempt(&mut self) -> Result<Option<Batch>> {
         let batch = match self.read().await {
-            Err(error) if error.kind == ErrorKind::Purged && self.settings.source.skip_purged => {
-                let placed = place(&self.settings.source, Target::Start(&Start::End), |_| None).await?;
-                let position = placed.checkpoint.position();
-                tracing::error!(
-                    "CHANGES ARE LOST: jumping to {position}, as the settings allow, because {error}"
-                );
+            Ok(batch) => batch,
+            Err(error) => {
+                let placed = skip_purged(&self.settings.source, error).await?;
                 Some(self.jump(placed))
             }
-            batch => batch?,
         };
         if let Some(mark) = batch.as_ref().and_then(|batch| batch.marks.last()) {
             self.resume = mark.checkpoint.clone();
@@ -106,7 +102,7 @@ impl Stream {
     fn jump(&mut self, placed: Placed) -> Batch {
         self.released = None;
         let marks = vec![Mark { after: 0, after_filler: false, checkpoint: placed.checkpoint }];
-        Batch { marks, versions: placed.version.into_iter().collect(), ..Batch::default() }
+        Batch { marks, versions: placed.versions, ..Batch::default() }
     }
 
     async fn connect(&mut self) -> Result<Option<Batch>> {

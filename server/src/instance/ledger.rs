@@ -164,12 +164,29 @@ impl Ledger {
     ) -> Result<Checkpoint, canal_source::Error> {
         let (history, anchors) = self.history(source).await.map_err(canal_source::Error::definite)?;
         let placed = canal_source::place(settings, target, |found| history.known_at(&anchors, found)).await?;
-        self.add_versions(placed.version.into_iter().collect());
+        self.add_versions(placed.versions);
         Ok(placed.checkpoint)
     }
 
+    /// As [`Self::resolve`], but a saved position that is purged is skipped where the settings allow.
+    pub(crate) async fn resume(
+        &self,
+        source: usize,
+        settings: &Arc<SourceSettings>,
+        cursor: &Cursor,
+    ) -> Result<Checkpoint, canal_source::Error> {
+        match self.resolve(source, settings, cursor).await {
+            Err(error) if matches!(cursor, Cursor::Foreign { .. }) => {
+                let placed = canal_source::skip_purged(settings, error).await?;
+                self.add_versions(placed.versions);
+                Ok(placed.checkpoint)
+            }
+            found => found,
+        }
+    }
+
     /// The checkpoint that `cursor` stands for.
-    pub(crate) async fn resolve(
+    pub(super) async fn resolve(
         &self,
         source: usize,
         settings: &Arc<SourceSettings>,

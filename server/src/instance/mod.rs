@@ -167,6 +167,15 @@ impl Instance {
         for subscription in roster.subscriptions.values() {
             subscription.reset(align(subscription.saved().cursors, &settings.sources));
         }
+        // In Canal's file, a client that has acknowledged nothing has no cursor and shares the others'.
+        let state = roster.state();
+        let or_oldest = |(source, cursor)| match cursor {
+            Cursor::Unset => Cursor::oldest(state.cursors_of(source)),
+            cursor => cursor,
+        };
+        for subscription in roster.subscriptions.values() {
+            subscription.reset(subscription.saved().cursors.into_iter().enumerate().map(or_oldest).collect());
+        }
     }
 
     /// Starts the chores, and brings every subscription in line with the settings and its saved filter.

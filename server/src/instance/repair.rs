@@ -192,7 +192,7 @@ impl Instance {
         }
         let at = changes[0].1.checkpoint.clone();
         for (owner, placed) in changes {
-            self.ledger.add_versions(placed.version.into_iter().collect());
+            self.ledger.add_versions(placed.versions);
             self.amend(&mut control, &owner, &[(source, placed.checkpoint)]).await;
         }
         tracing::warn!(parent: &self.ledger.span, "an operator has redefined {table} at {}", at.position());

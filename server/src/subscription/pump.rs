@@ -120,7 +120,7 @@ impl Pump {
         loop {
             let settings = tuning.borrow_and_update().source.clone();
             let attempt = async {
-                let found = self.ledger.resolve(self.source, &settings, &cursor).await;
+                let found = self.ledger.resume(self.source, &settings, &cursor).await;
                 if let Err(error) = &found
                     && error.is_transient()
                 {

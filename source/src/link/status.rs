@@ -1,13 +1,14 @@
 //! What a server says about itself and its binlog.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::str::FromStr;
 
 use canal_binlog::Format;
 use canal_protocol::{GtidSet, Position};
 use canal_schema::Dialect;
 
-use super::{Connection, quote_text};
+use super::Connection;
 use crate::{Error, ErrorKind, Result, ServerIdentity, SourceSettings};
 
 #[derive(Clone, Debug)]
@@ -84,22 +85,21 @@ impl Connection {
         })
     }
 
-    /// Where the next transaction will be written and, if `with_gtids`, what comes before.
-    pub(crate) async fn binlog_end(&mut self, with_gtids: bool) -> Result<(Position, Option<GtidSet>)> {
+    /// Where the next transaction will be written.
+    pub(crate) async fn binlog_end(&mut self) -> Result<Position> {
         let Dialect { mariadb, version, .. } = self.facts.dialect;
         let sql = if !mariadb && version >= 80200 { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
-        if with_gtids && !mariadb {
-            let [file, offset, _, _, gtids] = self.query_row(sql).await?;
-            return Ok((Position::new(file, parsed(&offset)?), Some(parsed(&gtids)?)));
-        }
         let [file, offset] = self.query_row(sql).await?;
-        let position = Position::new(file, parsed(&offset)?);
-        if !with_gtids {
-            return Ok((position, None));
+        Ok(Position::new(file, parsed(&offset)?))
+    }
+
+    /// The transactions that MySQL has but its binlog lacks. After a restore, no file's heading lists them.
+    pub(crate) async fn purged_gtids(&mut self) -> Result<GtidSet> {
+        if self.facts.dialect.mariadb {
+            return Ok(GtidSet::default());
         }
-        let sql = format!("SELECT BINLOG_GTID_POS({}, {})", quote_text(&position.file), position.offset);
-        let [gtids] = self.query_row(&sql).await?;
-        Ok((position, Some(parsed(&gtids)?)))
+        let [gtids] = self.query_row("SELECT @@global.gtid_purged").await?;
+        parsed(&gtids)
     }
 
     /// The start of each binlog file, oldest first.
@@ -116,17 +116,38 @@ impl Connection {
     }
 
     /// The error for a binlog that is gone, with the oldest position that is left.
-    pub(crate) async fn purged(&mut self, wanted: impl std::fmt::Display) -> Error {
-        match self.binlog_files().await.map(|files| files.into_iter().next()) {
-            Ok(oldest) => Error::new(
-                ErrorKind::Purged,
-                format_args!(
-                    "the binlog for {wanted} has been purged; the oldest position still available is {}. Reload the \
-                     consumer's data and choose a new start with `canal position set`, and keep binlogs longer",
-                    oldest.map_or("none".to_owned(), |position| position.to_string())
-                ),
-            ),
-            Err(error) => error,
+    pub(crate) async fn purged(&mut self, wanted: impl Display) -> Error {
+        self.binlog_files().await.map_or_else(|error| error, |files| purged(wanted, &files))
+    }
+
+    /// Fails unless the server has the file of `position`.
+    pub(crate) async fn check_file(&mut self, position: &Position) -> Result<()> {
+        let (files, name) = (self.binlog_files().await?, &position.file);
+        let stem = |name: &str| name.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned();
+        match (files.first(), files.last()) {
+            _ if files.iter().any(|file| file.file == *name) => Ok(()),
+            (Some(oldest), Some(newest)) if position > oldest || stem(name) != stem(&oldest.file) => {
+                Err(Error::new(
+                    ErrorKind::Purged,
+                    format_args!(
+                        "the server has no binlog file {name}; its files run from {} to {}. If the name is right, the binlog \
+                     was reset or this is another server. Choose a start with `canal position set`",
+                        oldest.file, newest.file
+                    ),
+                ))
+            }
+            _ => Err(purged(position, &files)),
         }
     }
+}
+
+fn purged(wanted: impl Display, files: &[Position]) -> Error {
+    Error::new(
+        ErrorKind::Purged,
+        format_args!(
+            "the binlog for {wanted} has been purged; the oldest position still available is {}. Reload the \
+             consumer's data and choose a new start with `canal position set`, and keep binlogs longer",
+            files.first().map_or("none".to_owned(), Position::to_string)
+        ),
+    )
 }

@@ -28,6 +28,8 @@ pub(crate) struct Dump {
     settings: Arc<SourceSettings>,
     /// What was asked for, in words.
     wanted: String,
+    /// The same, if it was a position.
+    position: Option<Position>,
     stops_at_end: bool,
     /// The packet that came in place of an event.
     last_packet: Option<Vec<u8>>,
@@ -96,7 +98,8 @@ impl Dump {
             }
         }
         let (settings, stops_at_end) = (settings.clone(), replica_id.is_none());
-        let dump = Self { packets, settings, wanted, stops_at_end, last_packet: None };
+        let asked = matches!(from, DumpFrom::At(_)).then(|| position.clone());
+        let dump = Self { packets, settings, wanted, position: asked, stops_at_end, last_packet: None };
         Ok(Events::new(Input::Dump(dump), Position::new(position.file, offset.into()), position.offset))
     }
 
@@ -129,7 +132,11 @@ impl Dump {
             return Err(error.context(format_args!("the dump from {} broke", self.settings.node.address)));
         }
         if text.contains("purged") || text.contains("Could not find first log file") {
-            return Err(Connection::open(&self.settings).await?.purged(&self.wanted).await);
+            let mut connection = Connection::open(&self.settings).await?;
+            if let Some(position) = &self.position {
+                connection.check_file(position).await?;
+            }
+            return Err(connection.purged(&self.wanted).await);
         }
         Err(Error::definite(format_args!(
             "the server cannot send its binlog from {}: {error}. If the position is wrong, change it with \

@@ -4,6 +4,7 @@ mod dump;
 mod files;
 mod role;
 pub(crate) mod scan;
+mod stretch;
 
 use std::sync::Arc;
 

@@ -11,7 +11,8 @@ use canal_schema::{Catalog, Definition, Edit, Scope, Session, Statement, TableNa
 
 use super::{KnownSchema, Spot, Survey};
 use crate::link::{ResultRows, quote_name};
-use crate::{Result, SourceSettings};
+use crate::log::{Role, parse_statement};
+use crate::{Origin, Result, Schema, SchemaVersion, SourceSettings};
 
 /// How often a table that keeps changing is read again before it is left unknown.
 const MAX_ROUNDS: usize = 100;
@@ -44,8 +45,12 @@ fn forget(catalog: &mut Catalog, scope: Scope, at: &Position) {
             Edit::Table { name, definition: Some(Definition::Unknown(reason.into())) }
         }
         Scope::Database(name) => Edit::DropDatabase { name },
-        Scope::DatabaseDefaults(name) => Edit::Database { name, charset: None },
+        Scope::DatabaseDefaults(name) => Edit::DatabaseDefaults { name, charset: None },
     });
+}
+
+fn creates_or_drops_database(statement: &Statement) -> bool {
+    statement.reshapes().iter().any(|scope| matches!(scope, Scope::Database(_)))
 }
 
 impl Survey {
@@ -54,27 +59,36 @@ impl Survey {
         let mut catalog = self.read_databases().await?;
         let names = self.list_tables().await?;
         self.read_tables(&mut catalog, &names).await?;
-        self.forget_changes_since(&mut catalog, since).await?;
+        if self.forget_changes_since(&mut catalog, since).await? {
+            catalog.edit(&Edit::AllDatabasesListed);
+        }
         Ok(catalog)
     }
 
-    async fn forget_changes_since(&mut self, catalog: &mut Catalog, since: &Position) -> Result<()> {
-        let (end, _) = self.connection.binlog_end(false).await?;
-        let mut seen = BTreeSet::new();
-        let visit = |statement: Statement, at: Position| {
+    /// Returns whether the same databases have existed all the while.
+    pub(super) async fn forget_changes_since(
+        &mut self,
+        catalog: &mut Catalog,
+        since: &Position,
+    ) -> Result<bool> {
+        let end = self.connection.binlog_end().await?;
+        let (mut seen, mut same_databases) = (BTreeSet::new(), true);
+        let visit = |statement: Statement, at: Origin| {
+            same_databases &= !creates_or_drops_database(&statement);
             for scope in statement.reshapes() {
                 // The first change is the one to tell the user about.
                 if !matches!(&scope, Scope::Table(name) if !seen.insert(name.clone())) {
-                    forget(catalog, scope, &at);
+                    forget(catalog, scope, &at.position());
                 }
             }
         };
-        self.log.statements(since, &end, self.fold_names(), visit).await.map(drop)
+        self.statements(since, &end, visit).await?;
+        Ok(same_databases)
     }
 
     /// The present end and its catalog. Tables that change while they are read are read again.
     pub(super) async fn catalog_at_end(&mut self) -> Result<(Spot, Catalog)> {
-        let mut spot = Spot::at(self.connection.binlog_end(false).await?.0);
+        let mut spot = Spot::at(self.connection.binlog_end().await?);
         let mut catalog = self.read_databases().await?;
         let mut stale = BTreeSet::new();
         for round in 0..MAX_ROUNDS {
@@ -86,10 +100,13 @@ impl Survey {
             }
             let just_read: Vec<_> = std::mem::take(&mut stale).into_iter().collect();
             self.read_tables(&mut catalog, &just_read).await?;
-            let (end, gtids) = self.connection.binlog_end(self.settings.gtid).await?;
+            let end = self.connection.binlog_end().await?;
             let mut statements = Vec::new();
-            let collect = |statement: Statement, at| statements.push((statement, at));
-            let file_created = self.log.statements(&spot.position, &end, self.fold_names(), collect).await?;
+            let collect = |statement: Statement, at: Origin| statements.push((statement, at.position()));
+            let file_created = self.statements(&spot.position, &end, collect).await?;
+            if round == 0 && !statements.iter().any(|(statement, _)| creates_or_drops_database(statement)) {
+                catalog.edit(&Edit::AllDatabasesListed);
+            }
             // What was read in this round may be from before or after these statements. The rest is from before.
             for (statement, at) in &statements {
                 for scope in statement.reshapes() {
@@ -105,27 +122,64 @@ impl Survey {
                 stale.extend(statement.tables().cloned());
             }
             stale.retain(|name| matches!(catalog.table(name), Some(Definition::Unknown(_))));
-            spot = Spot { position: end, file_created, timestamp: 0, gtids };
+            spot = Spot { file_created, ..Spot::at(end) };
             if stale.is_empty() && round > 0 {
                 break;
             }
         }
         spot.timestamp = self.connection.now().await?;
+        if self.settings.gtid {
+            // The set that MySQL reports lacks the transactions that are logged and still committing.
+            spot.gtids = self.at_offset(&spot.position).await?.0.gtids;
+        }
         Ok((spot, catalog))
     }
 
-    /// What the binlog's DDL does to a known catalog on the way to `to`.
-    pub(super) async fn edits_between(&self, known: &KnownSchema, to: &Position) -> Result<Vec<Edit>> {
-        let (mut catalog, mut edits) = (known.schema.catalog.clone(), Vec::new());
+    /// What the binlog's DDL makes of a known catalog on the way to `to`, and each version in between.
+    pub(super) async fn follow(
+        &self,
+        known: KnownSchema,
+        to: &Position,
+    ) -> Result<(Arc<Schema>, Vec<SchemaVersion>)> {
+        let (mut schema, mut versions) = (known.schema, Vec::new());
+        let apply = |statement: Statement, at: Origin| {
+            let mut catalog = schema.catalog.clone();
+            let edits = catalog.apply(&statement);
+            if !edits.is_empty() {
+                let since = Position::new(at.file, at.offset + u64::from(at.length));
+                let version = SchemaVersion::new(Some(&schema), self.server().id, since, at.timestamp, edits);
+                schema = Arc::new(Schema { id: version.id.clone(), catalog });
+                versions.push(version);
+            }
+        };
         if known.at < *to {
-            let apply = |statement: Statement, _| edits.extend(catalog.apply(&statement));
-            self.log.statements(&known.at, to, self.fold_names(), apply).await?;
+            self.statements(&known.at, to, apply).await?;
         }
-        Ok(edits)
+        Ok((schema, versions))
     }
 
-    fn fold_names(&self) -> bool {
-        self.connection.facts.dialect.fold_names
+    /// Shows `visit` each statement in `from..to`. Returns when the file of `to` was begun.
+    async fn statements(
+        &self,
+        from: &Position,
+        to: &Position,
+        mut visit: impl FnMut(Statement, Origin),
+    ) -> Result<u32> {
+        let (mut created, fold_names) = (0, self.connection.facts.dialect.fold_names);
+        let read = self.log.read_stretch(from, to, |located| {
+            match located.role()? {
+                Role::NewFile => created = located.event.header.timestamp,
+                Role::Statement(query) => {
+                    if let Some((statement, _)) = parse_statement(located, &query, fold_names)? {
+                        visit(statement, located.origin());
+                    }
+                }
+                _ => {}
+            }
+            Ok(false)
+        });
+        read.await?;
+        Ok(created)
     }
 
     async fn read_databases(&mut self) -> Result<Catalog> {

@@ -18,11 +18,13 @@ pub(crate) struct Spot {
     /// The time of the event before it.
     pub(super) timestamp: u32,
     pub(super) gtids: Option<GtidSet>,
+    /// `gtids` may hold later transactions too. Their DDL will not be seen, so no history holds from here on.
+    pub(super) skips_ahead: bool,
 }
 
 impl Spot {
     pub(crate) fn at(position: Position) -> Self {
-        Self { position, file_created: 0, timestamp: 0, gtids: None }
+        Self { position, file_created: 0, timestamp: 0, gtids: None, skips_ahead: false }
     }
 }
 
@@ -76,29 +78,36 @@ impl Survey {
         }))
     }
 
-    /// Shows the events of `file` to `stop`, which steps the walk on, until that says to stop.
+    /// Shows the events of the file of `place` to `stop`, which steps the walk on, until that says to stop.
     async fn walk(
-        &self,
-        file: &str,
+        &mut self,
+        place: &Position,
         mut stop: impl FnMut(&mut Walk, &Located<'_>) -> Result<bool>,
     ) -> Result<Spot> {
-        let start = Position::new(file, Position::FIRST_OFFSET);
+        // Before the file is known to be there, so that none of its own transactions are among them.
+        let purged =
+            if self.settings.gtid { self.connection.purged_gtids().await? } else { GtidSet::default() };
+        self.connection.check_file(place).await?;
+        let start = Position::new(place.file.clone(), Position::FIRST_OFFSET);
         let spot = Spot { gtids: self.settings.gtid.then(GtidSet::default), ..Spot::at(start.clone()) };
-        let mut walk = Walk { spot, group: None };
-        let mut events = self.log.scan(&start).await?;
-        let scan = events.find(|located| {
-            let is_over = **located.file != *file || located.length > 0 && stop(&mut walk, located)?;
-            Ok(is_over.then_some(()))
-        });
-        scan.await?;
+        let (mut walk, end) = (Walk { spot, group: None }, self.connection.binlog_end().await?);
+        let visit = |located: &Located<'_>| {
+            Ok(*located.file != start.file || located.length > 0 && stop(&mut walk, located)?)
+        };
+        self.log.read_stretch(&start, &end, visit).await?;
+        if let Some(gtids) = &mut walk.spot.gtids {
+            for (uuid, tag, numbers) in purged.intervals() {
+                gtids.insert_interval(*uuid, tag, numbers);
+            }
+        }
         Ok(walk.spot)
     }
 
     /// The start of the transaction at `position`, or its end if only that is left of it. With the
     /// event's time and server.
-    async fn at_offset(&mut self, position: &Position) -> Result<(Spot, Option<(u32, u32)>)> {
+    pub(super) async fn at_offset(&mut self, position: &Position) -> Result<(Spot, Option<(u32, u32)>)> {
         let (mut found, mut is_between_events) = (None, position.offset <= Position::FIRST_OFFSET);
-        let walk = self.walk(&position.file, |walk, located| {
+        let walk = self.walk(position, |walk, located| {
             if is_heading(located) || located.offset < position.offset {
                 is_between_events |= [located.offset, located.end()].contains(&position.offset);
                 return walk.step(located).map(|()| false);
@@ -128,7 +137,7 @@ impl Survey {
         while earlier < later {
             let middle = earlier.midpoint(later);
             let heading =
-                self.walk(&files[middle].file, |walk, located| walk.step(located).map(|()| true)).await?;
+                self.walk(&files[middle], |walk, located| walk.step(located).map(|()| true)).await?;
             if u64::from(heading.file_created) < millis / 1000 {
                 earlier = middle + 1
             } else {
@@ -146,8 +155,8 @@ impl Survey {
     }
 
     /// Before the first transaction that has an event at or after the time, else the file's end.
-    async fn at_time_in_file(&self, millis: u64, file: &str) -> Result<Spot> {
-        self.walk(file, |walk, located| {
+    async fn at_time_in_file(&mut self, millis: u64, file: &str) -> Result<Spot> {
+        self.walk(&Position::new(file, Position::FIRST_OFFSET), |walk, located| {
             if !is_heading(located) && u64::from(located.event.header.timestamp) >= millis / 1000 {
                 return Ok(true);
             }
@@ -156,29 +165,29 @@ impl Survey {
         .await
     }
 
-    /// Before the first transaction that `gtids` lacks.
+    /// Before the first transaction that `gtids` lacks, else at the end.
     async fn after_gtids(&mut self, gtids: &GtidSet) -> Result<Spot> {
-        let connection = Connection::open(&self.settings).await?;
-        let (end, _) = self.connection.binlog_end(false).await?;
-        let mut spot = Spot { gtids: self.settings.gtid.then(|| gtids.clone()), ..Spot::at(end) };
-        let mut events = Dump::start(connection, &self.settings, DumpFrom::After(gtids), None).await?;
-        let first = events.find(|located| {
-            let timestamp = located.event.header.timestamp;
-            match located.kind {
-                Kind::FormatDescription
-                    if *located.file != spot.position.file && located.position() > spot.position =>
-                {
-                    (spot.position, spot.file_created) = (located.position(), timestamp);
-                }
-                Kind::FormatDescription => spot.file_created = timestamp,
-                Kind::GroupStart => return Ok(Some((located.position(), timestamp))),
-                _ => {}
+        let (end, mut at_end) = (self.connection.binlog_end().await?, None);
+        let mut spot = loop {
+            let connection = Connection::open(&self.settings).await?;
+            let mut events = Dump::start(connection, &self.settings, DumpFrom::After(gtids), None).await?;
+            let first =
+                events.find(|located| Ok((located.kind == Kind::GroupStart).then(|| located.position())));
+            match (first.await?, at_end) {
+                (Some(first), _) => break self.at_offset(&first).await?.0,
+                (None, Some(spot)) => break spot,
+                // The server may not have sent all that it has logged. It has once the end can be walked to.
+                (None, None) => at_end = Some(self.at_offset(&end).await?.0),
             }
-            Ok(None)
-        });
-        match first.await? {
-            Some(first) => (spot.position, spot.timestamp) = first,
-            None => spot.timestamp = self.connection.now().await?,
+            if let Some(spot) =
+                at_end.take_if(|spot| spot.gtids.as_ref().is_some_and(|all| gtids.covers(all)))
+            {
+                break spot;
+            }
+        };
+        if let Some(before) = &mut spot.gtids {
+            spot.skips_ahead = !before.covers(gtids);
+            before.clone_from(gtids);
         }
         Ok(spot)
     }
@@ -201,6 +210,10 @@ impl Survey {
                     return Ok(spot);
                 }
                 Err(error) if error.is_transient() => return Err(error),
+                // Another server has taken the address.
+                Err(_)
+                    if !has_no_time
+                        && cursor.server_id.is_some_and(|id| id != 0 && id != self.server().id) => {}
                 outcome if is_same_address || has_no_time => return Ok(outcome?.0),
                 _ => {}
             }

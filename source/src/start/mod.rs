@@ -53,11 +53,11 @@ pub struct Whereabouts {
     pub file_created: u32,
 }
 
-/// A new checkpoint, and its version of the catalog if that is new too.
+/// A new checkpoint, and the new versions of the catalog that lead up to it.
 #[derive(Debug)]
 pub struct Placed {
     pub checkpoint: Checkpoint,
-    pub version: Option<SchemaVersion>,
+    pub versions: Vec<SchemaVersion>,
 }
 
 /// A connection for questions, and the log for scans.
@@ -97,13 +97,10 @@ pub async fn place(
         position: spot.position.clone(),
         file_created: spot.file_created,
     };
-    if let Some(known) = history(&found) {
-        match survey.edits_between(&known, &spot.position).await {
-            Ok(edits) => {
-                let mut checkpoint = spot.with_schema(survey.server(), known.schema);
-                let (offset, timestamp) = (checkpoint.offset, checkpoint.timestamp);
-                let version = (!edits.is_empty()).then(|| checkpoint.amend_schema(edits, offset, timestamp));
-                return Ok(Placed { checkpoint, version });
+    if let Some(known) = history(&found).filter(|_| !spot.skips_ahead) {
+        match survey.follow(known, &spot.position).await {
+            Ok((schema, versions)) => {
+                return Ok(Placed { checkpoint: spot.with_schema(survey.server(), schema), versions });
             }
             Err(error) if error.is_transient() => return Err(error),
             // The stretch in between is gone or unreadable, which is often why it is being skipped.
@@ -112,6 +109,17 @@ pub async fn place(
     }
     let catalog = survey.catalog_since(&spot.position).await?;
     Ok(spot.with_catalog(survey.server(), catalog))
+}
+
+/// Answers `error` with the present end if it tells of a purged binlog that the settings allow to skip.
+pub async fn skip_purged(settings: &Arc<SourceSettings>, error: Error) -> Result<Placed> {
+    if error.kind != ErrorKind::Purged || !settings.skip_purged {
+        return Err(error);
+    }
+    let placed = place(settings, Target::Start(&Start::End), |_| None).await?;
+    let position = placed.checkpoint.position();
+    tracing::error!("CHANGES ARE LOST: jumping to {position}, as the settings allow, because {error}");
+    Ok(placed)
 }
 
 /// Gives `table` a new definition at `checkpoint`: that of the statement `create`, or today's.
@@ -143,11 +151,14 @@ pub async fn redefine(
         }
     } else {
         survey.read_tables(&mut catalog, std::slice::from_ref(&name)).await?;
+        survey.forget_changes_since(&mut catalog, &checkpoint.position()).await?;
     }
     let definition = match catalog.table(&name) {
         Some(known @ Definition::Known(_)) => known.clone(),
         Some(Definition::Unknown(reason)) => {
-            return Err(Error::definite(format_args!("{name} cannot be defined: {reason}")));
+            let remedy =
+                if create.is_none() { "; give its CREATE TABLE as of the cursor with --create" } else { "" };
+            return Err(Error::definite(format_args!("{name} cannot be defined: {reason}{remedy}")));
         }
         None if create.is_some() => {
             return Err(Error::definite(format_args!("the text has no CREATE TABLE for {name}")));
@@ -161,7 +172,7 @@ pub async fn redefine(
     let (offset, timestamp) = (checkpoint.offset, checkpoint.timestamp);
     let version =
         checkpoint.amend_schema(vec![Edit::Table { name, definition: Some(definition) }], offset, timestamp);
-    Ok(Placed { checkpoint, version: Some(version) })
+    Ok(Placed { checkpoint, versions: vec![version] })
 }
 
 impl Spot {
@@ -183,7 +194,7 @@ impl Spot {
         let version =
             SchemaVersion::new(None, server.id, self.position.clone(), self.timestamp, catalog.to_edits());
         let schema = Arc::new(Schema { id: version.id.clone(), catalog });
-        Placed { checkpoint: self.with_schema(server, schema), version: Some(version) }
+        Placed { checkpoint: self.with_schema(server, schema), versions: vec![version] }
     }
 }
 
