@@ -13,6 +13,14 @@ use crate::{Cursor, State, Subscription};
 
 const VERSION: u32 = 1;
 
+/// All that can be read of a later format.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stamp {
+    #[serde(default)]
+    format_version: u32,
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct File {
@@ -171,11 +179,12 @@ pub(crate) fn decode(
     text: &str,
     mut schema: impl FnMut(&VersionId) -> Option<Arc<Schema>>,
 ) -> Result<State, String> {
-    let file: File =
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
-    if file.format_version > VERSION {
-        return Err(format!("a later release wrote it, in format {}", file.format_version));
+    let text = text.trim_start_matches('\u{feff}');
+    let Stamp { format_version } = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    if format_version > VERSION {
+        return Err(format!("a later release wrote it, in format {format_version}"));
     }
+    let file: File = serde_json::from_str(text).map_err(|error| error.to_string())?;
     let mut cursor = |stored: Option<LogPosition>| {
         stored.map_or(Cursor::Unset, |stored| decode_cursor(stored, &mut schema))
     };
