@@ -1,0 +1,46 @@
+//! The first read of the catalog agrees with its position, whatever DDL runs meanwhile.
+
+use std::time::Duration;
+
+use canal_harness::{Flavor, instance_settings};
+
+use crate::churn::{Churn, LAST, assert_sound};
+use crate::support::{Served, gtid_database, ids, through};
+
+async fn start_under_churn(flavor: Flavor, options: &[&str]) {
+    let (database, _) = gtid_database(flavor, options).await;
+    let churn = Churn::start(&database, Duration::from_millis(5)).await;
+    let mut starts = Vec::new();
+    for number in 0..6 {
+        let mut settings = instance_settings(database.port());
+        settings.sources[0].gtid = number % 3 > 0;
+        let served = Served::start(settings).await;
+        starts.push((churn.last_id(), served.status().await["errors"].to_string(), served));
+    }
+    let all = churn.finish().await;
+    for (last_id, errors, served) in starts {
+        assert_eq!(errors, "[]");
+        let entries = through(&mut served.consumer(1, "").await, LAST).await;
+        assert_sound(&entries);
+        let mut later = ids(&entries);
+        later.retain(|id| *id > last_id);
+        later.sort_unstable();
+        assert_eq!(later, all[all.partition_point(|id| *id <= last_id)..]);
+    }
+}
+
+#[tokio::test]
+async fn under_constant_ddl() {
+    for flavor in Flavor::all() {
+        start_under_churn(flavor, &[]).await;
+    }
+}
+
+/// MySQL then reports an end of its binlog that it will not send yet, and GTIDs that are behind it.
+#[tokio::test]
+async fn while_commits_wait_for_the_disk() {
+    if Flavor::any() != Flavor::MariaDb {
+        start_under_churn(Flavor::any(), &["--sync-binlog=1", "--binlog-group-commit-sync-delay=60000"])
+            .await;
+    }
+}

@@ -1,0 +1,22 @@
+//! Nothing is lost or repeated: the client protocol, the link to the database, checkpoints and repairs.
+
+#![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
+
+mod checkpoints;
+mod churn;
+mod client_port;
+mod consumers;
+mod crashes;
+mod first_catalog;
+mod groups;
+mod large_offsets;
+mod logins;
+mod migration;
+mod outages;
+mod peers;
+mod purged;
+mod repairs;
+mod requests;
+mod starts;
+mod support;
+mod wire;
