@@ -150,3 +150,46 @@ fn explain(error: &redb::Error) -> String {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_format_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("manager.redb");
+        let (store, _) = Store::open(&path).unwrap();
+        let transaction = store.0.begin_write().unwrap();
+        transaction.open_table(FORMAT).unwrap().insert("version", 2).unwrap();
+        transaction.commit().unwrap();
+        drop(store);
+        let error = Store::open(&path).err().unwrap().to_string();
+        assert!(error.contains("its format is version 2") && error.ends_with("upgrade canal"), "{error}");
+    }
+
+    #[test]
+    fn a_changed_byte_gives_an_error_or_the_newest_record() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, id) = (folder.path().join("manager.redb"), Id::new(Kind::Instance, "a"));
+        let (store, _) = Store::open(&path).unwrap();
+        for content in ["old", "new"] {
+            store.append(&id, &mut Record { content: content.to_owned(), ..Record::default() }).unwrap();
+        }
+        drop(store);
+        let (whole, mut rng, mut refused) = (fs::read(&path).unwrap(), fastrand::Rng::with_seed(6), 0);
+        let used: Vec<_> = (0..whole.len()).filter(|&at| whole[at] != 0).collect();
+        for _ in 0..100 {
+            let (mut bytes, at) = (whole.clone(), used[rng.usize(..used.len())]);
+            bytes[at] ^= rng.u8(1..);
+            fs::write(&path, bytes).unwrap();
+            match Store::open(&path) {
+                Ok((_, registry)) => {
+                    assert_eq!(registry.find(&id).map(|it| &*it.content), Some("new"), "{at}")
+                }
+                Err(_) => refused += 1,
+            }
+        }
+        assert!(refused > 0);
+    }
+}
