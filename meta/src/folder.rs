@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use crate::shelf::Shelf;
 use crate::{Error, Result};
 
 pub(crate) struct Folder {
@@ -31,12 +32,14 @@ impl Folder {
             Err(TryLockError::Error(cause)) => Err(failed("lock", &lock_path)(cause)),
         }
     }
+}
 
-    pub(crate) fn path_of(&self, name: &str) -> PathBuf {
+impl Shelf for Folder {
+    fn path_of(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
 
-    pub(crate) fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let path = self.path_of(name);
         match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -44,8 +47,7 @@ impl Folder {
         }
     }
 
-    /// Afterwards the file is all new or, on failure, all old.
-    pub(crate) fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
+    fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let (path, draft) = (self.path_of(name), self.path_of(&format!("{name}.tmp")));
         let write = || {
             let mut file = File::create(&draft)?;
@@ -58,7 +60,7 @@ impl Folder {
     }
 
     /// Puts `bytes` at `offset` of a file that is at least that long, and ends the file there.
-    pub(crate) fn append_at(&self, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {
+    fn append_at(&self, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {
         let path = self.path_of(name);
         let write = || {
             let mut file = File::options().write(true).open(&path)?;

@@ -2,13 +2,15 @@
 //!
 //! A destination's folder holds `meta.dat`, which is replaced whole and which Canal can read, and
 //! `schema.history`, which is appended to. History is synced first, so a checkpoint never names a
-//! version that is not there.
+//! version that is not there. In ZooKeeper the same two documents are spread over nodes.
 
 mod cursor;
 mod folder;
 mod history;
 mod meta_dat;
+mod shelf;
 mod store;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -53,6 +55,16 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, cause: std::io::Error },
     #[error("{} cannot be used: {cause}. It was left as it is; {remedy}", path.display())]
     Damaged { path: PathBuf, cause: String, remedy: &'static str },
+    #[error("{destination} is run by the server at {owner}")]
+    Owned { destination: String, owner: String },
+    #[error(
+        "somebody else has changed ZooKeeper's {0}, so it is not overwritten; the instance must start again to read it"
+    )]
+    Overwritten(String),
+    #[error("{0}; what was saved before is intact")]
+    Unreachable(String),
+    #[error("{0}; what was saved before is intact")]
+    ZooKeeper(#[from] canal_cluster::Error),
 }
 
 type Result<T> = std::result::Result<T, Error>;

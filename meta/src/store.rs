@@ -1,21 +1,21 @@
-//! One destination's durable state. Every call may block on the disk.
+//! One destination's durable state. Every call may block.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use canal_cluster::{Ensemble, Tenure};
 use canal_source::{SchemaVersion, VersionId};
 
 use crate::folder::Folder;
 use crate::history::HEADING;
+use crate::shelf::{CURSORS, HISTORY, Shelf};
+use crate::tree::Tree;
 use crate::{Cursor, Error, History, Result, State, meta_dat};
-
-const CURSORS: &str = "meta.dat";
-const HISTORY: &str = "schema.history";
 
 pub struct Store {
     destination: String,
     /// `None` keeps everything in memory.
-    folder: Option<Folder>,
+    shelf: Option<Box<dyn Shelf>>,
     /// The versions that are in the file, and the length of its whole lines.
     stored: HashSet<VersionId>,
     stored_len: u64,
@@ -28,9 +28,24 @@ pub struct Store {
 impl Store {
     /// Takes `folder` for this process alone, and reads what it holds.
     pub fn open(folder: Option<PathBuf>, destination: &str) -> Result<(Self, State)> {
+        let folder = folder.map(Folder::lock).transpose()?;
+        Self::on(folder.map(|folder| Box::new(folder) as _), destination)
+    }
+
+    /// With a `tenure`, shuts out every earlier owner. Without, refuses a destination that has an owner.
+    /// This store may be used only on Tokio's blocking threads.
+    pub fn in_zookeeper(
+        ensemble: &Ensemble,
+        destination: &str,
+        tenure: Option<Tenure>,
+    ) -> Result<(Self, State)> {
+        Self::on(Some(Box::new(Tree::open(ensemble, destination, tenure)?)), destination)
+    }
+
+    fn on(shelf: Option<Box<dyn Shelf>>, destination: &str) -> Result<(Self, State)> {
         let mut store = Self {
             destination: destination.to_owned(),
-            folder: folder.map(Folder::lock).transpose()?,
+            shelf,
             stored: HashSet::new(),
             stored_len: 0,
             unsaved: History::default(),
@@ -39,15 +54,15 @@ impl Store {
         };
         let (history, len) = store.read_history()?;
         store.note_stored(&history, len);
-        let Some(folder) = &store.folder else { return Ok((store, State::default())) };
-        let Some(bytes) = folder.read(CURSORS)? else { return Ok((store, State::default())) };
+        let Some(shelf) = &store.shelf else { return Ok((store, State::default())) };
+        let Some(bytes) = shelf.read(CURSORS)? else { return Ok((store, State::default())) };
         let mut built = HashMap::new();
         let schema = |id: &VersionId| built.entry(id.clone()).or_insert_with(|| history.schema(id)).clone();
         let state = str::from_utf8(&bytes)
             .map_err(|error| error.to_string())
             .and_then(|text| meta_dat::decode(destination, text, schema));
         let state = state.map_err(|cause| Error::Damaged {
-            path: folder.path_of(CURSORS),
+            path: shelf.path_of(CURSORS),
             cause,
             remedy: "mend it or restore it, or move it away and choose a start with `canal position set`",
         })?;
@@ -61,9 +76,9 @@ impl Store {
     }
 
     fn read_history(&self) -> Result<(History, usize)> {
-        let Some(folder) = &self.folder else { return Ok(Default::default()) };
-        History::decode(&folder.read(HISTORY)?.unwrap_or_default()).map_err(|cause| Error::Damaged {
-            path: folder.path_of(HISTORY),
+        let Some(shelf) = &self.shelf else { return Ok(Default::default()) };
+        History::decode(&shelf.read(HISTORY)?.unwrap_or_default()).map_err(|cause| Error::Damaged {
+            path: shelf.path_of(HISTORY),
             cause,
             remedy: "restore it, or move it away: the cursors stay, and definitions are read from the server again",
         })
@@ -86,14 +101,14 @@ impl Store {
 
     /// Saves new versions, and then `state` if it has changed.
     pub fn save(&mut self, state: &State) -> Result<()> {
-        let Some(folder) = &self.folder else { return Ok(()) };
+        let Some(shelf) = &self.shelf else { return Ok(()) };
         if !self.unsaved.versions().is_empty() {
             if self.stored_len == 0 {
-                folder.replace(HISTORY, HEADING.as_bytes())?;
+                shelf.replace(HISTORY, HEADING.as_bytes())?;
                 self.stored_len = HEADING.len() as u64;
             }
             let lines = History::encode(self.unsaved.versions());
-            folder.append_at(HISTORY, self.stored_len, lines.as_bytes())?;
+            shelf.append_at(HISTORY, self.stored_len, lines.as_bytes())?;
             self.stored_len += lines.len() as u64;
             self.stored.extend(
                 std::mem::take(&mut self.unsaved).versions().iter().map(|version| version.id.clone()),
@@ -101,7 +116,7 @@ impl Store {
         }
         let cursors = meta_dat::encode(&self.destination, state);
         if cursors != self.saved_cursors {
-            folder.replace(CURSORS, &cursors)?;
+            shelf.replace(CURSORS, &cursors)?;
             self.saved_cursors = cursors;
         }
         Ok(())
@@ -117,11 +132,11 @@ impl Store {
             self.awaited.remove(&reached.id);
         }
         let kept = history.pruned(anchors().chain(&self.awaited), cutoff);
-        match &self.folder {
+        match &self.shelf {
             None => self.unsaved = kept,
-            Some(folder) if kept.versions().len() < history.versions().len() => {
+            Some(shelf) if kept.versions().len() < history.versions().len() => {
                 let text = HEADING.to_owned() + &History::encode(kept.versions());
-                let replaced = folder.replace(HISTORY, text.as_bytes());
+                let replaced = shelf.replace(HISTORY, text.as_bytes());
                 // A failure after the rename leaves the new file, so go by what is there.
                 let (history, len) = self.read_history()?;
                 self.note_stored(&history, len);

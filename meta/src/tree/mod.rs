@@ -1,0 +1,108 @@
+//! A destination's cursors and schema history in ZooKeeper, under `/otter/canal/destinations/<name>`.
+
+mod cursors;
+mod history;
+mod nodes;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use canal_cluster::tree::{self, Running};
+use canal_cluster::{Ensemble, Session, Tenure};
+use tokio::runtime::Handle;
+
+use self::nodes::Nodes;
+use crate::shelf::{HISTORY, Shelf};
+use crate::{Error, Result};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Every call blocks, so it belongs on one of Tokio's blocking threads.
+pub(crate) struct Tree {
+    destination: String,
+    session: Session,
+    tenure: Option<Tenure>,
+    nodes: RefCell<Option<Nodes>>,
+}
+
+impl Tree {
+    /// With a `tenure`, shuts out every earlier owner. Without, refuses a destination that has an owner.
+    pub(crate) fn open(ensemble: &Ensemble, destination: &str, tenure: Option<Tenure>) -> Result<Self> {
+        let (session, is_owner) = (Session::shared(ensemble), tenure.is_some());
+        let tree = Self { destination: destination.to_owned(), session, tenure, nodes: RefCell::default() };
+        tree.with_nodes(async |nodes| {
+            if !is_owner && let Some(node) = nodes.connection.get(&tree::running(&nodes.root)).await? {
+                return Err(Error::Owned {
+                    destination: destination.to_owned(),
+                    owner: Running::of(&node).address,
+                });
+            }
+            cursors::load(nodes).await?;
+            nodes.load(history::HEAD).await?;
+            if is_owner { nodes.fence().await } else { Ok(()) }
+        })?;
+        Ok(tree)
+    }
+
+    /// Repeats `work` after each loss of the socket.
+    fn with_nodes<T>(&self, work: impl AsyncFn(&mut Nodes) -> Result<T>) -> Result<T> {
+        let slot = &mut *self.nodes.borrow_mut();
+        let attempts = async {
+            loop {
+                let connection = match &self.tenure {
+                    Some(tenure) if tenure.secured().await => tenure.connection().clone(),
+                    Some(_) => return Err(canal_cluster::Error::Ended.into()),
+                    None => self.session.connection().await,
+                };
+                let nodes = slot.get_or_insert_with(|| {
+                    Nodes::new(connection.clone(), tree::destination(&self.destination))
+                });
+                nodes.connection = connection;
+                let attempt = async {
+                    nodes.settle().await?;
+                    work(nodes).await
+                };
+                match attempt.await {
+                    Err(Error::ZooKeeper(canal_cluster::Error::Disconnected)) => {}
+                    done => return done,
+                }
+            }
+        };
+        let outcome = Handle::current().block_on(async { tokio::time::timeout(PATIENCE, attempts).await });
+        if let (Ok(Err(Error::Overwritten(_))), Some(tenure)) = (&outcome, &self.tenure) {
+            tenure.start_over();
+        }
+        outcome.unwrap_or_else(|_| {
+            Err(Error::Unreachable(
+                self.session.outage().unwrap_or_else(|| "ZooKeeper is too slow".to_owned()),
+            ))
+        })
+    }
+}
+
+impl Shelf for Tree {
+    fn path_of(&self, name: &str) -> PathBuf {
+        let node = if name == HISTORY { history::HEAD } else { "*/cursor" };
+        format!("ZooKeeper's {}/{node}", tree::destination(&self.destination)).into()
+    }
+
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.with_nodes(async |nodes| match name {
+            HISTORY => history::read(nodes).await,
+            _ => cursors::read(nodes, &self.destination).map(Some),
+        })
+    }
+
+    fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.with_nodes(async |nodes| match name {
+            HISTORY => history::replace(nodes, bytes).await,
+            _ => cursors::write(nodes, bytes).await,
+        })
+    }
+
+    /// An append whose fate was not known may be made twice, which a history does not mind.
+    fn append_at(&self, _: &str, _: u64, bytes: &[u8]) -> Result<()> {
+        self.with_nodes(async |nodes| history::append(nodes, bytes).await)
+    }
+}
