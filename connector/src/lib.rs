@@ -4,7 +4,10 @@
 
 mod discard;
 mod error;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod producer;
+pub mod routing;
 mod settings;
 
 pub use error::Error;
@@ -17,14 +20,34 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// Makes one attempt to reach `broker`. A client that packs several records into one message of the
 /// broker's keeps such a pack within `max_pack_bytes`; a larger record travels alone.
+#[cfg_attr(not(feature = "kafka"), allow(unused_variables, reason = "not every client packs"))]
 pub async fn connect(broker: &Broker, max_pack_bytes: usize) -> Result<Box<dyn Producer>> {
-    let _ = max_pack_bytes;
     match broker {
         Broker::Discard => Ok(Box::new(discard::Discard)),
+        #[cfg(feature = "kafka")]
+        Broker::Kafka(settings) => Ok(Box::new(kafka::Kafka::connect(settings, max_pack_bytes).await?)),
         #[allow(unreachable_patterns, reason = "it is reached only when a broker's feature is off")]
         other => Err(Error::definite(format_args!(
             "this build of canal leaves {0} out; build it with the feature `{0}`",
             other.name()
         ))),
+    }
+}
+
+/// Something wrong with one of Kafka's properties. Neither part holds the value.
+#[derive(Debug)]
+pub struct Finding {
+    pub property: String,
+    pub message: String,
+    /// Otherwise the property is left out, and the rest works.
+    pub is_fatal: bool,
+}
+
+/// Looks through `settings` without connecting.
+#[cfg_attr(not(feature = "kafka"), allow(unused_variables, reason = "`connect` refuses them all"))]
+pub fn check_kafka(settings: &KafkaSettings) -> Vec<Finding> {
+    cfg_select! {
+        feature = "kafka" => kafka::check(settings),
+        _ => Vec::new(),
     }
 }

@@ -1,121 +1,238 @@
 //! A change as Canal's flat JSON message.
 
+use std::sync::OnceLock;
+
 use canal_binlog::{Cell, Operation, Row, Rows, State, write_json_string};
 use canal_source::{Body, Change, Error, TablePlan};
 
 use crate::types::{column_sql_type, event_type, is_ddl};
 use crate::{Slot, constants};
 
-/// Each column's name as a JSON string.
-fn quoted_names(plan: &TablePlan) -> Vec<Vec<u8>> {
-    let quoted = |column: &canal_schema::Column| {
-        let mut name = Vec::new();
-        write_json_string(column.name.as_bytes(), &mut name);
-        name
-    };
-    plan.table.columns.iter().map(quoted).collect()
+struct TableConstants {
+    /// Each column's name as a JSON string, with its colon.
+    names: Vec<Vec<u8>>,
+    /// That of the first rows seen, which nearly all others share.
+    usual: OnceLock<Shape>,
 }
 
-/// What the rows leave for the keys after `data`.
-#[derive(Default)]
-struct Summary {
-    /// The columns of the last row.
-    columns: Vec<(usize, State)>,
-    /// The items of `old`.
-    old: Vec<u8>,
-}
-
-/// Appends the message for `change`; nothing for a transaction's begin or end. `now` is in milliseconds.
-pub fn write_flat(change: &Change, batch_id: i64, now: u64, out: &mut Vec<u8>) -> Result<(), Error> {
-    let (Some(event_type), Some(name)) = (event_type(&change.body), change.body.table()) else {
-        return Ok(());
-    };
-    let start = out.len();
-    out.extend_from_slice(b"{\"data\":");
-    let (plan, statement) = match &change.body {
-        Body::Rows(plan, rows) => (Some((plan, rows)), None),
-        Body::Statement(statement) => (None, Some(statement)),
-        _ => (None, None),
-    };
-    let summary = plan.map(|(plan, rows)| write_data(plan, rows, out)).transpose().map_err(|cause| {
-        out.truncate(start);
-        Error::damaged(&change.origin.position(), cause)
-    })?;
-    let Summary { columns, old } = summary.unwrap_or_default();
-    if columns.is_empty() {
-        out.truncate(start);
-        out.extend_from_slice(b"{\"data\":null");
+impl TableConstants {
+    fn of(plan: &TablePlan) -> Self {
+        let quoted = |column: &canal_schema::Column| {
+            let mut name = Vec::new();
+            write_json_string(column.name.as_bytes(), &mut name);
+            name.push(b':');
+            name
+        };
+        Self { names: plan.table.columns.iter().map(quoted).collect(), usual: OnceLock::new() }
     }
-    let plan = plan.map(|(plan, _)| &**plan);
-    let names = plan.map_or(&[][..], |plan| constants(plan, Slot::Flat, quoted_names).as_slice());
+}
+
+/// The values that describe the columns of a change's last row.
+#[derive(Default)]
+struct Shape {
+    /// Each column with its `sqlType`.
+    columns: Vec<(usize, i32)>,
+    mysql_types: Vec<u8>,
+    key_names: Vec<u8>,
+    sql_types: Vec<u8>,
+}
+
+impl Shape {
+    fn describe(&mut self, plan: &TablePlan, names: &[Vec<u8>]) {
+        let (table, columns) = (&plan.table, self.columns.iter());
+        [&mut self.mysql_types, &mut self.key_names, &mut self.sql_types].into_iter().for_each(Vec::clear);
+        list_or_null(*b"{}", columns.clone(), &mut self.mysql_types, |&(index, _), out| {
+            out.extend_from_slice(&names[index]);
+            write_json_string(table.columns[index].column_type.as_bytes(), out);
+        });
+        let keys = columns.clone().map(|(index, _)| &table.columns[*index]).filter(|it| it.primary_key);
+        list_or_null(*b"[]", keys, &mut self.key_names, |key, out| {
+            write_json_string(key.name.as_bytes(), out)
+        });
+        list_or_null(*b"{}", columns, &mut self.sql_types, |&(index, sql_type), out| {
+            out.extend_from_slice(&names[index]);
+            integer(sql_type, out);
+        });
+    }
+}
+
+/// JSON values end to end, one for each row.
+#[derive(Default)]
+struct Items {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Items {
+    fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+    }
+
+    #[inline]
+    fn push<'c>(&mut self, row: &Row<'_>, cells: impl Iterator<Item = &'c Cell<'c>>, names: &[Vec<u8>]) {
+        let out = &mut self.bytes;
+        let mut separator = b'{';
+        for cell in cells {
+            out.push(std::mem::replace(&mut separator, b','));
+            out.extend_from_slice(&names[cell.column]);
+            match cell.state {
+                State::Null => out.extend_from_slice(b"null"),
+                _ => write_json_string(row.text(cell), out),
+            }
+        }
+        out.extend_from_slice(if separator == b'{' { b"{}" } else { b"}" });
+        self.ends.push(out.len());
+    }
+
+    #[inline]
+    fn write(&self, rows: &[usize], out: &mut Vec<u8>) {
+        let rows = if self.ends.is_empty() { &[] } else { rows };
+        list_or_null(*b"[]", rows.iter(), out, |&row, out| {
+            let start = row.checked_sub(1).map_or(0, |last| self.ends[last]);
+            out.extend_from_slice(&self.bytes[start..self.ends[row]]);
+        });
+    }
+}
+
+/// Encodes one change at a time, and makes messages of any choice of its rows. `'a` is the life of the changes.
+#[derive(Default)]
+pub struct FlatEncoder<'a> {
+    row: Row<'a>,
+    data: Items,
+    old: Items,
+    /// The keys between `data` and `old`, and those after `old`.
+    middle: Vec<u8>,
+    tail: Vec<u8>,
+    changed: Vec<bool>,
+    unusual: Shape,
+}
+
+impl<'a> FlatEncoder<'a> {
+    /// Takes up `change` and shows `visit` each of its rows. Returns false for a transaction's begin or
+    /// end, which has no message. `now` is in milliseconds.
+    #[inline]
+    pub fn load(
+        &mut self,
+        change: &'a Change,
+        batch_id: i64,
+        now: u64,
+        visit: impl FnMut(&Row<'a>),
+    ) -> Result<bool, Error> {
+        let (Some(event_type), Some(name)) = (event_type(&change.body), change.body.table()) else {
+            return Ok(false);
+        };
+        self.data.clear();
+        self.old.clear();
+        let (mut shape, mut statement) = (None, None);
+        match &change.body {
+            Body::Rows(plan, rows) => {
+                let table = constants(plan, Slot::Flat, TableConstants::of);
+                let loaded = self.load_rows(plan, rows, &table.names, visit);
+                loaded.map_err(|cause| Error::damaged(&change.origin.position(), cause))?;
+                shape =
+                    (!self.data.ends.is_empty()).then(|| shape_of(&self.row, plan, table, &mut self.unusual));
+            }
+            Body::Statement(text) => statement = Some(text),
+            _ => {}
+        }
+
+        let out = &mut self.middle;
+        out.clear();
+        write_json_string(name.database.as_bytes(), key("database", out));
+        integer(u64::from(change.origin.timestamp) * 1000, key("es", out));
+        write_json_string(change.gtids.as_ref().map_or("", |it| &it.executed).as_bytes(), key("gtid", out));
+        integer(batch_id, key("id", out));
+        let is_ddl = statement.and_then(|statement| is_ddl(statement.kind)) == Some(true);
+        key("isDdl", out).extend_from_slice(if is_ddl { b"true" } else { b"false" });
+        key("mysqlType", out).extend_from_slice(shape.map_or(b"null", |shape| &shape.mysql_types));
+        key("old", out);
+
+        let out = &mut self.tail;
+        out.clear();
+        key("pkNames", out).extend_from_slice(shape.map_or(b"null", |shape| &shape.key_names));
+        write_json_string(statement.map_or("", |statement| &statement.sql).as_bytes(), key("sql", out));
+        key("sqlType", out).extend_from_slice(shape.map_or(b"null", |shape| &shape.sql_types));
+        write_json_string(name.table.as_bytes(), key("table", out));
+        integer(now, key("ts", out));
+        write_json_string(event_type.as_str_name().as_bytes(), key("type", out));
+        out.push(b'}');
+        Ok(true)
+    }
+
+    #[inline]
+    fn load_rows(
+        &mut self,
+        plan: &TablePlan,
+        rows: &'a Rows,
+        names: &[Vec<u8>],
+        mut visit: impl FnMut(&Row<'a>),
+    ) -> Result<u64, canal_binlog::Malformed> {
+        let is_update = rows.operation == Operation::Update;
+        self.changed.clear();
+        self.changed.resize(if is_update { names.len() } else { 0 }, false);
+        rows.decode(&plan.layout, &mut self.row, |row| {
+            self.data.push(row, row.current().iter(), names);
+            if is_update {
+                // As in Canal, a column that one row changes is in `old` for all later rows too.
+                row.after.iter().for_each(|cell| self.changed[cell.column] |= cell.updated);
+                self.old.push(row, row.before.iter().filter(|cell| self.changed[cell.column]), names);
+            }
+            visit(row);
+        })
+    }
+
+    /// Appends the message that holds these of the loaded change's rows, counted from 0.
+    #[inline]
+    pub fn write(&self, rows: &[usize], out: &mut Vec<u8>) {
+        out.extend_from_slice(b"{\"data\":");
+        self.data.write(rows, out);
+        out.extend_from_slice(&self.middle);
+        self.old.write(rows, out);
+        out.extend_from_slice(&self.tail);
+    }
+}
+
+#[inline]
+fn shape_of<'s>(
+    row: &Row<'_>,
+    plan: &TablePlan,
+    table: &'s TableConstants,
+    spare: &'s mut Shape,
+) -> &'s Shape {
     let columns =
-        || plan.into_iter().flat_map(|plan| columns.iter().map(move |(index, state)| (plan, *index, *state)));
-    write_json_string(name.database.as_bytes(), key("database", out));
-    integer(u64::from(change.origin.timestamp) * 1000, key("es", out));
-    write_json_string(change.gtids.as_ref().map_or("", |stamp| &stamp.executed).as_bytes(), key("gtid", out));
-    integer(batch_id, key("id", out));
-    let is_ddl = statement.and_then(|statement| is_ddl(statement.kind)) == Some(true);
-    key("isDdl", out).extend_from_slice(if is_ddl { b"true" } else { b"false" });
-    list_or_null(*b"{}", columns(), key("mysqlType", out), |(plan, index, _), out| {
-        write_json_string(plan.table.columns[index].column_type.as_bytes(), member(&names[index], out));
+        row.current().iter().map(|cell| (cell.column, column_sql_type(plan, cell.column, cell.state)));
+    let usual = table.usual.get_or_init(|| {
+        let mut shape = Shape { columns: columns.clone().collect(), ..Shape::default() };
+        shape.describe(plan, &table.names);
+        shape
     });
-    list_or_null(*b"[]", old.get(1..).into_iter(), key("old", out), |items, out| {
-        out.extend_from_slice(items)
-    });
-    let keys = columns().filter(|(plan, index, _)| plan.table.columns[*index].primary_key);
-    list_or_null(*b"[]", keys, key("pkNames", out), |(_, index, _), out| {
-        out.extend_from_slice(&names[index])
-    });
-    write_json_string(statement.map_or("", |statement| &statement.sql).as_bytes(), key("sql", out));
-    list_or_null(*b"{}", columns(), key("sqlType", out), |(plan, index, state), out| {
-        integer(column_sql_type(plan, index, state), member(&names[index], out));
-    });
-    write_json_string(name.table.as_bytes(), key("table", out));
-    integer(now, key("ts", out));
-    write_json_string(event_type.as_str_name().as_bytes(), key("type", out));
-    out.push(b'}');
+    if columns.clone().eq(usual.columns.iter().copied()) {
+        return usual;
+    }
+    spare.columns.clear();
+    spare.columns.extend(columns);
+    spare.describe(plan, &table.names);
+    spare
+}
+
+/// Appends the message for all of `change`; nothing for a transaction's begin or end.
+pub fn write_flat(change: &Change, batch_id: i64, now: u64, out: &mut Vec<u8>) -> Result<(), Error> {
+    let (mut encoder, mut rows) = (FlatEncoder::default(), Vec::new());
+    if encoder.load(change, batch_id, now, |_| rows.push(rows.len()))? {
+        encoder.write(&rows, out);
+    }
     Ok(())
 }
 
-fn write_data(plan: &TablePlan, rows: &Rows, out: &mut Vec<u8>) -> Result<Summary, canal_binlog::Malformed> {
-    let names = constants(plan, Slot::Flat, quoted_names);
-    let mut summary = Summary::default();
-    // As in Canal, a column that one row changes is in `old` for all later rows too.
-    let mut changed = vec![false; if rows.operation == Operation::Update { names.len() } else { 0 }];
-    let (mut row, mut separator) = (Row::default(), b'[');
-    rows.decode(&plan.layout, &mut row, |row| {
-        out.push(std::mem::replace(&mut separator, b','));
-        write_image(row, row.current().iter(), names, out);
-        if rows.operation == Operation::Update {
-            row.after.iter().for_each(|cell| changed[cell.column] |= cell.updated);
-            summary.old.push(b',');
-            write_image(row, row.before.iter().filter(|cell| changed[cell.column]), names, &mut summary.old);
-        }
-    })?;
-    out.push(b']');
-    summary.columns = row.current().iter().map(|cell| (cell.column, cell.state)).collect();
-    Ok(summary)
-}
-
-fn write_image<'c>(
-    row: &Row<'_>,
-    cells: impl Iterator<Item = &'c Cell<'c>>,
-    names: &[Vec<u8>],
-    out: &mut Vec<u8>,
-) {
-    out.push(b'{');
-    for (index, cell) in cells.enumerate() {
-        if index > 0 {
-            out.push(b',');
-        }
-        match (cell.state, member(&names[cell.column], out)) {
-            (State::Null, out) => out.extend_from_slice(b"null"),
-            (_, out) => write_json_string(row.text(cell), out),
-        }
-    }
+/// Adds a key of text to the JSON object that `out` ends with.
+pub fn append_json_text(name: &str, text: &[u8], out: &mut Vec<u8>) {
+    out.pop();
+    write_json_string(text, key(name, out));
     out.push(b'}');
 }
 
+#[inline]
 fn list_or_null<T>(
     [open, close]: [u8; 2],
     items: impl Iterator<Item = T>,
@@ -131,7 +248,7 @@ fn list_or_null<T>(
 }
 
 /// Writes a key that follows another, and returns `out` for its value.
-#[inline]
+#[inline(always)]
 fn key<'o>(name: &str, out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
     out.extend_from_slice(b",\"");
     out.extend_from_slice(name.as_bytes());
@@ -140,12 +257,6 @@ fn key<'o>(name: &str, out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
 }
 
 #[inline]
-fn member<'o>(quoted_name: &[u8], out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
-    out.extend_from_slice(quoted_name);
-    out.push(b':');
-    out
-}
-
 fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }

@@ -5,11 +5,15 @@
 
 mod entry;
 mod flat;
+mod key;
+mod packet;
 mod protobuf;
 mod types;
 
 pub use entry::EntryEncoder;
-pub use flat::write_flat;
+pub use flat::{FlatEncoder, append_json_text, write_flat};
+pub use key::write_row_key;
+pub use packet::{PACKET_OVERHEAD, SplittableEntry, write_packet};
 pub use types::{event_type, is_table_ddl};
 
 use canal_source::TablePlan;

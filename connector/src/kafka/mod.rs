@@ -1,0 +1,229 @@
+//! Kafka, through librdkafka's idempotent producer, which retries by itself and keeps the order.
+
+mod jaas;
+mod properties;
+mod reports;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use rdkafka::ClientConfig;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer as _, PurgeConfig, ThreadedProducer};
+use tokio::sync::{Notify, oneshot, watch};
+
+use self::properties::Translation;
+use self::reports::{Countdown, Reports, classify};
+use crate::{Confirmation, Error, Finding, KafkaSettings, Producer, Record, Result};
+
+/// Room for what surrounds a record in a request.
+const OVERHEAD: usize = 256;
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+/// A topic that is created on first use is unknown for a moment.
+const NEW_TOPIC_WAITS: [u64; 5] = [50, 100, 200, 400, 800];
+/// How long a fatal error is given to be explained by the refusal that caused it.
+const FATAL_GRACE: Duration = Duration::from_millis(500);
+const MAX_TOPIC_LEN: usize = 249;
+
+type Client = Arc<ThreadedProducer<Reports>>;
+
+pub(crate) struct Kafka {
+    client: Client,
+    /// Declared after `client`, so that the last reference is the disposing thread's.
+    _disposal: std::sync::mpsc::Sender<()>,
+    max_record_bytes: usize,
+    partitions: HashMap<String, u32>,
+}
+
+pub(crate) fn check(settings: &KafkaSettings) -> Vec<Finding> {
+    Translation::of(settings).findings
+}
+
+impl Kafka {
+    pub(crate) async fn connect(settings: &KafkaSettings, max_pack_bytes: usize) -> Result<Self> {
+        let Translation { config, findings, .. } = Translation::of(settings);
+        if let Some(Finding { property, message, .. }) = findings.iter().find(|finding| finding.is_fatal) {
+            return Err(Error::definite(format_args!("the Kafka property {property}: {message}")));
+        }
+        let number = |name: &str| config.get(name).and_then(|text| text.parse::<usize>().ok());
+        let max_bytes = number("message.max.bytes").unwrap_or(1 << 20);
+        let batch_bytes =
+            number("batch.size").unwrap_or(usize::MAX).min(max_bytes).min(max_pack_bytes).max(1);
+        let reports = Reports {
+            failure: watch::Sender::default(),
+            links: watch::Sender::default(),
+            span: tracing::Span::current(),
+        };
+        let created = ClientConfig::from_iter(config)
+            .set("batch.size", batch_bytes.to_string())
+            .create_with_context(reports);
+        let client = Arc::new(created.map_err(|error| match error {
+            // Such as a certificate file that is not there yet.
+            KafkaError::ClientCreation(cause) => {
+                Error::transient(format_args!("Kafka's client cannot start: {cause}"))
+            }
+            _ => Error::definite("librdkafka refuses the Kafka properties; check them against its manual"),
+        })?);
+        let kafka = Self {
+            _disposal: dispose_later(Arc::clone(&client))?,
+            client,
+            max_record_bytes: max_bytes.saturating_sub(OVERHEAD),
+            partitions: HashMap::new(),
+        };
+        kafka.reach().await?;
+        Ok(kafka)
+    }
+
+    /// Waits for a first answer, so that a wrong address or login shows before there is anything to send.
+    async fn reach(&self) -> Result<()> {
+        let mut links = self.client.context().links.subscribe();
+        let answer = self.look_up(|client| client.client().fetch_cluster_id(LOOKUP_TIMEOUT));
+        // A broker need not have a cluster id. If it is merely slow, the first send tells.
+        let is_down = tokio::select! {
+            id = answer => id?.is_none() && self.trouble().is_some(),
+            _ = links.wait_for(|links| links.were_all_down && links.last_error.is_some()) => true,
+        };
+        if is_down { Err(self.unreachable()) } else { Ok(()) }
+    }
+
+    fn unreachable(&self) -> Error {
+        let cause = self.trouble().unwrap_or_else(|| "no broker answers".to_owned());
+        Error::transient(format_args!("cannot reach Kafka: {cause}"))
+    }
+
+    /// Runs a call that blocks. The runtime's own pool would make a shutdown wait for it.
+    async fn look_up<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Client) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (client, (reply, answer)) = (self.client.clone(), oneshot::channel());
+        std::thread::Builder::new()
+            .spawn(move || drop(reply.send(call(&client))))
+            .map_err(Error::transient)?;
+        answer.await.map_err(Error::transient)
+    }
+
+    async fn count_partitions(&mut self, topic: &str) -> Result<u32> {
+        if let Some(count) = self.partitions.get(topic) {
+            return Ok(*count);
+        }
+        check_topic(topic)?;
+        let mut waits = NEW_TOPIC_WAITS.into_iter();
+        loop {
+            let name = topic.to_owned();
+            let found = self.look_up(move |client| {
+                let metadata = client.client().fetch_metadata(Some(&name), LOOKUP_TIMEOUT).ok()?;
+                metadata.topics().first().map(|topic| (topic.error(), topic.partitions().len() as u32))
+            });
+            let code = match found.await?.ok_or_else(|| self.unreachable())? {
+                (None, count @ 1..) => return Ok(*self.partitions.entry(topic.to_owned()).or_insert(count)),
+                (error, _) => error.map_or(Code::UnknownTopic, Code::from),
+            };
+            let refusal = || classify(&KafkaError::MetadataFetch(code), topic, 0);
+            tokio::time::sleep(Duration::from_millis(waits.next().ok_or_else(refusal)?)).await;
+        }
+    }
+
+    async fn enqueue(&mut self, records: &[Record]) -> Result<Confirmation> {
+        // All are checked before any is sent, or each retry would repeat the sound ones.
+        for run in records.chunk_by(|a, b| a.topic == b.topic) {
+            let (topic, highest) = (&run[0].topic, run.iter().map(|record| record.partition).max());
+            let count = self.count_partitions(topic).await?;
+            if let Some(partition) = highest.filter(|highest| *highest >= count) {
+                return Err(Error::transient(format_args!(
+                    "Kafka's topic {topic} has {count} partitions, so none is numbered {partition}; add partitions \
+                     to it, or configure fewer"
+                )));
+            }
+        }
+        let countdown = Arc::new(Countdown { left: records.len().into(), done: Notify::new() });
+        for record in records {
+            let headers = record.headers.iter().map(|(key, value)| Header { key, value: Some(&value[..]) });
+            let message = BaseRecord {
+                topic: &record.topic,
+                partition: Some(record.partition as i32),
+                payload: record.payload.as_deref(),
+                key: record.key.as_deref(),
+                timestamp: None,
+                headers: (!record.headers.is_empty())
+                    .then(|| headers.fold(OwnedHeaders::new(), OwnedHeaders::insert)),
+                delivery_opaque: countdown.clone(),
+            };
+            match self.client.send(message).map_err(|(error, _)| error) {
+                Ok(()) => {}
+                Err(KafkaError::MessageProduction(Code::Fatal)) => return Err(self.failure().await),
+                Err(error) => return Err(classify(&error, &record.topic, record.size())),
+            }
+        }
+        let failure = self.failure();
+        Ok(Box::pin(async move {
+            tokio::select! {
+                biased;
+                () = countdown.done.notified() => Ok(()),
+                error = failure => Err(error),
+            }
+        }))
+    }
+
+    /// Resolves once a record has been refused, or the client has given up.
+    fn failure(&self) -> impl Future<Output = Error> + use<> {
+        let reports = self.client.context();
+        let (mut failure, mut links) = (reports.failure.subscribe(), reports.links.subscribe());
+        async move {
+            let given_up = async {
+                let cause = links.wait_for(|links| links.fatal.is_some()).await.ok()?.fatal.clone();
+                tokio::time::sleep(FATAL_GRACE).await;
+                cause.map(|cause| Error::transient(format_args!("Kafka's producer has given up: {cause}")))
+            };
+            let refused = async { failure.wait_for(Option::is_some).await.ok()?.clone() };
+            let error = tokio::select! { biased; error = refused => error, error = given_up => error };
+            error.unwrap_or_else(|| Error::transient("Kafka's producer is closed"))
+        }
+    }
+}
+
+impl Producer for Kafka {
+    fn max_record_bytes(&self) -> usize {
+        self.max_record_bytes
+    }
+
+    fn partitions<'a>(&'a mut self, topic: &'a str) -> BoxFuture<'a, Result<u32>> {
+        self.count_partitions(topic).boxed()
+    }
+
+    fn send<'a>(&'a mut self, records: &'a [Record]) -> BoxFuture<'a, Result<Confirmation>> {
+        self.enqueue(records).boxed()
+    }
+
+    fn trouble(&self) -> Option<String> {
+        self.client.context().links.borrow().last_error.clone()
+    }
+}
+
+impl Drop for Kafka {
+    fn drop(&mut self) {
+        self.client.purge(PurgeConfig::default().queue().inflight().non_blocking());
+    }
+}
+
+/// Closing a client blocks, so a thread keeps `client` until the returned sender is dropped.
+fn dispose_later(client: Client) -> Result<std::sync::mpsc::Sender<()>> {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let thread = std::thread::Builder::new().spawn(move || drop((receiver.recv(), client)));
+    thread.map(|_| sender).map_err(Error::transient)
+}
+
+fn check_topic(topic: &str) -> Result<()> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if (1..=MAX_TOPIC_LEN).contains(&topic.len()) && topic.bytes().all(is_allowed) {
+        return Ok(());
+    }
+    Err(Error::definite(format_args!(
+        "{topic:?} cannot be a Kafka topic, which has up to {MAX_TOPIC_LEN} ASCII letters, digits and `._-`; name \
+         another with a rule of the form topic:pattern"
+    )))
+}
