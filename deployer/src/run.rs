@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, bail};
-use canal_instance_manager::{Monitor, ServerSettings};
+use canal_instance_manager::{FolderSource, Monitor, ServerSettings};
 use canal_server::Server;
 use canal_server::admin::{self, Administration, Order};
 use futures::future::OptionFuture;
@@ -17,9 +17,11 @@ use crate::log_files::LogFiles;
 const BACKLOG: u32 = 1024;
 
 pub(crate) async fn run(conf: &Conf, log_files: &LogFiles) -> anyhow::Result<()> {
-    let (server, termination) = (Server::new(), crate::signals::termination()?);
+    let termination = crate::signals::termination()?;
+    let source = conf.open().await?;
+    let server = source.settings().cluster.clone().map_or_else(Server::new, Server::in_cluster);
     let served = tokio::select! {
-        served = serve(conf, &server, log_files) => served,
+        served = serve(source, &server, log_files) => served,
         () = termination => Ok(()),
     };
     let saved = server.shutdown().await;
@@ -27,8 +29,7 @@ pub(crate) async fn run(conf: &Conf, log_files: &LogFiles) -> anyhow::Result<()>
     Ok(saved?)
 }
 
-async fn serve(conf: &Conf, server: &Server, log_files: &LogFiles) -> anyhow::Result<()> {
-    let source = conf.open().await?;
+async fn serve(source: FolderSource, server: &Server, log_files: &LogFiles) -> anyhow::Result<()> {
     let settings = source.settings().clone();
     let [clients, http, admin] =
         [("client", settings.client_port), ("HTTP", settings.http_port), ("admin", settings.admin_port)]
@@ -106,5 +107,9 @@ impl Administration for Desk {
 
     async fn order_instance(&self, destination: &str, order: Order) -> bool {
         self.monitor.order(Some(destination), order).await
+    }
+
+    async fn release(&self, destination: &str) -> bool {
+        self.server.release(destination).await.is_ok() || self.order_instance(destination, Order::Stop).await
     }
 }

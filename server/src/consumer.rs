@@ -63,7 +63,7 @@ impl Consumer {
     /// this client id, from where reading has got to.
     pub async fn subscribe(&self, filter: &str) -> Result<()> {
         let (instance, client_id, filter) =
-            (self.server.instance(&self.destination)?, self.client_id, filter.to_owned());
+            (self.server.demand(&self.destination).await?, self.client_id, filter.to_owned());
         crate::to_the_end(async move { instance.subscribe(client_id, &filter).await }).await
     }
 
@@ -76,7 +76,9 @@ impl Consumer {
     /// The next batch. `size` counts what the instance's [`BatchMode`](crate::BatchMode) says. `None`
     /// means that the wait is over, or that a rollback came in between. Dropping the future loses nothing.
     pub async fn get(&self, size: u32, wait: Wait) -> Result<Option<Batch>> {
-        self.subscription()?.get(self.reader, if size == 0 { DEFAULT_SIZE } else { size }, wait).await
+        let (instance, size) =
+            (self.server.instance(&self.destination)?, if size == 0 { DEFAULT_SIZE } else { size });
+        instance.subscription(self.client_id)?.get(self.reader, size, wait, instance.tenure()).await
     }
 
     /// Confirms the oldest outstanding batch, which moves the cursor.
@@ -91,7 +93,8 @@ impl Consumer {
 
     pub(crate) fn rollback_from(&self, oldest: Option<i64>) -> Result<()> {
         // Clients roll back before they subscribe, which is also before a lazy instance runs.
-        match self.server.instance(&self.destination)?.subscription(self.client_id) {
+        self.server.slot(&self.destination)?;
+        match self.subscription() {
             Err(error) if matches!(error.kind(), ErrorKind::NotSubscribed | ErrorKind::NotStarted) => Ok(()),
             subscription => subscription?.rollback(oldest),
         }

@@ -18,7 +18,7 @@ pub enum ErrorKind {
     NotSubscribed,
     /// The request cannot be met as it stands.
     Invalid,
-    /// Another process has the instance's data folder.
+    /// Another process has the instance's data folder, or another server runs it.
     InUse,
     /// Checkpoints cannot be read or saved.
     Storage,
@@ -45,6 +45,12 @@ impl Error {
         Self::new(ErrorKind::NotStarted, format_args!("destination:{destination} should start first"))
     }
 
+    pub(crate) fn standby(destination: &str, owner: Option<&str>) -> Self {
+        let mut error = Self::not_started(destination);
+        error.message.extend(owner.map(|owner| format!("; it runs at {owner}")));
+        error
+    }
+
     pub(crate) fn not_subscribed(client_id: i16) -> Self {
         Self::new(ErrorKind::NotSubscribed, format_args!("clientId:{client_id} should subscribe first"))
     }
@@ -53,7 +59,11 @@ impl Error {
 impl From<canal_meta::Error> for Error {
     fn from(error: canal_meta::Error) -> Self {
         Self::new(
-            if matches!(error, canal_meta::Error::InUse(_)) { ErrorKind::InUse } else { ErrorKind::Storage },
+            if matches!(error, canal_meta::Error::InUse(_) | canal_meta::Error::Owned { .. }) {
+                ErrorKind::InUse
+            } else {
+                ErrorKind::Storage
+            },
             error,
         )
     }

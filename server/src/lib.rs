@@ -23,15 +23,18 @@
 
 #![warn(missing_docs)]
 
+mod candidacy;
 mod consumer;
 mod error;
 mod instance;
 mod net;
 mod server;
 mod settings;
+mod slot;
 mod status;
 mod subscription;
 
+pub use canal_cluster::{ClusterSettings, Ensemble};
 pub use canal_source::{
     Address, ColumnFilter, FilterError, FilterSettings, Node, Secret, SourceSettings, SslMode, Start,
     TableFilter, TlsSettings, TlsVersion, ValueSettings, Zone,

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
+use canal_cluster::Member;
 use futures::future::join_all;
 
+use crate::candidacy::Candidacy;
 use crate::instance::Instance;
+use crate::slot::Slot;
 use crate::status::{InstanceState, InstanceStatus};
-use crate::{Consumer, Error, InstanceSettings, Result, lock, to_the_end};
+use crate::{ClusterSettings, Consumer, Error, InstanceSettings, Result, lock, to_the_end};
 
 /// Runs instances, on the Tokio runtime of its caller. Its clones are the same server.
 ///
@@ -17,7 +20,8 @@ pub struct Server(Arc<Registry>);
 
 #[derive(Default)]
 struct Registry {
-    instances: Mutex<BTreeMap<String, Arc<Instance>>>,
+    member: Option<Member>,
+    slots: Mutex<BTreeMap<String, Arc<Slot>>>,
     /// By destination; those of the whole server are under `None`.
     problems: Mutex<BTreeMap<Option<String>, Vec<String>>>,
 }
@@ -26,6 +30,12 @@ impl Server {
     /// A server with no instance.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A server that runs an instance only while it is that destination's owner in the cluster, and is
+    /// a standby for it otherwise. ZooKeeper need not be reachable yet.
+    pub fn in_cluster(settings: ClusterSettings) -> Self {
+        Self(Arc::new(Registry { member: Some(Member::join(settings)), ..Registry::default() }))
     }
 
     /// Starts the instance `destination`. Its sources need not be reachable yet.
@@ -38,63 +48,77 @@ impl Server {
     pub async fn start_lazily(&self, destination: &str, settings: InstanceSettings) -> Result<()> {
         let taken =
             || Error::invalid(format_args!("{destination} is started already; reload it, or stop it first"));
-        if self.instance(destination).is_ok() {
+        if self.slot(destination).is_ok() {
             return Err(taken());
         }
-        let instance = Arc::new(Instance::open(destination, settings).await?);
-        let mut instances = lock(&self.0.instances);
-        let is_ours = Arc::ptr_eq(
-            instances.entry(destination.to_owned()).or_insert_with(|| instance.clone()),
-            &instance,
-        );
+        let slot = Arc::new(match &self.0.member {
+            Some(member) => Slot::Contested(Candidacy::stand(member, destination, settings)?),
+            None => Slot::Alone(Arc::new(Instance::open(destination, settings, None).await?)),
+        });
+        let mut slots = lock(&self.0.slots);
+        let is_ours = Arc::ptr_eq(slots.entry(destination.to_owned()).or_insert_with(|| slot.clone()), &slot);
         is_ours.then_some(()).ok_or_else(taken)
     }
 
     /// Makes a lazy instance run, as a subscription would.
     pub async fn wake(&self, destination: &str) -> Result<()> {
-        self.instance(destination)?.run().await
+        self.slot(destination)?.wake().await
     }
 
     /// Changes an instance's settings. Its consumers keep their place and their unacknowledged batches.
     /// On an error it runs on as it was.
     pub async fn reload(&self, destination: &str, settings: InstanceSettings) -> Result<()> {
-        let instance = self.instance(destination)?;
-        to_the_end(async move { instance.reload(settings).await }).await
+        let slot = self.slot(destination)?;
+        to_the_end(async move { slot.reload(settings).await }).await
+    }
+
+    /// Saves an instance's checkpoints and hands it to a standby, if this server is its owner.
+    pub async fn release(&self, destination: &str) -> Result<()> {
+        match &*self.slot(destination)? {
+            Slot::Contested(candidacy) => candidacy.monitor.release().await,
+            Slot::Alone(_) => {
+                return Err(Error::invalid(
+                    "this server is in no cluster, so there is nobody to hand over to",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Stops an instance, if there is one of that name, and saves its checkpoints. No data is deleted.
     pub async fn stop(&self, destination: &str) -> Result<()> {
-        let Ok(instance) = self.instance(destination) else { return Ok(()) };
+        let Ok(slot) = self.slot(destination) else { return Ok(()) };
         let registry = self.0.clone();
         to_the_end(async move {
-            let stopped = instance.stop().await;
-            lock(&registry.instances).retain(|_, other| !Arc::ptr_eq(other, &instance));
+            let stopped = slot.stop().await;
+            lock(&registry.slots).retain(|_, other| !Arc::ptr_eq(other, &slot));
             stopped
         })
         .await
     }
 
-    /// Stops every instance. Returns the first failure to save.
+    /// Stops every instance, and leaves the cluster. Returns the first failure to save.
     pub async fn shutdown(&self) -> Result<()> {
-        let instances = std::mem::take(&mut *lock(&self.0.instances));
-        join_all(instances.values().map(|instance| instance.stop())).await.into_iter().collect()
+        if let Some(member) = &self.0.member {
+            member.leave().await;
+        }
+        let slots = std::mem::take(&mut *lock(&self.0.slots));
+        join_all(slots.values().map(|slot| slot.stop())).await.into_iter().collect()
     }
 
     /// Waits until each running instance has its start position, or has failed once to find it. A change
     /// that is committed after that is delivered. It gives up after 20 s.
     pub async fn settled(&self) {
-        let instances: Vec<_> = lock(&self.0.instances).values().cloned().collect();
-        join_all(instances.iter().map(|instance| instance.settled())).await;
+        let slots: Vec<_> = lock(&self.0.slots).values().cloned().collect();
+        join_all(slots.iter().map(|slot| slot.settled())).await;
     }
 
-    /// The instances that run, which a lazy one does not until it is woken.
+    /// The instances that run here, which a lazy one does not until it is woken.
     pub fn running(&self) -> Vec<String> {
-        let instances = lock(&self.0.instances);
-        instances
-            .iter()
-            .filter(|(_, it)| it.state() == InstanceState::Running)
-            .map(|(name, _)| name.clone())
-            .collect()
+        let slots = lock(&self.0.slots);
+        let runs =
+            |slot: &Slot| slot.instance().is_ok_and(|instance| instance.state() == InstanceState::Running);
+        slots.iter().filter(|(_, slot)| runs(slot)).map(|(name, _)| name.clone()).collect()
     }
 
     /// Shows `problems`, such as a bad edit, in the status of one destination or of the whole server. They
@@ -109,7 +133,10 @@ impl Server {
     }
 
     pub(crate) fn problems(&self, destination: Option<&str>) -> Vec<String> {
-        lock(&self.0.problems).get(&destination.map(str::to_owned)).cloned().unwrap_or_default()
+        let mut problems =
+            lock(&self.0.problems).get(&destination.map(str::to_owned)).cloned().unwrap_or_default();
+        problems.extend(self.0.member.as_ref().and_then(Member::outage));
+        problems
     }
 
     /// The consumer `client_id` of `destination`. It first gets what earlier ones left unacknowledged.
@@ -117,24 +144,38 @@ impl Server {
         Consumer::new(self.clone(), destination.to_owned(), client_id, crate::consumer::next_reader())
     }
 
+    pub(crate) fn slot(&self, destination: &str) -> Result<Arc<Slot>> {
+        lock(&self.0.slots).get(destination).cloned().ok_or_else(|| Error::not_started(destination))
+    }
+
     pub(crate) fn instance(&self, destination: &str) -> Result<Arc<Instance>> {
-        lock(&self.0.instances).get(destination).cloned().ok_or_else(|| Error::not_started(destination))
+        self.slot(destination)?.instance()
+    }
+
+    /// The instance for a subscriber, whose coming makes a lazy candidate compete.
+    pub(crate) async fn demand(&self, destination: &str) -> Result<Arc<Instance>> {
+        let slot = self.slot(destination)?;
+        if let Slot::Contested(candidacy) = &*slot {
+            candidacy.monitor.wake();
+            candidacy.decided().await;
+        }
+        slot.instance()
     }
 
     pub(crate) fn status(&self, destination: &str) -> Result<InstanceStatus> {
         let problems = self.problems(Some(destination));
-        let mut status = match self.instance(destination) {
-            Err(_) if !problems.is_empty() => {
+        let mut status = match self.slot(destination) {
+            Err(_) if lock(&self.0.problems).contains_key(&Some(destination.to_owned())) => {
                 InstanceStatus { name: destination.to_owned(), ..InstanceStatus::default() }
             }
-            instance => instance?.status(),
+            slot => slot?.status(),
         };
         status.errors.extend(problems);
         Ok(status)
     }
 
     pub(crate) fn statuses(&self) -> Vec<InstanceStatus> {
-        let mut names: BTreeSet<_> = lock(&self.0.instances).keys().cloned().collect();
+        let mut names: BTreeSet<_> = lock(&self.0.slots).keys().cloned().collect();
         names.extend(lock(&self.0.problems).keys().flatten().cloned());
         names.iter().filter_map(|name| self.status(name).ok()).collect()
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use canal_cluster::Ensemble;
 use canal_source::{FilterSettings, Secret, SourceSettings, ValueSettings};
 
 use crate::Error;
@@ -104,6 +105,8 @@ pub enum Storage {
     Memory,
     /// In this folder, under a subfolder named after the destination.
     Files(PathBuf),
+    /// In Canal's tree, where every server of a cluster finds them.
+    ZooKeeper(Ensemble),
 }
 
 /// A user name and password that callers must present.

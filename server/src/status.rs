@@ -25,6 +25,8 @@ pub(crate) struct ServerStatus {
 pub(crate) struct InstanceStatus {
     pub(crate) name: String,
     pub(crate) state: InstanceState,
+    /// In a cluster, the address of the server that runs it.
+    pub(crate) owner: Option<String>,
     /// What is wrong with its configuration, its storage or its first start.
     pub(crate) errors: Vec<String>,
     /// Each source's address.
@@ -40,6 +42,8 @@ pub(crate) enum InstanceState {
     /// It starts at the next subscription.
     Lazy,
     Running,
+    /// Another server of the cluster runs it, or none does yet.
+    Standby,
     #[default]
     Stopped,
 }

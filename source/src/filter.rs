@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use canal_common::ComputingMap;
 use fancy_regex::Regex;
 
 /// The longest table filter, in bytes.
@@ -123,6 +124,9 @@ fn split_items(text: &str) -> impl Iterator<Item = &str> {
     .filter(|item| !item.is_empty())
 }
 
+/// Hundreds of instances have the same filter, and each is read again at every scan of the files.
+static COMPILED: ComputingMap<String, [Regex]> = ComputingMap::new();
+
 impl FromStr for TableFilter {
     type Err = FilterError;
 
@@ -138,10 +142,8 @@ impl FromStr for TableFilter {
                 .and_then(|_| Regex::new(&format!("(?is)\\A(?:{item})\\z")))
                 .map_err(|error| FilterError(format!("`{item}` is not a regular expression: {error}")))
         };
-        Ok(Self {
-            text: text.to_owned(),
-            patterns: split_items(text).map(compile).collect::<Result<_, _>>()?,
-        })
+        let patterns = COMPILED.get_or_build(text.to_owned(), || split_items(text).map(compile).collect())?;
+        Ok(Self { text: text.to_owned(), patterns })
     }
 }
 

@@ -15,7 +15,7 @@ use super::layer::{Layer, Role};
 use super::problem::{Place, Warning};
 use super::server::Mode;
 use super::server_config::ServerConfig;
-use super::table::{ALL, CANAL_DEFAULTS, Kind, Scope, Setting};
+use super::table::{self, ALL, CANAL_DEFAULTS, Kind, Scope, Setting};
 use super::value::{SIZE_UNITS, TIME_UNITS, Value, timestamp, with_unit};
 use super::view::View;
 
@@ -152,7 +152,9 @@ fn main_text(view: &View) -> Result<String> {
         let value = view.value(setting)?;
         let default = Value { text: setting.default.to_owned(), form: Form::Toml, ..value.clone() };
         let differs_by_form = CANAL_DEFAULTS.iter().any(|row| row.0 == setting);
-        if differs_by_form || literal(&value) != literal(&default) {
+        // In a cluster, the default storage is ZooKeeper.
+        let is_implied = setting == table::STORAGE && view.value(table::ZOOKEEPER)?.is_set();
+        if differs_by_form || is_implied || literal(&value) != literal(&default) {
             writer.set(if setting.scope == Scope::Server { "" } else { "instance." }, setting.toml, &value);
         }
     }

@@ -12,7 +12,7 @@ use super::druid::PublicKey;
 use super::table::{self, Scope, Setting};
 use super::value::Read;
 use super::view::View;
-use super::{Result, legacy};
+use super::{Result, cluster, legacy};
 
 /// The most members of a group.
 const MAX_SOURCES: usize = 1024;
@@ -26,6 +26,7 @@ pub(super) fn assemble(view: &View) -> Result<InstanceSettings> {
 
     let place = match view.get::<String>(table::STORAGE)?.as_str() {
         "memory" => Storage::Memory,
+        "zookeeper" => Storage::ZooKeeper(cluster::ensemble(view)?),
         _ => Storage::Files(view.get(table::DATA_DIR)?),
     };
     let sources = sources(view)?;
@@ -42,8 +43,11 @@ pub(super) fn assemble(view: &View) -> Result<InstanceSettings> {
     storage.history_retention = view.get(table::HISTORY_RETENTION)?;
     if !view.get(table::KEEP_HISTORY)? {
         storage.history_retention = Duration::ZERO;
-    } else if storage.place != Storage::Memory {
+    } else if matches!(storage.place, Storage::Files(_)) {
         legacy::refuse_shared_history(view)?;
+    }
+    if !matches!(storage.place, Storage::ZooKeeper(_)) {
+        cluster::warn_of_local_cursors(view)?;
     }
     Ok(settings)
 }

@@ -15,6 +15,7 @@ const DEFAULT_SLOTS: u64 = 16384;
 pub(super) fn translate<'a>(view: &View<'a>, value: Value<'a>) -> Result<Value<'a>> {
     let stand_in = match value.setting {
         table::WINDOW => window(view, &value)?,
+        table::FLUSH_PERIOD => zookeeper_flush_period(view)?,
         _ if value.is_set() => None,
         table::STORAGE => storage(view)?,
         table::TLS_CA => key_store(view, table::TRUST_STORE, table::TRUST_STORE_TYPE, value.setting)?,
@@ -43,24 +44,28 @@ fn window<'a>(view: &View<'a>, window: &Value<'a>) -> Result<StandIn<'a>> {
 }
 
 fn storage<'a>(view: &View<'a>) -> Result<StandIn<'a>> {
-    let xml = view.value(table::SPRING_XML)?;
+    let (xml, servers) = (view.value(table::SPRING_XML)?, view.value(table::ZOOKEEPER)?);
     let kind = match file_name(&xml).as_str() {
+        "" if servers.is_set() => return Ok(Some(("zookeeper".to_owned(), servers))),
         "" => return Ok(None),
         "file-instance.xml" | "group-instance.xml" => "files",
         "memory-instance.xml" => "memory",
-        "default-instance.xml" => {
-            return Err(xml.place.error(
-                "default-instance.xml keeps cursors in ZooKeeper, which is not supported; use file-instance.xml",
-            ));
-        }
+        "default-instance.xml" => "zookeeper",
         _ => {
             return Err(xml.place.error(
                 "a Spring file of your own is not supported; \
-                 use file-instance.xml, memory-instance.xml or group-instance.xml",
+                 use default-instance.xml, file-instance.xml, memory-instance.xml or group-instance.xml",
             ));
         }
     };
     Ok(Some((kind.to_owned(), xml)))
+}
+
+/// Canal has one period for files and one for ZooKeeper.
+fn zookeeper_flush_period<'a>(view: &View<'a>) -> Result<StandIn<'a>> {
+    let period = view.value(table::ZK_FLUSH_PERIOD)?;
+    let applies = period.is_set() && view.get::<String>(table::STORAGE)? == "zookeeper";
+    Ok(applies.then(|| (period.text.clone(), period)))
 }
 
 pub(super) fn demands_group(view: &View) -> Result<bool> {

@@ -5,6 +5,7 @@
 //! values, which `server` and `instance` assemble. `table` alone knows how a setting is spelled. Only
 //! `files` and `convert` touch the disk.
 
+mod cluster;
 mod convert;
 mod druid;
 pub(crate) mod files;

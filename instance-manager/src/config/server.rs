@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use canal_protocol::login::hash_password;
-use canal_server::{ClientPortSettings, Login, Secret, check_destination};
+use canal_server::{ClientPortSettings, ClusterSettings, Login, Secret, check_destination};
 
 use super::table::{self, Scope, Setting};
 use super::view::View;
@@ -39,6 +39,8 @@ pub struct ServerSettings {
     pub cache_dir: PathBuf,
     /// The manager that holds this server's configuration.
     pub manager: Option<ManagerSettings>,
+    /// The cluster that this server takes part in.
+    pub cluster: Option<ClusterSettings>,
     /// The destinations that are listed by name or by range.
     pub listed: Vec<String>,
     /// Whether destinations that are not listed are looked for.
@@ -121,6 +123,7 @@ pub(super) fn assemble(view: &View) -> Result<ServerSettings> {
             cluster,
             name,
         }),
+        cluster: super::cluster::assemble(view)?,
         listed: listed(view)?,
         auto_scan: view.get(table::AUTO_SCAN)?,
         scan_interval: view.get(table::SCAN_INTERVAL)?,

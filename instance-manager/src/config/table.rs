@@ -66,7 +66,7 @@ macro_rules! settings {
 
 const MODES: Kind = Choice(&[("files", "spring"), ("manager", "manager")]);
 const BATCH_MODES: Kind = Choice(&[("bytes", "MEMSIZE"), ("entries", "ITEMSIZE")]);
-const STORAGES: Kind = Choice(&[("files", "file"), ("memory", "memory")]);
+const STORAGES: Kind = Choice(&[("files", "file"), ("memory", "memory"), ("zookeeper", "zookeeper")]);
 
 settings! {
     Server {
@@ -99,7 +99,13 @@ settings! {
         CACHE_DIR            "canal.admin.cache.dir"       "manager.cache_dir"      Path, ".";
         LOG_DIR              "canal.log.dir"               "log.dir"                Path, "../logs";
         MAIN_FILE            "canal.conf"                  ""                       Text, "";
-        ZOOKEEPER            "canal.zkServers"             ""                       Text, "";
+        ZOOKEEPER            "canal.zkServers"             "zookeeper.servers"      List, "";
+        ZK_TIMEOUT           "canal.zookeeper.sessionTimeout" "zookeeper.session_timeout" Period("ms"), "8s";
+        ZK_USER              "canal.zookeeper.user"        "zookeeper.user"         Text, "";
+        ZK_PASSWORD          "canal.zookeeper.password"    "zookeeper.password"     Secret, "";
+        ZK_PASSWORD_FILE     "canal.zookeeper.passwordFile" "zookeeper.password_file" Path, "";
+        TAKEOVER_DELAY       "canal.cluster.takeoverDelay" "cluster.takeover_delay" Duration("s"), "5s";
+        BALANCE              "canal.cluster.balance"       "cluster.balance"        Flag, "true";
         SERVER_MODE          "canal.serverMode"            ""                       Text, "tcp";
     }
     Destination {
@@ -165,6 +171,7 @@ settings! {
         STORAGE           "canal.instance.storage"            "storage.kind"               STORAGES, "files";
         DATA_DIR          "canal.file.data.dir"               "storage.dir"                Path, ".";
         FLUSH_PERIOD      "canal.file.flush.period"           "storage.flush_period"       Period("ms"), "1s";
+        ZK_FLUSH_PERIOD   "canal.zookeeper.flush.period"      ""                           Period("ms"), "";
         KEEP_HISTORY      "canal.instance.tsdb.enable"        "storage.keep_history"       Flag, "true";
         HISTORY_RETENTION "canal.instance.tsdb.snapshot.expire"   "storage.history_retention"    Duration("h"), "15d";
         HISTORY_PRUNING   "canal.instance.tsdb.snapshot.interval" "storage.history_prune_period" Period("h"), "1d";
@@ -183,7 +190,6 @@ pub(super) const CANAL_DEFAULTS: &[(&Setting, &str)] = &[(BIND, "0.0.0.0"), (AUT
 /// Keys that are refused unless they have their default value, each with the message.
 pub(super) const REFUSED: &[(&Setting, &str)] = &[
     (MAIN_FILE, "choosing the main file is not supported; name its folder with --conf"),
-    (ZOOKEEPER, "ZooKeeper is not supported; leave this blank"),
     (SERVER_MODE, "any mode but tcp is not supported; write just the word tcp"),
     (STANDBY, "a standby source is not supported; leave this blank"),
     (FAILOVER, "switching to a standby source is not supported; set this to false"),
@@ -213,7 +219,6 @@ pub(super) const IGNORED: &[&str] = &[
     "canal.instance.detecting.sql",
     "canal.instance.detecting.interval.time",
     "canal.instance.detecting.retry.threshold",
-    "canal.zookeeper.flush.period",
     "canal.instance.rds.accesskey",
     "canal.instance.rds.secretkey",
     "canal.aliyun.*",

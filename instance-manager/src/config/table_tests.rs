@@ -48,6 +48,7 @@ fn the_manual_has_each_key_that_only_canal_has() {
 /// A value other than the default, and the settings that it needs beside it.
 fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setting, &'static str)]) {
     const MANAGED: &[(&Setting, &str)] = &[(table::MANAGER, "manager:8089"), (table::ADMIN_PASSWORD, "a")];
+    const CLUSTER: &[(&Setting, &str)] = &[(table::ZOOKEEPER, "zk:1"), (table::REGISTER_IP, "me")];
     const CIPHER: &str =
         "HfMTw/unbRFHt0M3ONpDYAJRjEjhApH4JaC9w3Yqmy+SSxJdPUSLQULiUOEBFYrEh4Z3784Ew48fNjI5MJ6S1w==";
     const KEY: &str = "MFwwDQYJKoZIhvcNAQEBBQADSwAwSAJBAJY8FhqmEZH1qUSyt8ogVnW8FQqpN8tUt1+6a3jOS40T45utUmd0638/bQcwGejKPOGMbK2Rg+GXBIEcDs7VxbcCAwEAAQ==";
@@ -56,6 +57,13 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         (table::MANAGER, _) => return ("manager:1", &[(table::ADMIN_PASSWORD, "a")]),
         (table::REGISTER | table::REGISTER_CLUSTER | table::REGISTER_NAME, _) => return ("true", MANAGED),
         (table::DESTINATION_MANAGER, _) => return ("other:1", MANAGED),
+        (table::ZK_TIMEOUT | table::TAKEOVER_DELAY, _) => return ("7s", CLUSTER),
+        (table::BALANCE, _) => return ("false", CLUSTER),
+        (table::ZOOKEEPER, _) => return ("zk:1", &CLUSTER[1..]),
+        (table::ZK_USER, _) => return ("x", &[CLUSTER[0], CLUSTER[1], (table::ZK_PASSWORD, "a")]),
+        (table::ZK_PASSWORD | table::ZK_PASSWORD_FILE, _) => {
+            return ("/x", &[CLUSTER[0], CLUSTER[1], (table::ZK_USER, "a")]);
+        }
         (table::MODE, _) => return ("manager", &[(table::DESTINATION_MANAGER, "manager:1")]),
         (table::START_OFFSET, _) => return ("7", &[(table::START_FILE, "bin.1")]),
         (table::START_GTID, _) => return ("0-1-7", &[(table::GTID, "true")]),

@@ -147,7 +147,7 @@ fn md5(text: Option<&str>) -> String {
     text.map(|text| hex::encode(Md5::digest(text))).unwrap_or_default()
 }
 
-fn own_ip() -> String {
+pub(crate) fn own_ip() -> String {
     let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
     let outward = interfaces.iter().map(if_addrs::Interface::ip).find(|ip| ip.is_ipv4() && !ip.is_loopback());
     outward.map_or_else(|| "127.0.0.1".to_owned(), |ip| ip.to_string())

@@ -15,6 +15,7 @@ pub(super) fn notice(started: &ServerSettings, new: &ServerSettings) -> Option<S
         admin_login,
         admin_password: _,
         manager,
+        cluster,
         cache_dir,
         log_dir,
         listed: _,
@@ -32,6 +33,7 @@ pub(super) fn notice(started: &ServerSettings, new: &ServerSettings) -> Option<S
         ("the admin login", *admin_login != started.admin_login),
         ("the manager", *manager != started.manager),
         ("the manager's cache folder", *cache_dir != started.cache_dir),
+        ("ZooKeeper or the cluster", *cluster != started.cluster),
         ("the log folder", *log_dir != started.log_dir),
     ];
     let changed: Vec<_> =

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use canal_cluster::Tenure;
 use canal_meta::{Cursor, History, State, Store};
 use canal_source::{Checkpoint, SchemaVersion, SourceSettings, Target};
 use tokio::sync::{Notify, OnceCell};
@@ -14,6 +15,8 @@ use crate::{Error, ErrorKind, Result, Storage, StorageSettings, lock};
 pub(crate) struct Ledger {
     pub(super) name: String,
     pub(crate) span: tracing::Span,
+    /// In a cluster, nothing is delivered or saved unless this is secure.
+    pub(crate) tenure: Option<Tenure>,
     /// Held from a look at the cursors until they are written, so saves keep their order.
     store: Arc<tokio::sync::Mutex<Option<Store>>>,
     pub(super) roster: Mutex<Roster>,
@@ -48,14 +51,17 @@ async fn blocking<T: Send + 'static>(
 }
 
 impl Ledger {
-    pub(super) async fn open(name: &str, storage: &Storage) -> Result<Arc<Self>> {
+    pub(super) async fn open(name: &str, storage: &Storage, tenure: Option<Tenure>) -> Result<Arc<Self>> {
         let span = tracing::error_span!(parent: None, "instance", destination = name);
-        let folder = match storage {
-            Storage::Memory => None,
-            Storage::Files(parent) => Some(parent.join(name)),
+        let (destination, storage, owner) = (name.to_owned(), storage.clone(), tenure.clone());
+        let open = move || {
+            Ok(match storage {
+                Storage::Memory => Store::open(None, &destination),
+                Storage::Files(parent) => Store::open(Some(parent.join(&destination)), &destination),
+                Storage::ZooKeeper(ensemble) => Store::in_zookeeper(&ensemble, &destination, owner),
+            }?)
         };
-        let destination = name.to_owned();
-        let (store, state) = blocking(&span, move || Ok(Store::open(folder, &destination)?)).await?;
+        let (store, state) = blocking(&span, open).await?;
         let moved = Arc::new(Notify::new());
         let subscriptions = state
             .subscriptions
@@ -65,6 +71,7 @@ impl Ledger {
         Ok(Arc::new(Self {
             name: name.to_owned(),
             span,
+            tenure,
             store: Arc::new(Some(store).into()),
             roster: roster.into(),
             new_versions: Mutex::default(),
@@ -72,6 +79,14 @@ impl Ledger {
             first_starts: Mutex::default(),
             save_error: Mutex::default(),
         }))
+    }
+
+    /// Waits out a doubt about the ownership. `false` means that it is lost.
+    pub(crate) async fn may_deliver(&self) -> bool {
+        match &self.tenure {
+            Some(tenure) => tenure.secured().await,
+            None => true,
+        }
     }
 
     /// Call it before a cursor can name one of `versions`.
@@ -87,6 +102,12 @@ impl Ledger {
         work: impl FnOnce(&mut Store, State) -> Result<T, canal_meta::Error> + Send + 'static,
     ) -> Result<T> {
         let mut guard = self.store.clone().lock_owned().await;
+        if !self.may_deliver().await {
+            return Err(Error::new(
+                ErrorKind::Storage,
+                "the cursors are not saved, since another server may be the owner now",
+            ));
+        }
         // Cursors first: the versions taken after them include every one that they name.
         let state = lock(&self.roster).state();
         let versions = std::mem::take(&mut *lock(&self.new_versions));

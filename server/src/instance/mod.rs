@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use canal_cluster::Tenure;
 use canal_meta::Cursor;
 use canal_source::{StreamSettings, TableFilter};
 use tokio::task::JoinSet;
@@ -46,11 +47,11 @@ struct Control {
 
 impl Instance {
     /// Takes the data folder and reads it. Nothing runs until [`Self::run`].
-    pub(crate) async fn open(name: &str, settings: InstanceSettings) -> Result<Self> {
+    pub(crate) async fn open(name: &str, settings: InstanceSettings, tenure: Option<Tenure>) -> Result<Self> {
         crate::check_destination(name)?;
         check(&settings)?;
         let instance = Self {
-            ledger: Ledger::open(name, &settings.storage.place).await?,
+            ledger: Ledger::open(name, &settings.storage.place, tenure).await?,
             first_start: Arc::default(),
             current: Mutex::new((InstanceState::Lazy, Arc::new(settings))),
             control: Default::default(),
@@ -61,6 +62,10 @@ impl Instance {
 
     pub(crate) fn state(&self) -> InstanceState {
         lock(&self.current).0
+    }
+
+    pub(crate) fn tenure(&self) -> Option<&Tenure> {
+        self.ledger.tenure.as_ref()
     }
 
     fn settings(&self) -> Arc<InstanceSettings> {
@@ -110,14 +115,8 @@ impl Instance {
     }
 
     pub(crate) async fn reload(&self, settings: InstanceSettings) -> Result<()> {
-        check(&settings)?;
         let (mut control, old) = (self.control().await?, self.settings());
-        if settings.storage.place != old.storage.place {
-            return Err(Error::invalid(
-                "a running instance cannot change its storage, since its cursors would stay behind; stop the instance, \
-                 move its folder, and start it again",
-            ));
-        }
+        check_change(&old, &settings)?;
         let addresses = |settings: &InstanceSettings| -> Vec<_> {
             settings.sources.iter().map(|it| it.node.address.clone()).collect()
         };
@@ -301,6 +300,7 @@ impl Instance {
         InstanceStatus {
             name: self.ledger.name.clone(),
             state,
+            owner: None,
             errors: self.first_start.errors(&roster.origin).into_iter().chain(save_error).collect(),
             sources: settings.sources.iter().map(|source| source.node.address.to_string()).collect(),
             start: roster.origin.iter().map(|cursor| SourceStatus::new(cursor, None)).collect(),
@@ -309,7 +309,17 @@ impl Instance {
     }
 }
 
-fn check(settings: &InstanceSettings) -> Result<()> {
+pub(crate) fn check_change(old: &InstanceSettings, settings: &InstanceSettings) -> Result<()> {
+    if settings.storage.place != old.storage.place {
+        return Err(Error::invalid(
+            "a running instance cannot change its storage, since its cursors would stay behind; stop the instance, \
+                 move its cursors, and start it again",
+        ));
+    }
+    check(settings)
+}
+
+pub(crate) fn check(settings: &InstanceSettings) -> Result<()> {
     if settings.sources.is_empty()
         || settings.delivery.window_bytes == 0
         || settings.storage.history_prune_period.is_zero()

@@ -6,8 +6,10 @@ mod window;
 
 use std::sync::{Arc, Mutex};
 
+use canal_cluster::Tenure;
 use canal_meta::Cursor;
 use canal_source::Checkpoint;
+use futures::future::OptionFuture;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -95,7 +97,13 @@ impl Subscription {
     }
 
     /// `reader` numbers the connections. A newer one gets again what an older one left unacknowledged.
-    pub(crate) async fn get(&self, reader: u64, size: u32, wait: Wait) -> Result<Option<Batch>> {
+    pub(crate) async fn get(
+        &self,
+        reader: u64,
+        size: u32,
+        wait: Wait,
+        tenure: Option<&Tenure>,
+    ) -> Result<Option<Batch>> {
         let deadline = match wait {
             Wait::For(duration) => Instant::now().checked_add(duration),
             Wait::No | Wait::Forever => None,
@@ -103,6 +111,8 @@ impl Subscription {
         let (mut is_over, mut epoch) = (wait == Wait::No, None);
         loop {
             let readable = self.readable.notified();
+            // A tenure that ends closes the subscription, which wakes this.
+            let doubt = tenure.filter(|tenure| !tenure.is_secure());
             {
                 let mut state = lock(&self.state);
                 if reader > state.newest_reader {
@@ -112,16 +122,23 @@ impl Subscription {
                 if *epoch.get_or_insert(state.epoch) != state.epoch {
                     return Ok(None);
                 }
-                if is_over || state.failure.is_some() || state.window.satisfies(size) {
-                    return match (state.window.take(size), &state.failure) {
+                if is_over || state.failure.is_some() || doubt.is_none() && state.window.satisfies(size) {
+                    let batch = if doubt.is_none() { state.window.take(size) } else { None };
+                    return match (batch, &state.failure) {
                         (None, Some(failure)) => Err(failure.clone()),
                         (batch, _) => Ok(batch),
                     };
                 }
             }
+            let news = async {
+                let is_secured = OptionFuture::from(doubt.map(Tenure::secured)).await;
+                if is_secured != Some(true) {
+                    readable.await;
+                }
+            };
             match deadline {
-                Some(deadline) => is_over = tokio::time::timeout_at(deadline, readable).await.is_err(),
-                None => readable.await,
+                Some(deadline) => is_over = tokio::time::timeout_at(deadline, news).await.is_err(),
+                None => news.await,
             }
         }
     }

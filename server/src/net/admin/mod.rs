@@ -45,6 +45,9 @@ pub trait Administration: Send + Sync + 'static {
     fn order_server(&self, order: Order) -> impl Future<Output = bool> + Send;
     /// Whether `destination` is known, and nothing failed.
     fn order_instance(&self, destination: &str, order: Order) -> impl Future<Output = bool> + Send;
+
+    /// Hands an instance to another server of the cluster, or stops it where there is no cluster.
+    fn release(&self, destination: &str) -> impl Future<Output = bool> + Send;
 }
 
 /// Serves the port until the future is dropped. If `login` has no password, only this machine is let in.
@@ -133,7 +136,8 @@ impl<T: Administration> Port<T> {
         let order = match action.as_str() {
             "check" => return Ok(digit(self.target.running_instances().contains(&destination))),
             "start" => Order::Start,
-            "stop" | "release" => Order::Stop,
+            "stop" => Order::Stop,
+            "release" => return Ok(digit(self.target.release(&destination).await)),
             "restart" => Order::Restart,
             _ => return Err(Ack::new(301, format!("InstanceAdmin action: {action} is unknown"))),
         };

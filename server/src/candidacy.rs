@@ -1,0 +1,116 @@
+//! A destination in a cluster: an instance while this server is its owner, and a standby otherwise.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use canal_cluster::{Listener, Member, RunningMonitor, Tenure};
+
+use crate::instance::Instance;
+use crate::status::{InstanceState, InstanceStatus};
+use crate::{Error, InstanceSettings, Result, Storage, lock};
+
+/// A little over the usual takeover delay.
+const ELECTION_PATIENCE: Duration = Duration::from_secs(6);
+
+pub(crate) struct Candidacy {
+    pub(crate) monitor: RunningMonitor,
+    post: Arc<Post>,
+}
+
+struct Post {
+    name: String,
+    /// Held while an instance is opened or reloaded, so that it cannot miss an edit.
+    settings: tokio::sync::Mutex<InstanceSettings>,
+    /// Opened anew for each tenure, since another owner may have moved its cursors.
+    instance: Mutex<Option<Arc<Instance>>>,
+    /// The outcome of the last stop, if that was a failure.
+    unsaved: Mutex<Option<Error>>,
+}
+
+struct Keeper(Arc<Post>);
+
+impl Listener for Keeper {
+    async fn active_enter(&mut self, tenure: Tenure) -> Result<(), String> {
+        let (post, settings) = (&self.0, self.0.settings.lock().await);
+        let instance = Instance::open(&post.name, settings.clone(), Some(tenure))
+            .await
+            .map_err(|error| error.to_string())?;
+        instance.run().await.map_err(|error| error.to_string())?;
+        (*lock(&post.instance), *lock(&post.unsaved)) = (Some(Arc::new(instance)), None);
+        Ok(())
+    }
+
+    async fn active_exit(&mut self) {
+        let instance = lock(&self.0.instance).take();
+        if let Some(instance) = instance {
+            *lock(&self.0.unsaved) = instance.stop().await.err();
+        }
+    }
+}
+
+impl Candidacy {
+    pub(crate) fn stand(member: &Member, name: &str, settings: InstanceSettings) -> Result<Self> {
+        crate::check_destination(name)?;
+        crate::instance::check(&settings)?;
+        if matches!(&settings.storage.place, Storage::ZooKeeper(ensemble) if *ensemble != member.settings().zookeeper)
+        {
+            return Err(Error::invalid(
+                "cursors must be kept in the ZooKeeper that this server was started with; restart it to change that",
+            ));
+        }
+        let post = Arc::new(Post {
+            name: name.to_owned(),
+            settings: settings.into(),
+            instance: Mutex::default(),
+            unsaved: Mutex::default(),
+        });
+        let span = tracing::error_span!(parent: None, "instance", destination = name);
+        Ok(Self { monitor: span.in_scope(|| member.contend(name, Keeper(post.clone()))), post })
+    }
+
+    /// Waits a little for the election's outcome, unless this is a lazy candidate.
+    pub(crate) async fn decided(&self) {
+        if self.monitor.is_awake() {
+            let _ = tokio::time::timeout(ELECTION_PATIENCE, self.monitor.decided()).await;
+        }
+    }
+
+    pub(crate) fn instance(&self) -> Result<Arc<Instance>> {
+        lock(&self.post.instance).clone().ok_or_else(|| {
+            let owner = self.monitor.standing().owner.filter(|_| !self.monitor.check());
+            Error::standby(&self.post.name, owner.as_deref())
+        })
+    }
+
+    pub(crate) async fn reload(&self, new: InstanceSettings) -> Result<()> {
+        let mut settings = self.post.settings.lock().await;
+        crate::instance::check_change(&settings, &new)?;
+        if let Ok(instance) = self.instance() {
+            // It may be stopping just now, and then the next one gets these settings.
+            instance.reload(new.clone()).await.or_else(|error| {
+                if instance.state() == InstanceState::Stopped { Ok(()) } else { Err(error) }
+            })?;
+        }
+        *settings = new;
+        Ok(())
+    }
+
+    pub(crate) async fn stop(&self) -> Result<()> {
+        lock(&self.post.unsaved).take();
+        self.monitor.stop().await;
+        lock(&self.post.unsaved).take().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn status(&self) -> InstanceStatus {
+        let standing = self.monitor.standing();
+        let mut status =
+            self.instance().map(|instance| instance.status()).unwrap_or_else(|_| InstanceStatus {
+                name: self.post.name.clone(),
+                state: if self.monitor.is_awake() { InstanceState::Standby } else { InstanceState::Lazy },
+                ..InstanceStatus::default()
+            });
+        status.owner = standing.owner;
+        status.errors.extend(standing.error);
+        status
+    }
+}
