@@ -162,7 +162,10 @@ fn plain_kind(stored: Stored) -> Option<Kind> {
 }
 
 fn labels(mapped: &MappedColumn) -> Option<Vec<String>> {
-    let charset = mapped.charset()?;
+    // The server describes the labels of a binary column as if they were UTF-8.
+    let charset = mapped
+        .charset()
+        .map(|charset| if charset == Charset::BINARY { Charset::UTF8MB4 } else { charset })?;
     Some(mapped.labels.as_ref()?.iter().map(|label| charset.decode(label).into_owned()).collect())
 }
 

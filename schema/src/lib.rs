@@ -14,6 +14,7 @@ mod catalog;
 mod column;
 mod grammar;
 mod keys;
+mod label;
 mod lexer;
 mod script;
 mod session;

@@ -118,26 +118,3 @@ impl Base {
 fn capacity(length_bytes: u8) -> u32 {
     u32::MAX >> (8 * (4 - length_bytes.clamp(1, 4)))
 }
-
-impl Label {
-    /// The label as the server keeps it: with no trailing spaces, unless it is binary.
-    fn stored(&self, charset: Charset) -> String {
-        let mut text = match self {
-            Label::Text(text) if charset.max_len() == 1 && charset != Charset::BINARY && !text.is_ascii() => {
-                let every_byte: Vec<u8> = (0..=u8::MAX).collect();
-                let letters = charset.decode(&every_byte);
-                text.chars().map(|letter| if letters.contains(letter) { letter } else { '?' }).collect()
-            }
-            Label::Text(text) => text.clone(),
-            Label::Bytes(bytes) if charset == Charset::BINARY => Charset::UTF8MB4.decode(bytes).into_owned(),
-            Label::Bytes(bytes) => {
-                let padding = bytes.len().next_multiple_of(charset.min_len() as usize) - bytes.len();
-                charset.decode(&[&vec![0; padding], &bytes[..]].concat()).into_owned()
-            }
-        };
-        if charset != Charset::BINARY {
-            text.truncate(text.trim_end_matches(' ').len());
-        }
-        text
-    }
-}

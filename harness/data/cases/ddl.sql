@@ -221,8 +221,9 @@ INSERT INTO t (d) VALUES (1);
 CREATE TABLE u SELECT * FROM t;
 SET sql_quote_show_create = OFF;
 CREATE TABLE v SELECT * FROM t;
+SET sql_quote_show_create = ON;
 SET NAMES gbk;
-CREATE TABLE w SELECT * FROM t;
+CREATE TABLE w SELECT c, d, é FROM t;
 CREATE TABLE x (a VARBINARY(4) DEFAULT _binary'淺', `名` INT);
 INSERT INTO x VALUES ();
 

@@ -151,6 +151,15 @@ CREATE TEMPORARY TABLE scratch (n INT);
 ROLLBACK;
 INSERT INTO t VALUES (3, 'kept');
 
+-- case large_rollback_beside_statements
+CREATE TABLE t (id INT PRIMARY KEY, v LONGTEXT);
+SET binlog_format = MIXED;
+BEGIN;
+INSERT INTO t VALUES (1, CONCAT(UUID(), REPEAT('c', 1200000)));
+CREATE TEMPORARY TABLE scratch (n INT);
+ROLLBACK;
+INSERT INTO t VALUES (3, UUID());
+
 -- case xa_interleaved
 CREATE TABLE t (id INT PRIMARY KEY, v TEXT);
 CREATE TABLE other (id INT);

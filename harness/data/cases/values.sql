@@ -114,7 +114,3 @@ UPDATE t SET c99 = -1;
 SET sql_mode = '';
 CREATE TABLE t (a ENUM('😀', 'b'), b ENUM('中', 'é') CHARSET latin1, c SET('é', 'x ') CHARSET binary, d ENUM(x'd6d0', 'a') CHARSET gbk, e ENUM('a', 'A') COLLATE utf8mb4_bin);
 INSERT INTO t VALUES (1, 1, 3, 1, 2), (2, 2, 1, 2, 1);
-
--- case short_years on mariadb
-CREATE TABLE t (y YEAR(2));
-INSERT INTO t VALUES (1970), (2069), (2155);

@@ -179,6 +179,14 @@ async fn full_row_metadata_wins(scene: &mut Scene) {
     assert_eq!(rows[3], format!("INSERT t c=NULL a=4 z={value}"));
 }
 
+/// SHOW CREATE TABLE prints a `?` for these, so the catalog has the wrong label.
+async fn label_that_only_row_metadata_has(scene: &mut Scene) {
+    scene.set_up("CREATE TABLE t (e ENUM('😀', 'sad 😢')) CHARSET utf8mb4").await;
+    let instance = scene.instance(|settings| settings.values.enum_labels = true).await;
+    scene.play("INSERT INTO t VALUES (2)").await;
+    scene.assert_rows(&instance, &["INSERT t e=sad 😢"]).await;
+}
+
 /// MySQL 8 logs enough to check a charset that the file does not state.
 async fn file_without_its_create_database(scene: &mut Scene) {
     for (charset, is_readable) in [("utf8mb4", true), ("latin1", false)] {
@@ -209,6 +217,7 @@ async fn no_value_is_put_under_a_guessed_name() {
         ddl_outside_the_binlog(scene).await;
         if flavor != Flavor::MySql57 {
             full_row_metadata_wins(scene).await;
+            label_that_only_row_metadata_has(scene).await;
         }
     }
 }

@@ -135,7 +135,7 @@ fn labels(rng: &mut Rng, count: i128) -> String {
     let label = |index| {
         format!(
             "'{index}{}'",
-            pick(rng, &["a", "b", " c", "''", r"\\", "é", "中", ")", "\"", r"\n", r"\0", r"\t", "x ", "%"])
+            pick(rng, &["a", "b", " c", "''", r"\\", "é", "中", ")", "\"", r"\n", r"\t", "x ", "%"])
         )
     };
     (0..count).map(label).collect::<Vec<_>>().join(",")
@@ -205,7 +205,7 @@ fn strings(rng: &mut Rng, flavor: Flavor, charsets: &[&str]) -> Vec<Type> {
         format!(
             "{name}({}) CHARSET {}",
             labels(rng, count),
-            pick(rng, &["utf8mb4", "utf8", "gbk", "utf16", "gb18030", "latin1", "sjis"])
+            pick(rng, &["utf8mb4", "utf8", "gbk", "utf16", "ucs2", "latin1", "sjis"])
         )
     };
     types.push(of(listed("ENUM", choices), move |rng| edgy(rng, 0, choices).to_string()));

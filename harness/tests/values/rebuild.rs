@@ -124,7 +124,7 @@ fn check_labels(
             || types == Types::Named && type_name(&column.mysql_type) == type_name(&expected.column_type);
         if column.name != expected.name || column.is_key != expected.is_key || !has_type {
             let Column { name, mysql_type, is_key, .. } = column;
-            return Err(format!("`{name}` {mysql_type}, key {is_key}, should be {expected:?}"));
+            return Err(format!("`{name}` {mysql_type}, key {is_key}, should be\n    {expected:?}"));
         }
     }
     let is_kept = |new: &Column| before.iter().any(|old| old.index == new.index && old.text() == new.text());

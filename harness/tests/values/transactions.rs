@@ -4,7 +4,7 @@ use canal_harness::{Database, Flavor};
 use canal_source::{Body, FilterSettings, Replay};
 
 use crate::history::Author;
-use crate::readers::{Absent, FENCE, among, binlogs, utc};
+use crate::readers::{Absent, FENCE, among, binlogs, replay, utc};
 use crate::rebuild::{Types, assert_rebuilds};
 
 /// Prepares a transaction that inserts the row `id`, on the connection of that number.
@@ -43,6 +43,20 @@ async fn a_large_transaction_is_never_held_whole() {
             counts.iter().sum::<usize>() == 250 && counts.iter().all(|rows| *rows < 25),
             "{flavor}: {counts:?}"
         );
+    }
+}
+
+/// The server compares savepoints without their accents. Only MariaDB logs such a rollback among rows.
+#[tokio::test]
+async fn a_rollback_that_cannot_be_followed_stops_the_stream() {
+    for flavor in among(&[Flavor::MariaDb]) {
+        let database = Database::start(flavor, &[]).await;
+        let sql =
+            "CREATE DATABASE d; USE d; CREATE TABLE t (n INT); BEGIN; INSERT INTO t VALUES (1); SAVEPOINT é;
+            INSERT INTO t VALUES (2); CREATE TEMPORARY TABLE scratch (n INT); ROLLBACK TO e; COMMIT";
+        database.session().await.run(sql).await;
+        let error = replay(&binlogs(&database, "").await, utc()).await.unwrap_err().to_string();
+        assert!(error.contains("rolled back to `e`") && error.contains("canal position set"), "{error}");
     }
 }
 

@@ -165,6 +165,14 @@ impl Mapped {
             map.mark_old_temporals(&mut table);
         }
         let name = self.name.clone();
+        for column in table.columns.iter().filter(|it| rules.values.enum_labels && may_have_lost_letters(it))
+        {
+            tracing::warn!(
+                "a label of `{}` in {name} has a `?`, which is also what SHOW CREATE TABLE makes of an emoji. If it is \
+                 one, set binlog_row_metadata to FULL, or give the table's CREATE to `canal schema reset`",
+                column.name
+            );
+        }
         let options = TextOptions {
             time_zone: rules.values.time_zone.0.clone(),
             enum_labels: rules.values.enum_labels,
@@ -192,6 +200,11 @@ impl Mapped {
         self.settle(schema, None);
         Ok(())
     }
+}
+
+fn may_have_lost_letters(column: &Column) -> bool {
+    matches!(&column.kind, Kind::Enum { labels } | Kind::Set { labels } if labels.iter().any(|it| it.contains('?')))
+        && column.charset.is_some_and(|charset| charset.max_len() == 4)
 }
 
 /// Cloud servers give a table with no primary key a last column that no DDL mentions.

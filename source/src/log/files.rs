@@ -1,6 +1,7 @@
 //! Binlog files on disk.
 
 use std::fmt::Display;
+use std::io::SeekFrom;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use canal_binlog::{HEADER_LEN, Header, Kind, MAGIC};
 use canal_protocol::Position;
 use tokio::fs::File;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
 use super::{Events, Input};
 use crate::{Error, Result};
@@ -81,16 +82,18 @@ impl Files {
                 *position = Position::new(name.clone(), Position::FIRST_OFFSET);
                 self.begin_file(path).await?;
             }
+            // The first event gives the format. After it, the reader goes straight to its start.
+            if (Position::FIRST_OFFSET + 1..self.start).contains(&position.offset)
+                && let Some(file) = &mut self.file
+            {
+                file.seek(SeekFrom::Start(self.start)).await.map_err(|error| unreadable(path, error))?;
+                self.pending.clear();
+                position.offset = self.start;
+            }
             let mut whole = 0;
             while let Ok(header) = Header::parse(&self.pending[whole..])
                 && whole + header.length as usize <= self.pending.len()
             {
-                // Events before the start are passed over, except for the one that gives the format.
-                if whole == 0 && position.offset < self.start && header.kind() != Kind::FormatDescription {
-                    self.pending.advance(header.length as usize);
-                    position.offset += u64::from(header.length);
-                    continue;
-                }
                 whole += header.length as usize;
                 if position.offset < self.start {
                     break;
