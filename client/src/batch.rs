@@ -30,6 +30,10 @@ impl Batch {
         Ok((id != Message::EMPTY_ID).then_some(Self { id, len, body }))
     }
 
+    pub(crate) fn renumbered(self, offset: i64) -> Self {
+        Self { id: self.id.saturating_add(offset), ..self }
+    }
+
     /// The id to pass to [`Client::ack`](crate::Client::ack).
     pub fn id(&self) -> i64 {
         self.id

@@ -13,23 +13,31 @@ use crate::{Client, Error};
 /// Far above any reply during login, and far below what another protocol's greeting reads as.
 const MAX_LOGIN_FRAME: usize = 64 << 10;
 
-/// Where and how to connect. Made by [`Client::builder`], and reusable for reconnecting.
+/// Where and how to connect. Made by [`Client::builder`] or
+/// [`ClusterClient::builder`](crate::ClusterClient::builder), and reusable for reconnecting.
 #[derive(Clone)]
 #[must_use]
-pub struct Builder {
-    address: String,
-    destination: String,
+pub struct Builder<Target = String> {
+    pub(crate) target: Target,
+    pub(crate) destination: String,
     user: String,
     password: String,
-    client_id: i16,
+    pub(crate) client_id: i16,
     connect_timeout: Duration,
-    read_timeout: Duration,
+    pub(crate) read_timeout: Duration,
 }
 
 impl Builder {
-    pub(crate) fn new(address: String, destination: String) -> Self {
+    /// Connects, logs in, and rolls back whatever an earlier connection left unacknowledged.
+    pub async fn connect(&self) -> Result<Client, Error> {
+        self.connect_to(&self.target).await
+    }
+}
+
+impl<Target> Builder<Target> {
+    pub(crate) fn new(target: Target, destination: String) -> Self {
         Self {
-            address,
+            target,
             destination,
             user: String::new(),
             password: String::new(),
@@ -59,16 +67,15 @@ impl Builder {
         Self { read_timeout, ..self }
     }
 
-    /// Connects, logs in, and rolls back whatever an earlier connection left unacknowledged.
-    pub async fn connect(&self) -> Result<Client, Error> {
-        let connection = tokio::time::timeout(self.connect_timeout, self.log_in()).await;
+    pub(crate) async fn connect_to(&self, address: &str) -> Result<Client, Error> {
+        let connection = tokio::time::timeout(self.connect_timeout, self.log_in(address)).await;
         let connection = connection.map_err(|_| Error::Timeout(self.connect_timeout))??;
         Client::start(connection, self.destination.clone(), self.client_id).await
     }
 
-    async fn log_in(&self) -> Result<Connection, Error> {
-        let unreachable = |cause| Error::Connect { address: self.address.clone(), cause };
-        let socket = TcpStream::connect(&self.address).await.map_err(unreachable)?;
+    async fn log_in(&self, address: &str) -> Result<Connection, Error> {
+        let unreachable = |cause| Error::Connect { address: address.to_owned(), cause };
+        let socket = TcpStream::connect(address).await.map_err(unreachable)?;
         socket.set_nodelay(true).map_err(unreachable)?;
         let mut connection = Connection::new(socket, self.read_timeout);
 
@@ -93,10 +100,10 @@ impl Builder {
     }
 }
 
-impl fmt::Debug for Builder {
+impl<Target: fmt::Debug> fmt::Debug for Builder<Target> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder")
-            .field("address", &self.address)
+            .field("target", &self.target)
             .field("destination", &self.destination)
             .field("user", &self.user)
             .field("client_id", &self.client_id)

@@ -129,6 +129,10 @@ impl Client {
         .await
     }
 
+    pub(crate) fn local_address(&self) -> Option<std::net::SocketAddr> {
+        self.connection.local_address()
+    }
+
     fn consumer(&self) -> (String, String) {
         (self.destination.clone(), self.client_id.clone())
     }

@@ -36,6 +36,10 @@ impl Connection {
         self.socket.is_some()
     }
 
+    pub(crate) fn local_address(&self) -> Option<std::net::SocketAddr> {
+        self.socket.as_ref()?.local_addr().ok()
+    }
+
     pub(crate) fn close(&mut self) {
         self.socket = None;
     }

@@ -52,6 +52,10 @@ pub enum Error {
     #[error("the peer does not speak Canal's protocol: {0}")]
     Protocol(String),
 
+    /// A cluster has no server for this client just now. The call can be repeated.
+    #[error("the cluster is not available: {0}")]
+    Unavailable(String),
+
     /// An earlier fatal error closed this client.
     #[error("an earlier error closed this client; connect again")]
     Closed,
@@ -60,7 +64,7 @@ pub enum Error {
 impl Error {
     /// Whether the connection is gone. A new one resumes after the last acknowledged batch.
     pub fn is_fatal(&self) -> bool {
-        !matches!(self, Self::Server { .. } | Self::AckFailed { .. } | Self::Decode(_))
+        !matches!(self, Self::Server { .. } | Self::AckFailed { .. } | Self::Decode(_) | Self::Unavailable(_))
     }
 
     pub(crate) fn protocol(cause: impl ToString) -> Self {

@@ -1,7 +1,8 @@
 //! An async client for Canal servers.
 //!
 //! Get a batch, handle it, then acknowledge it. A batch that is not acknowledged comes again on the next
-//! connection, so nothing is lost when a consumer stops halfway.
+//! connection, so nothing is lost when a consumer stops halfway. [`Client`] talks to one server, and
+//! [`ClusterClient`] to whichever ZooKeeper names.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -24,12 +25,15 @@
 mod batch;
 mod builder;
 mod client;
+mod cluster;
 mod connection;
 mod error;
 mod reply;
 
 pub use batch::Batch;
 pub use builder::Builder;
+pub use canal_cluster::Ensemble;
 pub use canal_protocol::{Message, entry};
 pub use client::Client;
+pub use cluster::ClusterClient;
 pub use error::Error;

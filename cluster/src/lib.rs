@@ -45,6 +45,13 @@ pub enum Error {
 
 type Result<T> = std::result::Result<T, Error>;
 
+/// This machine's first IPv4 address that others can reach.
+pub fn own_ip() -> String {
+    let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    let outward = interfaces.iter().map(if_addrs::Interface::ip).find(|ip| ip.is_ipv4() && !ip.is_loopback());
+    outward.map_or_else(|| "127.0.0.1".to_owned(), |ip| ip.to_string())
+}
+
 /// The state behind each of these locks is whole between any two statements, so a panic spoils nothing.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

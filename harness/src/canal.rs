@@ -118,10 +118,15 @@ impl Canal {
         self.process.as_ref().and_then(Child::id).expect("canal is running")
     }
 
+    /// Sends the signal of this name, such as `STOP`.
+    pub async fn signal(&self, name: &str) {
+        let signal = Command::new("sh").args(["-c", "kill -$0 $1", name, &self.pid().to_string()]).status();
+        assert!(signal.await.is_ok_and(|status| status.success()), "cannot signal canal");
+    }
+
     /// Sends SIGTERM, and waits for the end.
     pub async fn terminate(&mut self) -> ExitStatus {
-        let signal = Command::new("sh").args(["-c", "kill -TERM $0", &self.pid().to_string()]).status();
-        assert!(signal.await.is_ok_and(|status| status.success()), "cannot signal canal");
+        self.signal("TERM").await;
         let mut process = self.process.take().expect("canal is running");
         eventually("canal to stop", async || process.try_wait().expect("cannot wait")).await
     }

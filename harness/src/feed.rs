@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use canal_client::Client;
+use canal_client::{Client, ClusterClient};
 use canal_protocol::entry::Entry;
 use canal_server::{Address, Consumer, InstanceSettings, Server, SourceSettings, Storage, Wait};
 
@@ -68,6 +68,16 @@ impl Feed for Consumer {
         };
         self.ack(batch.id()).map_err(|error| error.to_string())?;
         Ok(batch.to_message().entries)
+    }
+}
+
+impl Feed for ClusterClient {
+    async fn take(&mut self, wait: Duration) -> Result<Vec<Entry>, String> {
+        let Some(batch) = self.get(1000, Some(wait)).await.map_err(|error| error.to_string())? else {
+            return Ok(Vec::new());
+        };
+        self.ack(batch.id()).await.map_err(|error| error.to_string())?;
+        Ok(batch.to_message().map_err(|error| error.to_string())?.entries)
     }
 }
 

@@ -25,7 +25,7 @@ impl Steady {
         let task = tokio::spawn(async move {
             let mut pace = tokio::time::interval(Duration::from_millis(5));
             for id in (1..).take_while(|_| !stop.load(Ordering::SeqCst)) {
-                session.run(&format!("INSERT INTO steady.t VALUES ({id}, {id} * 2)")).await;
+                session.run(&format!("INSERT INTO steady.t (id, twice) VALUES ({id}, {id} * 2)")).await;
                 count.store(id, Ordering::SeqCst);
                 pace.tick().await;
             }

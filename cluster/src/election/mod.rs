@@ -152,10 +152,9 @@ impl RunningMonitor {
         ensemble: &Ensemble,
         destination: &str,
         client_id: i16,
-        address: String,
         listener: impl Listener,
     ) -> Self {
-        let record = Running { active: Some(true), address, client_id: Some(client_id) };
+        let record = Running { active: Some(true), address: crate::own_ip(), client_id: Some(client_id) };
         let seat =
             Seat::new(format!("{}/{client_id}", tree::destination(destination)), record, CLIENT_DELAY, None);
         let monitor = Self::start(Session::shared(ensemble), seat, listener, Arc::default());

@@ -41,7 +41,7 @@ pub(super) fn assemble(view: &View) -> Result<Option<ClusterSettings>> {
     let (bind, registered): (IpAddr, _) = (view.get(table::BIND)?, view.value(table::REGISTER_IP)?);
     let ip = match () {
         () if registered.is_set() => registered.text.clone(),
-        () if bind.is_unspecified() => crate::sources::own_ip(),
+        () if bind.is_unspecified() => canal_cluster::own_ip(),
         () => bind.to_string(),
     };
     if ip.contains([':', '/']) {

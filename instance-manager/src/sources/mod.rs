@@ -20,7 +20,6 @@ use futures::future::join_all;
 use tokio::sync::{Mutex, Notify};
 
 pub use polling::http_client;
-pub(crate) use polling::own_ip;
 
 use self::cache::Cache;
 use self::manager::{Manager, Questions};

@@ -48,7 +48,7 @@ impl Caller {
         let settings = &config.settings;
         let http =
             http_client().timeout(TIMEOUT).default_headers(headers(config)?).build().map_err(describe)?;
-        let ip = settings.register_ip.clone().unwrap_or_else(own_ip);
+        let ip = settings.register_ip.clone().unwrap_or_else(canal_cluster::own_ip);
         Ok(Self { http, ip, port: settings.admin_port.unwrap_or(USUAL_ADMIN_PORT).to_string() })
     }
 
@@ -145,12 +145,6 @@ fn headers(config: &ServerConfig) -> Result<HeaderMap, String> {
 
 fn md5(text: Option<&str>) -> String {
     text.map(|text| hex::encode(Md5::digest(text))).unwrap_or_default()
-}
-
-pub(crate) fn own_ip() -> String {
-    let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
-    let outward = interfaces.iter().map(if_addrs::Interface::ip).find(|ip| ip.is_ipv4() && !ip.is_loopback());
-    outward.map_or_else(|| "127.0.0.1".to_owned(), |ip| ip.to_string())
 }
 
 /// An error with its causes, among which is the one that matters.

@@ -139,10 +139,8 @@ fn spring_files_are_known_by_name() {
 #[test]
 fn what_is_not_supported_is_refused_by_name() {
     let lines = [
-        "canal.zkServers = zk:2181",
         "canal.serverMode = kafka",
         "canal.conf = other.properties",
-        "canal.instance.global.spring.xml = classpath:spring/default-instance.xml",
         "canal.instance.a.spring.xml = classpath:spring/mine.xml",
         "canal.instance.standby.address = db2:3306",
         "canal.instance.standby1.address = db2:3306\ncanal.instance.master1.address = db:3306",

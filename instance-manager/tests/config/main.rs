@@ -1,6 +1,7 @@
 //! Configuration as a user meets it: files in a folder, and overrides.
 #![cfg(test)]
 
+mod cluster;
 mod convert;
 mod instance;
 mod lookup;
