@@ -28,6 +28,7 @@ mod consumer;
 mod error;
 mod instance;
 mod net;
+mod pools;
 mod server;
 mod settings;
 mod slot;
@@ -36,8 +37,9 @@ mod subscription;
 
 pub use canal_cluster::{ClusterSettings, Ensemble};
 pub use canal_source::{
-    Address, ColumnFilter, FilterError, FilterSettings, Node, Secret, SourceSettings, SslMode, Start,
-    TableFilter, TlsSettings, TlsVersion, ValueSettings, Zone,
+    Address, CheckSettings, ColumnFilter, FilterError, FilterSettings, ListHome, Node, NodeList, NodePath,
+    PoolSettings, Secret, Selector, SourceSettings, SslMode, Start, TableFilter, TlsSettings, TlsVersion,
+    ValueSettings, Zone,
 };
 pub use consumer::{Batch, Consumer, Wait};
 pub use error::{Error, ErrorKind};
@@ -45,6 +47,7 @@ pub use error::{Error, ErrorKind};
 pub use net::admin;
 #[doc(hidden)]
 pub use net::web;
+pub use pools::{NodeEntry, Registration};
 pub use server::Server;
 pub use settings::{
     BatchMode, ClientPortSettings, DeliverySettings, InstanceSettings, Login, Storage, StorageSettings,

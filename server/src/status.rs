@@ -29,11 +29,20 @@ pub(crate) struct InstanceStatus {
     pub(crate) owner: Option<String>,
     /// What is wrong with its configuration, its storage or its first start.
     pub(crate) errors: Vec<String>,
-    /// Each source's address.
+    /// For each source, the address of the node in use.
     pub(crate) sources: Vec<String>,
+    pub(crate) nodes: Vec<PoolNode>,
     /// Where the first subscription will begin, while there is none.
     pub(crate) start: Vec<SourceStatus>,
     pub(crate) subscriptions: Vec<SubscriptionStatus>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct PoolNode {
+    /// Its source, from 1.
+    pub(crate) source: usize,
+    #[serde(flatten)]
+    pub(crate) node: canal_source::NodeStatus,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -80,6 +89,8 @@ pub(crate) struct SourceStatus {
 
 #[derive(Serialize)]
 pub(crate) struct Place {
+    /// The address of the server whose file this is.
+    server: Option<String>,
     file: Option<String>,
     offset: Option<u64>,
     /// Milliseconds since the epoch.
@@ -101,6 +112,7 @@ impl SourceStatus {
 impl From<&Checkpoint> for Place {
     fn from(checkpoint: &Checkpoint) -> Self {
         Self {
+            server: Some(checkpoint.context.server.address().to_string()),
             file: Some(checkpoint.context.file.to_string()),
             offset: Some(checkpoint.offset),
             time: u64::from(checkpoint.timestamp) * 1000,
@@ -112,6 +124,7 @@ impl From<&Checkpoint> for Place {
 impl From<&ForeignCursor> for Place {
     fn from(cursor: &ForeignCursor) -> Self {
         Self {
+            server: cursor.address.as_ref().map(ToString::to_string),
             file: cursor.position.as_ref().map(|position| position.file.to_string()),
             offset: cursor.position.as_ref().map(|position| position.offset),
             time: cursor.timestamp,

@@ -8,6 +8,8 @@ use canal_schema::{Catalog, Edit};
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
+use crate::Address;
+
 /// There is one for each transaction, so what seldom changes is shared in `context`.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
@@ -56,6 +58,15 @@ pub struct ServerIdentity {
     pub host: String,
     pub port: u16,
     pub id: u32,
+    /// MySQL's `server_uuid` or MariaDB's `server_uid`, which tell apart two servers of one id. May be empty.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+}
+
+impl ServerIdentity {
+    pub fn address(&self) -> Address {
+        Address::new(self.host.clone(), self.port)
+    }
 }
 
 /// Where a prepared XA transaction's changes are.

@@ -18,6 +18,8 @@ pub enum ErrorKind {
     Transient,
     /// The server refused a command with this code. Also worth trying again.
     Refused(u16),
+    /// The server works, but cannot take over from another, or not yet.
+    Unfit,
     /// The binlog that is needed is gone.
     Purged,
     /// A fact about the data or the settings.
@@ -46,7 +48,7 @@ impl Error {
     }
 
     pub fn is_transient(&self) -> bool {
-        matches!(self.kind, ErrorKind::Transient | ErrorKind::Refused(_))
+        matches!(self.kind, ErrorKind::Transient | ErrorKind::Refused(_) | ErrorKind::Unfit)
     }
 
     pub(crate) fn context(self, what: impl Display) -> Self {

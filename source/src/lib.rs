@@ -14,6 +14,7 @@ mod error;
 mod filter;
 mod link;
 mod log;
+mod pool;
 mod reader;
 mod replay;
 mod settings;
@@ -27,11 +28,15 @@ pub use checkpoint::{
 pub use error::{Error, ErrorKind};
 pub use filter::{ColumnFilter, FilterError, FilterSettings, TableFilter};
 pub use log::DumpMeter;
+pub use pool::{
+    CheckSettings, ListHome, ListedNode, MAX_NODES, NodeList, NodePath, NodeStatus, Pool, PoolSettings,
+    Selector,
+};
 pub use replay::Replay;
 pub use settings::{
     Address, Node, Secret, SourceSettings, SslMode, Start, TlsSettings, TlsVersion, ValueSettings, Zone,
 };
-pub use start::{ForeignCursor, KnownSchema, Placed, Target, Whereabouts, place, redefine, skip_purged};
+pub use start::{ForeignCursor, KnownSchema, Placed, Target, Whereabouts, place};
 pub use stream::{Backoff, Stream, StreamSettings};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -8,12 +8,16 @@ use std::time::Duration;
 use canal_protocol::{GtidSet, Position};
 use jiff::tz::{Offset, TimeZone};
 
+use crate::PoolSettings;
+
 /// One database whose binlog is followed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SourceSettings {
     /// The server to read from.
     pub node: Node,
+    /// Other servers that can take its place.
+    pub pool: PoolSettings,
     /// An account with SELECT, REPLICATION SLAVE and REPLICATION CLIENT.
     pub user: String,
     /// The account's password.
@@ -41,6 +45,7 @@ impl SourceSettings {
     pub fn new(address: Address, user: impl Into<String>, password: impl Into<Secret>) -> Self {
         Self {
             node: Node::new(address),
+            pool: PoolSettings::default(),
             user: user.into(),
             password: password.into(),
             database: None,

@@ -1,15 +1,19 @@
-//! One subscription's view of one server's binlog, across any number of connections.
+//! One subscription's view of a source's binlog, across any number of connections and servers.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use canal_protocol::GtidSet;
+
 use crate::decode::{Decoder, Released, Rules};
 use crate::link::Connection;
 use crate::log::{Dump, DumpFrom, Log};
+use crate::pool::Lease;
+use crate::pool::handover::{find_begun, hand_over};
 use crate::reader::Reader;
 use crate::{
-    Batch, Checkpoint, Error, FilterSettings, KnownSchema, Mark, Placed, Result, SourceSettings, Start,
-    Target, ValueSettings, place, skip_purged,
+    Batch, Checkpoint, Error, FilterSettings, KnownSchema, Mark, Placed, Pool, Result, Start, Target,
+    ValueSettings, place,
 };
 
 const UNKNOWN_TABLE_REMEDY: &str = "Give the definition that it had then with `canal schema reset`, start after its \
@@ -17,7 +21,7 @@ const UNKNOWN_TABLE_REMEDY: &str = "Give the definition that it had then with `c
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StreamSettings {
-    pub source: Arc<SourceSettings>,
+    pub source: Pool,
     pub filter: FilterSettings,
     pub values: ValueSettings,
     /// The server id to read under; a random one if `None`.
@@ -31,6 +35,12 @@ pub struct Stream {
     released: Option<Released>,
     next_filter: Option<FilterSettings>,
     reader: Option<Reader>,
+    /// The node that is read, or was last.
+    node: Option<Lease>,
+    /// A new checkpoint that is yet to be yielded.
+    announcement: Option<Batch>,
+    /// The transaction that is partly yielded was begun on another server.
+    is_taken_over: bool,
     /// High, to keep clear of the ids that people choose.
     random_id: u32,
 }
@@ -44,6 +54,9 @@ impl Stream {
             released: None,
             next_filter: None,
             reader: None,
+            node: None,
+            announcement: None,
+            is_taken_over: false,
             random_id: fastrand::u32(1 << 30..1 << 31),
         }
     }
@@ -78,55 +91,114 @@ impl Stream {
 
     /// `None` tells of a new connection.
     async fn attempt(&mut self) -> Result<Option<Batch>> {
-        let batch = match self.read().await {
-            Ok(batch) => batch,
-            Err(error) => {
-                let placed = skip_purged(&self.settings.source, error).await?;
-                Some(self.jump(placed))
-            }
-        };
-        if let Some(mark) = batch.as_ref().and_then(|batch| batch.marks.last()) {
-            self.resume = mark.checkpoint.clone();
+        if let Some(batch) = self.announcement.take() {
+            return Ok(Some(batch));
         }
-        Ok(batch)
+        match self.read().await {
+            Ok(batch) => Ok(batch),
+            Err(error) => {
+                let placed = self.settings.source.skip_purged(error).await?;
+                (self.released, self.node) = (None, None);
+                Ok(Some(self.go_on_from(placed)))
+            }
+        }
     }
 
     async fn read(&mut self) -> Result<Option<Batch>> {
-        let Some(mut reader) = self.reader.take() else { return self.connect().await };
-        let batch = reader.next().await?.ok_or_else(|| Error::transient("the server ended the dump"))?;
-        self.released = reader.decoder.progress();
-        self.reader = Some(reader);
-        Ok(Some(batch))
+        if let (Some(mut reader), Some(node)) = (self.reader.take(), &self.node) {
+            // A node that is to be left is drained first: a transaction ends where it began.
+            let read = tokio::select! {
+                biased;
+                () = node.dismissal(), if node.is_pooled() && self.released.is_none() => None,
+                read = reader.next() => Some(read),
+            };
+            if let Some(read) = read {
+                let batch =
+                    read.and_then(|it| it.ok_or_else(|| Error::transient("the server ended the dump")));
+                let batch = batch.inspect_err(|error| _ = node.fail(error))?;
+                if let Some(mark) = batch.marks.last() {
+                    self.resume = mark.checkpoint.clone();
+                }
+                self.released = reader.decoder.progress();
+                self.is_taken_over &= self.released.is_some();
+                self.reader = Some(reader).filter(|reader| !reader.decoder.is_done);
+                return Ok(Some(batch));
+            }
+        }
+        self.connect().await.map(|()| None)
     }
 
-    fn jump(&mut self, placed: Placed) -> Batch {
-        self.released = None;
+    fn go_on_from(&mut self, placed: Placed) -> Batch {
+        self.resume = placed.checkpoint.clone();
+        self.is_taken_over = self.released.is_some();
         let marks = vec![Mark { after: 0, after_filler: false, checkpoint: placed.checkpoint }];
-        Batch { marks, versions: placed.versions, ..Batch::default() }
+        Batch { marks, versions: placed.versions, is_open: self.released.is_some(), ..Batch::default() }
     }
 
-    async fn connect(&mut self) -> Result<Option<Batch>> {
-        let source = self.settings.source.clone();
-        let connection = Connection::open(&source).await?;
+    /// Finds a node that can go on from `resume`, and begins a dump there.
+    async fn connect(&mut self) -> Result<()> {
+        let node = self.node.as_ref();
+        let near = node
+            .map_or_else(|| self.resume.context.server.address(), |it| it.settings().node.address.clone());
+        let mut round = self.settings.source.round(Some(&near), node.map(Lease::name)).await;
+        while let Some(node) = round.next() {
+            let dial = Dial {
+                settings: &self.settings,
+                replica_id: self.settings.replica_id.unwrap_or(self.random_id),
+                released: self.released.clone(),
+                is_taken_over: self.is_taken_over,
+            };
+            let outcome = node.while_listed(dial.open(&node, self.resume.clone())).await;
+            if let Some((reader, moved)) = round.judge(&node, outcome) {
+                self.released = reader.decoder.progress();
+                self.announcement = moved.map(|placed| self.go_on_from(placed));
+                (self.reader, self.node) = (Some(reader), Some(node));
+                return Ok(());
+            }
+        }
+        Err(round.into_error())
+    }
+}
+
+/// One attempt to begin a dump. It changes nothing in the stream, since it may fail or be dropped.
+struct Dial<'a> {
+    settings: &'a StreamSettings,
+    replica_id: u32,
+    released: Option<Released>,
+    is_taken_over: bool,
+}
+
+impl Dial<'_> {
+    /// The reader, and what `from` has become if this is another server.
+    async fn open(mut self, node: &Lease, mut from: Checkpoint) -> Result<(Reader, Option<Placed>)> {
+        let source = node.settings();
+        let mut connection = Connection::open(source).await?;
         let facts = connection.facts.clone();
-        let mut from = self.resume.clone();
         if !source.gtid {
             from.gtids = None;
         }
-        if from.gtids.is_none() && from.context.server.id != facts.identity.id {
-            return self.rewind_on_other_server(facts.identity.id).await.map(Some);
+        let begun = self.released.as_ref().and_then(|it| it.gtids.as_ref()).filter(|_| from.gtids.is_some());
+        let begun = begun.map(|gtids| gtids.parse::<GtidSet>().map_err(Error::definite)).transpose()?;
+        let moved = hand_over(node, &mut connection, &from, begun.as_ref()).await?;
+        if let Some(placed) = &moved {
+            from = placed.checkpoint.clone();
+            // Only its GTID finds a transaction on another server. Without one, it is repeated whole.
+            self.released.take_if(|_| begun.is_none());
         }
         if from.gtids.is_none() && source.gtid {
             let known = KnownSchema { schema: from.context.schema.clone(), at: from.position() };
-            let placed = place(&source, Target::Start(&Start::At(from.position())), |_| Some(known)).await?;
+            let placed = place(source, Target::Start(&Start::At(from.position())), |_| Some(known)).await?;
             from.gtids = placed.checkpoint.gtids;
         }
         from.context_mut().server = facts.identity;
-        let position = from.position();
-        let executed = from.executed()?;
+        let (mut position, mut executed) = (from.position(), from.executed()?);
+        // This server may have logged other transactions first, so the unfinished one is fetched by itself.
+        let begun = begun.filter(|_| self.is_taken_over || moved.is_some());
+        if let Some(begun) = &begun {
+            position = find_begun(source, &executed.take().unwrap_or_default(), begun).await?;
+        }
         let dump_from = executed.as_ref().map_or(DumpFrom::At(&position), DumpFrom::After);
-        let replica_id = self.settings.replica_id.unwrap_or(self.random_id);
-        let mut events = Dump::start(connection, &source, dump_from, Some(replica_id)).await?;
+        let mut events = Dump::start(connection, source, dump_from, Some(self.replica_id)).await?;
         events.wait_for_acceptance().await?;
         let rules = Rules {
             filter: self.settings.filter.clone(),
@@ -136,26 +208,9 @@ impl Stream {
             unknown_table_remedy: UNKNOWN_TABLE_REMEDY,
         };
         tracing::info!("following {} from {position}", source.node.address);
-        let decoder = Decoder::new(Arc::new(rules), from, self.released.clone())?;
-        self.reader = Some(Reader::new(Log::Server(source), events, decoder));
-        Ok(None)
-    }
-
-    /// Offsets mean nothing on another server, so without GTIDs only time is left to go by.
-    async fn rewind_on_other_server(&mut self, server_id: u32) -> Result<Batch> {
-        let source = &self.settings.source;
-        let seconds = u64::from(self.resume.timestamp).saturating_sub(source.fallback_interval.as_secs());
-        let placed = place(source, Target::Start(&Start::Time(seconds * 1000)), |_| None).await?;
-        tracing::warn!(
-            "the position {} is of server {}, but {} is server {server_id}: going on from {}, {:?} earlier by the clock. \
-             Changes will repeat, and some are lost if this server applied them out of that order; GTIDs prevent both",
-            self.resume.position(),
-            self.resume.context.server.id,
-            source.node.address,
-            placed.checkpoint.position(),
-            source.fallback_interval
-        );
-        Ok(self.jump(placed))
+        let mut decoder = Decoder::new(Arc::new(rules), from, self.released)?;
+        decoder.stops_after_one = begun.is_some();
+        Ok((Reader::new(Log::Server(source.clone()), events, decoder), moved))
     }
 }
 

@@ -5,10 +5,11 @@ mod url;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Context;
-use canal_source::{FilterSettings, Start, Stream, StreamSettings, TableFilter, Target, ValueSettings, Zone};
+use canal_source::{
+    FilterSettings, Pool, Start, Stream, StreamSettings, TableFilter, Target, ValueSettings, Zone,
+};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::print::{Format, Printer};
@@ -69,10 +70,10 @@ impl Tail {
         }
         let start = self.place.start()?;
         source.gtid = matches!(start, Start::After(_));
-        let source = Arc::new(source);
-        let from = canal_source::place(&source, Target::Start(&start), |_| None).await?.checkpoint;
+        let source = Pool::new(source);
+        let from = source.place(Some(Target::Start(&start)), None, |_| None).await?.checkpoint;
         let termination = crate::signals::termination()?;
-        eprintln!("Following {} from {}. Ctrl-C stops.", source.node.address, from.position());
+        eprintln!("Following {source} from {}. Ctrl-C stops.", from.position());
         let mut stream = Stream::new(StreamSettings { source, filter, values, replica_id: None }, from);
         let printing = async {
             loop {

@@ -3,14 +3,15 @@
 use canal_meta::Cursor;
 use canal_source::{Address, SourceSettings};
 
-/// One cursor for each of `sources`: that of the same address, or else the one left over at its place.
+/// One cursor for each of `sources`: that of one of its addresses, or else the one left over at its place.
 pub(super) fn align(cursors: Vec<Cursor>, sources: &[SourceSettings]) -> Vec<Cursor> {
     let address = |cursor: &Cursor| cursor.foreign().and_then(|cursor| cursor.address);
     let mut left: Vec<_> = cursors.into_iter().map(Some).collect();
-    let mut claim = |wanted: &Address| {
-        left.iter_mut().find_map(|slot| slot.take_if(|cursor| address(cursor).as_ref() == Some(wanted)))
+    let mut claim = |nodes: Vec<&Address>| {
+        left.iter_mut()
+            .find_map(|slot| slot.take_if(|cursor| address(cursor).is_some_and(|it| nodes.contains(&&it))))
     };
-    let matched: Vec<_> = sources.iter().map(|source| claim(&source.node.address)).collect();
+    let matched: Vec<_> = sources.iter().map(|source| claim(source.addresses())).collect();
     let fill = |(index, cursor): (usize, Option<Cursor>)| {
         cursor.or_else(|| left.get_mut(index)?.take()).unwrap_or_default()
     };

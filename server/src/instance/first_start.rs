@@ -1,11 +1,11 @@
 //! Finds and saves where an instance begins, without waiting for anyone to subscribe.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use canal_common::BooleanMutex;
 use canal_meta::Cursor;
-use canal_source::{Backoff, SourceSettings};
+use canal_source::{Backoff, Pool};
 use futures::future::join_all;
 
 use super::Ledger;
@@ -19,18 +19,18 @@ pub(super) struct FirstStart {
 }
 
 impl FirstStart {
-    pub(super) async fn make(&self, ledger: &Ledger, sources: &[SourceSettings]) {
-        let sources = sources.iter().cloned().map(Arc::new).enumerate();
-        let failures = join_all(sources.map(async |(index, settings)| {
-            self.attempt(ledger, index, &settings).await.err().map(|error| (index, settings, error))
+    pub(super) async fn make(&self, ledger: &Ledger, pools: &[Pool]) {
+        let sources = pools.iter().cloned().enumerate();
+        let failures = join_all(sources.map(async |(index, pool)| {
+            self.attempt(ledger, index, &pool).await.err().map(|error| (index, pool, error))
         }));
         let failures = failures.await;
         self.attempted.set(true);
-        join_all(failures.into_iter().flatten().map(async |(index, settings, mut error)| {
+        join_all(failures.into_iter().flatten().map(async |(index, pool, mut error)| {
             let mut backoff = Backoff::default();
             while error.is_transient() {
                 backoff.wait_after(&error).await;
-                match self.attempt(ledger, index, &settings).await {
+                match self.attempt(ledger, index, &pool).await {
                     Ok(()) => return,
                     Err(again) => error = again,
                 }
@@ -40,20 +40,15 @@ impl FirstStart {
         .await;
     }
 
-    async fn attempt(
-        &self,
-        ledger: &Ledger,
-        source: usize,
-        settings: &Arc<SourceSettings>,
-    ) -> Result<(), canal_source::Error> {
+    async fn attempt(&self, ledger: &Ledger, source: usize, pool: &Pool) -> Result<(), canal_source::Error> {
         let is_unset = |cursor: &Cursor| matches!(cursor, Cursor::Unset);
         if !lock(&ledger.roster).state().cursors_of(source).any(is_unset) {
             return Ok(());
         }
-        let found = ledger.resolve(source, settings, &Cursor::Unset).await;
+        let found = ledger.resolve(source, pool, &Cursor::Unset).await;
         let checkpoint =
             found.inspect_err(|error| drop(lock(&self.errors).insert(source, error.to_string())))?;
-        tracing::info!("{} is read from {}", settings.node.address, checkpoint.position());
+        tracing::info!("{} is read from {}", checkpoint.context.server.address(), checkpoint.position());
         // A subscription's own pump fills its cursor.
         if let Some(origin) = lock(&ledger.roster).origin.get_mut(source).filter(|origin| is_unset(origin)) {
             *origin = Cursor::Exact(checkpoint);

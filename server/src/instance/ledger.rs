@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use canal_cluster::Tenure;
 use canal_meta::{Cursor, History, State, Store};
-use canal_source::{Checkpoint, SchemaVersion, SourceSettings, Target};
+use canal_source::{Address, Checkpoint, Pool, SchemaVersion, Target};
 use tokio::sync::{Notify, OnceCell};
 
 use crate::subscription::Subscription;
@@ -176,15 +176,16 @@ impl Ledger {
         .await
     }
 
-    /// Finds `target`, with the help of the history.
+    /// Finds `target`, or else the configured start, with the help of the history.
     pub(super) async fn place(
         &self,
         source: usize,
-        settings: &Arc<SourceSettings>,
-        target: Target<'_>,
+        pool: &Pool,
+        target: Option<Target<'_>>,
+        near: Option<&Address>,
     ) -> Result<Checkpoint, canal_source::Error> {
         let (history, anchors) = self.history(source).await.map_err(canal_source::Error::definite)?;
-        let placed = canal_source::place(settings, target, |found| history.known_at(&anchors, found)).await?;
+        let placed = pool.place(target, near, |found| history.known_at(&anchors, found)).await?;
         self.add_versions(placed.versions);
         Ok(placed.checkpoint)
     }
@@ -193,12 +194,12 @@ impl Ledger {
     pub(crate) async fn resume(
         &self,
         source: usize,
-        settings: &Arc<SourceSettings>,
+        pool: &Pool,
         cursor: &Cursor,
     ) -> Result<Checkpoint, canal_source::Error> {
-        match self.resolve(source, settings, cursor).await {
+        match self.resolve(source, pool, cursor).await {
             Err(error) if matches!(cursor, Cursor::Foreign { .. }) => {
-                let placed = canal_source::skip_purged(settings, error).await?;
+                let placed = pool.skip_purged(error).await?;
                 self.add_versions(placed.versions);
                 Ok(placed.checkpoint)
             }
@@ -210,15 +211,17 @@ impl Ledger {
     pub(super) async fn resolve(
         &self,
         source: usize,
-        settings: &Arc<SourceSettings>,
+        pool: &Pool,
         cursor: &Cursor,
     ) -> Result<Checkpoint, canal_source::Error> {
         match cursor {
             Cursor::Exact(checkpoint) => Ok(checkpoint.clone()),
-            Cursor::Foreign { cursor, .. } => self.place(source, settings, Target::Foreign(cursor)).await,
+            Cursor::Foreign { cursor, .. } => {
+                self.place(source, pool, Some(Target::Foreign(cursor)), None).await
+            }
             Cursor::Unset => {
                 let first_start = lock(&self.first_starts).entry(source).or_default().clone();
-                let place = || self.place(source, settings, Target::Start(&settings.node.start));
+                let place = || self.place(source, pool, None, None);
                 first_start.get_or_try_init(place).await.cloned()
             }
         }

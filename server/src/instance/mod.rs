@@ -19,6 +19,7 @@ pub(crate) use ledger::Ledger;
 
 use self::align::align;
 use self::first_start::FirstStart;
+use crate::pools::Pools;
 use crate::status::{InstanceState, InstanceStatus, SourceStatus, SubscriptionState};
 use crate::subscription::{Pumps, Subscription};
 use crate::{Error, InstanceSettings, Result, lock};
@@ -28,6 +29,7 @@ const FIRST_START_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Instance {
     ledger: Arc<Ledger>,
+    pools: Pools,
     first_start: Arc<FirstStart>,
     /// Changed only under `control`, and apart from it so that a slow repair holds up no status.
     current: Mutex<(InstanceState, Arc<InstanceSettings>)>,
@@ -50,8 +52,10 @@ impl Instance {
     pub(crate) async fn open(name: &str, settings: InstanceSettings, tenure: Option<Tenure>) -> Result<Self> {
         crate::check_destination(name)?;
         check(&settings)?;
+        let ledger = Ledger::open(name, &settings.storage.place, tenure).await?;
         let instance = Self {
-            ledger: Ledger::open(name, &settings.storage.place, tenure).await?,
+            pools: Pools::new(ledger.span.clone(), &settings.sources),
+            ledger,
             first_start: Arc::default(),
             current: Mutex::new((InstanceState::Lazy, Arc::new(settings))),
             control: Default::default(),
@@ -118,7 +122,13 @@ impl Instance {
         let (mut control, old) = (self.control().await?, self.settings());
         check_change(&old, &settings)?;
         let addresses = |settings: &InstanceSettings| -> Vec<_> {
-            settings.sources.iter().map(|it| it.node.address.clone()).collect()
+            settings
+                .sources
+                .iter()
+                .map(|it| {
+                    (it.node.address.clone(), it.pool.list.clone().map(|list| (list.home, list.prefix)))
+                })
+                .collect()
         };
         let is_regrouped =
             addresses(&old) != addresses(&settings) && old.sources.len().max(settings.sources.len()) > 1;
@@ -126,6 +136,7 @@ impl Instance {
         if old.sources != settings.sources {
             lock(&self.ledger.first_starts).clear();
         }
+        self.pools.set(&settings.sources);
         lock(&self.current).1 = Arc::new(settings);
         if is_regrouped {
             stop_pumps(&mut control).await;
@@ -144,6 +155,7 @@ impl Instance {
         let was = std::mem::replace(&mut lock(&self.current).0, InstanceState::Stopped);
         control.chores.shutdown().await;
         stop_pumps(&mut control).await;
+        self.pools.stop().await;
         self.first_start.attempted.set(true);
         self.subscriptions().iter().for_each(|it| it.close(Error::not_started(&self.ledger.name)));
         let saved = if was == InstanceState::Running {
@@ -183,11 +195,9 @@ impl Instance {
         let (first_start, span) = (self.first_start.clone(), ledger.span.clone());
         // A save may have been waiting for its period when the last chores ended.
         ledger.moved.notify_one();
+        let pools = self.pools.in_use();
         let chores = async move {
-            tokio::join!(
-                first_start.make(&ledger, &settings.sources),
-                ledger.keep_saving(settings.storage.clone())
-            );
+            tokio::join!(first_start.make(&ledger, &pools), ledger.keep_saving(settings.storage.clone()));
         };
         control.chores.spawn(chores.instrument(span));
         control.filters.clear();
@@ -210,11 +220,11 @@ impl Instance {
         let mut filter = settings.filter.clone();
         filter.tables = control.filters.get(&id).cloned().unwrap_or(filter.tables);
         let holds_replica_id = *control.replica_id_holder.get_or_insert(id) == id;
-        let streams = settings.sources.iter().map(|source| StreamSettings {
-            source: Arc::new(source.clone()),
+        let streams = self.pools.in_use().into_iter().map(|source| StreamSettings {
+            replica_id: source.settings().replica_id.filter(|_| holds_replica_id),
+            source,
             filter: filter.clone(),
             values: settings.values.clone(),
-            replica_id: source.replica_id.filter(|_| holds_replica_id),
         });
         let streams = streams.collect();
         if subscription.has_failed() {
@@ -290,7 +300,7 @@ impl Instance {
     }
 
     pub(crate) fn status(&self) -> InstanceStatus {
-        let (state, settings) = lock(&self.current).clone();
+        let state = self.state();
         let roster = lock(&self.ledger.roster);
         let mut subscriptions: Vec<_> = roster.subscriptions.values().map(|it| it.status()).collect();
         if state != InstanceState::Running {
@@ -301,8 +311,15 @@ impl Instance {
             name: self.ledger.name.clone(),
             state,
             owner: None,
-            errors: self.first_start.errors(&roster.origin).into_iter().chain(save_error).collect(),
-            sources: settings.sources.iter().map(|source| source.node.address.to_string()).collect(),
+            errors: self
+                .first_start
+                .errors(&roster.origin)
+                .into_iter()
+                .chain(save_error)
+                .chain(self.pools.problems())
+                .collect(),
+            sources: self.pools.addresses(),
+            nodes: self.pools.nodes(),
             start: roster.origin.iter().map(|cursor| SourceStatus::new(cursor, None)).collect(),
             subscriptions,
         }
@@ -328,7 +345,7 @@ pub(crate) fn check(settings: &InstanceSettings) -> Result<()> {
             "an instance needs a source, a window and a period for pruning that are not zero",
         ));
     }
-    Ok(())
+    settings.sources.iter().try_for_each(crate::pools::check)
 }
 
 fn parse_filter(text: &str) -> Result<Option<TableFilter>> {

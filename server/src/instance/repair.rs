@@ -5,7 +5,7 @@ use std::sync::Arc;
 use canal_meta::Cursor;
 use canal_protocol::Position;
 use canal_schema::{Definition, TableName};
-use canal_source::{Checkpoint, Schema, SourceSettings, Start, Target, Whereabouts};
+use canal_source::{Address, Checkpoint, Pool, Schema, Start, Target, Whereabouts};
 use serde::{Deserialize, Serialize};
 
 use super::{Control, Instance, stop_pump};
@@ -108,15 +108,15 @@ impl Instance {
     }
 
     /// The sources that are meant. In a group that is all of them only if `may_be_all`.
-    fn sources(&self, request: &Request, may_be_all: bool) -> Result<Vec<(usize, Arc<SourceSettings>)>> {
-        let settings = self.settings();
-        let all = settings.sources.iter().cloned().map(Arc::new).enumerate();
+    fn sources(&self, request: &Request, may_be_all: bool) -> Result<Vec<(usize, Pool)>> {
+        let pools = self.pools.in_use();
+        let all = pools.iter().cloned().enumerate();
         let meant: Vec<_> =
             all.filter(|(index, _)| request.source.is_none_or(|number| number == index + 1)).collect();
         if meant.is_empty() || meant.len() > 1 && !may_be_all {
             return Err(Error::invalid(format_args!(
                 "name the source by its number, from 1 to {}",
-                settings.sources.len()
+                pools.len()
             )));
         }
         Ok(meant)
@@ -124,6 +124,12 @@ impl Instance {
 
     fn cursors(&self, owner: &Owner) -> Vec<Cursor> {
         owner.as_ref().map_or_else(|| lock(&self.ledger.roster).origin.clone(), |it| it.saved().cursors)
+    }
+
+    /// The server that `owner` has got to, and whose files an operator means.
+    fn node_of(&self, owner: &Owner, source: usize) -> Option<Address> {
+        let head = owner.as_ref().and_then(|it| it.head(source)).map(Cursor::Exact);
+        head.or_else(|| self.cursors(owner).into_iter().nth(source))?.foreign()?.address
     }
 
     /// Stops `owner`, changes its cursors, and lets it go on from them.
@@ -149,8 +155,9 @@ impl Instance {
             .ok_or_else(|| Error::invalid("give a file with an offset, a GTID set, a time, or the end"))?;
         let mut control = self.control().await?;
         let (owners, mut changes) = (self.owners(request)?, Vec::new());
-        for (source, settings) in self.sources(request, matches!(start, Start::End | Start::Time(_)))? {
-            changes.push((source, self.ledger.place(source, &settings, Target::Start(&start)).await?));
+        for (source, pool) in self.sources(request, matches!(start, Start::End | Start::Time(_)))? {
+            let (target, near) = (Some(Target::Start(&start)), self.node_of(&owners[0], source));
+            changes.push((source, self.ledger.place(source, &pool, target, near.as_ref()).await?));
         }
         for owner in &owners {
             self.amend(&mut control, owner, &changes).await;
@@ -166,10 +173,10 @@ impl Instance {
     pub(crate) async fn reset_schema(&self, request: &Request) -> Result<SchemaReport> {
         let table = request.table()?.ok_or_else(|| Error::invalid("name the table to define"))?;
         let mut control = self.control().await?;
-        let (source, settings) = self.sources(request, false)?.swap_remove(0);
+        let (source, pool) = self.sources(request, false)?.swap_remove(0);
         let mut changes = Vec::new();
         for owner in self.owners(request)? {
-            let at = self.ledger.resolve(source, &settings, &self.cursors(&owner)[source]).await?;
+            let at = self.ledger.resolve(source, &pool, &self.cursors(&owner)[source]).await?;
             let definitions = |at: &Checkpoint| {
                 tables(&at.context.schema, Some(&table)).map(|(_, it)| it.clone()).collect::<Vec<_>>()
             };
@@ -185,10 +192,7 @@ impl Instance {
                     head.position()
                 )));
             }
-            changes.push((
-                owner,
-                canal_source::redefine(&settings, at, &table, request.create.as_deref()).await?,
-            ));
+            changes.push((owner, pool.redefine(at, &table, request.create.as_deref()).await?));
         }
         let at = changes[0].1.checkpoint.clone();
         for (owner, placed) in changes {
@@ -202,7 +206,7 @@ impl Instance {
 
     /// The catalog at the place asked for, or else at the oldest cursor that is meant.
     pub(crate) async fn show_schema(&self, request: &Request) -> Result<SchemaReport> {
-        let ((source, settings), table) = (self.sources(request, false)?.swap_remove(0), request.table()?);
+        let ((source, pool), table) = (self.sources(request, false)?.swap_remove(0), request.table()?);
         let (history, anchors) = self.ledger.history(source).await?;
         let start = match request.place()? {
             Some(start) => start,
@@ -211,7 +215,7 @@ impl Instance {
                     self.owners(&Request { client: request.client, all: true, ..Request::default() })?;
                 let cursors: Vec<_> =
                     owners.iter().filter_map(|owner| self.cursors(owner).into_iter().nth(source)).collect();
-                let at = self.ledger.resolve(source, &settings, &Cursor::oldest(cursors.iter())).await?;
+                let at = self.ledger.resolve(source, &pool, &Cursor::oldest(cursors.iter())).await?;
                 return report(&at.context.schema, &at.position(), table.as_ref());
             }
         };
@@ -226,9 +230,10 @@ impl Instance {
                 return report(&known.schema, position, table.as_ref());
             }
         }
-        let placed =
-            canal_source::place(&settings, Target::Start(&start), |found| history.known_at(&anchors, found))
-                .await?;
+        let near = anchors.first().map(|anchor| anchor.context.server.address());
+        let placed = pool
+            .place(Some(Target::Start(&start)), near.as_ref(), |found| history.known_at(&anchors, found))
+            .await?;
         report(&placed.checkpoint.context.schema, &placed.checkpoint.position(), table.as_ref())
     }
 }

@@ -88,6 +88,8 @@ pub(crate) struct Decoder {
     waiting_bytes: usize,
     /// The decoder reads just one XA transaction, which is known to commit.
     is_recall: bool,
+    /// The decoder is done after one transaction.
+    pub(crate) stops_after_one: bool,
     pub(crate) is_done: bool,
     has_warned_of_statements: bool,
     /// There is no server to ask for a database's charset.
@@ -109,6 +111,7 @@ impl Decoder {
             waiting: HashMap::new(),
             waiting_bytes: 0,
             is_recall: false,
+            stops_after_one: false,
             is_done: false,
             has_warned_of_statements: false,
             is_offline: false,
@@ -354,7 +357,7 @@ impl Decoder {
         self.outbox.finish(end, now.clone(), self.group.lost_rows)?;
         (self.group_offset, self.group, self.gtids_before) = (None, Group::default(), None);
         self.tables.trim();
-        self.is_done = self.is_recall;
+        self.is_done = self.is_recall || self.stops_after_one;
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ const SIGN_OF_LIFE_COUNT: u32 = 8192;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Released {
     /// The GTIDs as of the transaction, when following by them.
-    pub(super) gtids: Option<String>,
+    pub(crate) gtids: Option<String>,
     begun: bool,
     rows: u64,
     statements: u64,

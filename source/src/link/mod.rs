@@ -13,6 +13,7 @@ pub(crate) use status::ServerFacts;
 
 use crate::{Error, ErrorKind, Result, SourceSettings};
 
+const COM_QUIT: u8 = 1;
 const COM_QUERY: u8 = 3;
 
 /// The rows of a result, with NULL as empty text.
@@ -34,6 +35,11 @@ impl Connection {
         open.await.map_err(|error| {
             error.context(format_args!("cannot use the database at {}", settings.node.address))
         })
+    }
+
+    /// Takes leave, so that the server logs no aborted connection.
+    pub(crate) async fn close(mut self) {
+        let _ = self.packets.command(COM_QUIT, &[]).await;
     }
 
     pub(crate) async fn query(&mut self, sql: &str) -> Result<ResultRows> {

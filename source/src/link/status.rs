@@ -15,6 +15,8 @@ use crate::{Error, ErrorKind, Result, ServerIdentity, SourceSettings};
 pub(crate) struct ServerFacts {
     pub(crate) identity: ServerIdentity,
     pub(crate) dialect: Dialect,
+    /// Its binlog holds the changes that it replicates.
+    pub(crate) logs_replicated: bool,
     /// The name of the key column that a cloud server adds to a table with no primary key.
     pub(crate) hidden_row_id: Option<&'static str>,
 }
@@ -22,7 +24,7 @@ pub(crate) struct ServerFacts {
 impl Default for ServerFacts {
     fn default() -> Self {
         let dialect = Dialect { mariadb: false, version: 0, fold_names: false };
-        Self { identity: ServerIdentity::default(), dialect, hidden_row_id: None }
+        Self { identity: ServerIdentity::default(), dialect, logs_replicated: true, hidden_row_id: None }
     }
 }
 
@@ -38,7 +40,8 @@ impl Connection {
             .await?;
         let rows = self.query(
             "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'lower_case_table_names', 'log_bin', \
-             'binlog_format', 'binlog_row_image', 'gtid_mode') OR Variable_name LIKE 'rds\\_%' OR Variable_name LIKE 'polarx%'",
+             'binlog_format', 'binlog_row_image', 'gtid_mode', 'server_uuid', 'server_uid', 'log_slave_updates', \
+             'log_replica_updates') OR Variable_name LIKE 'rds\\_%' OR Variable_name LIKE 'polarx%'",
         );
         let variables: HashMap<_, _> = rows
             .await?
@@ -73,7 +76,10 @@ impl Connection {
                 host: address.host.clone(),
                 port: address.port,
                 id: parsed(variable("server_id"))?,
+                uid: variable(if mariadb { "server_uid" } else { "server_uuid" }).to_owned(),
             },
+            logs_replicated: ![variable("log_slave_updates"), variable("log_replica_updates")]
+                .contains(&"OFF"),
             dialect: Dialect {
                 mariadb,
                 version,

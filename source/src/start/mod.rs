@@ -111,19 +111,8 @@ pub async fn place(
     Ok(spot.with_catalog(survey.server(), catalog))
 }
 
-/// Answers `error` with the present end if it tells of a purged binlog that the settings allow to skip.
-pub async fn skip_purged(settings: &Arc<SourceSettings>, error: Error) -> Result<Placed> {
-    if error.kind != ErrorKind::Purged || !settings.skip_purged {
-        return Err(error);
-    }
-    let placed = place(settings, Target::Start(&Start::End), |_| None).await?;
-    let position = placed.checkpoint.position();
-    tracing::error!("CHANGES ARE LOST: jumping to {position}, as the settings allow, because {error}");
-    Ok(placed)
-}
-
 /// Gives `table` a new definition at `checkpoint`: that of the statement `create`, or today's.
-pub async fn redefine(
+pub(crate) async fn redefine(
     settings: &Arc<SourceSettings>,
     mut checkpoint: Checkpoint,
     table: &TableName,

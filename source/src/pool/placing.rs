@@ -1,0 +1,111 @@
+//! Making a checkpoint on whichever node can: a first start, a cursor of Canal's, or a repair.
+
+use canal_protocol::GtidSet;
+use canal_schema::TableName;
+
+use super::{Lease, Pool, fitness, is_local};
+use crate::link::Connection;
+use crate::start::redefine;
+use crate::{
+    Address, Checkpoint, Error, ErrorKind, KnownSchema, Placed, Result, Start, Target, Whereabouts, place,
+};
+
+impl Pool {
+    /// As [`place`], on the node at `near` if that will do. Without a `target`, at the configured start.
+    pub async fn place(
+        &self,
+        target: Option<Target<'_>>,
+        near: Option<&Address>,
+        history: impl Fn(&Whereabouts) -> Option<KnownSchema>,
+    ) -> Result<Placed> {
+        let (near, names_a_file) = match target {
+            Some(Target::Foreign(cursor)) => {
+                (cursor.address.as_ref(), cursor.timestamp == 0 && cursor.gtids.trim().is_empty())
+            }
+            Some(Target::Start(start)) => (near, is_local(start)),
+            None => (None, is_local(&self.settings.node.start)),
+        };
+        let mut round = self.round(near, None).await;
+        match target {
+            // An operator should not have to wait out a failure. A saved cursor does, as a stream would.
+            Some(Target::Start(_)) if !names_a_file => round.own = None,
+            _ if !names_a_file => {}
+            None if self.settings.pool.list.is_none() => {
+                round.candidates.retain(|site| site.settings.node.start != Start::End);
+            }
+            _ if round.own.is_some() => round.candidates = round.own.iter().cloned().collect(),
+            _ if self.settings.pool.list.is_none() => {
+                round.candidates.retain(|site| *site.address() == self.settings.node.address);
+            }
+            _ if round.candidates.len() > 1 => {
+                return Err(Error::definite(format_args!(
+                    "a binlog file means something on one server only, and {self} has several; give a GTID set or \
+                     a time, or select a node by name"
+                )));
+            }
+            _ => {}
+        }
+        while let Some(lease) = round.next() {
+            let target = target.unwrap_or(Target::Start(&lease.settings().node.start));
+            let work = async {
+                vet(&lease, target).await?;
+                place(lease.settings(), target, &history).await
+            };
+            if let Some(placed) = round.judge(&lease, lease.while_listed(work).await) {
+                return Ok(placed);
+            }
+        }
+        Err(round.into_error())
+    }
+
+    /// Answers `error` with the present end if it tells of a purged binlog that the settings allow to skip.
+    pub async fn skip_purged(&self, error: Error) -> Result<Placed> {
+        if error.kind != ErrorKind::Purged || !self.settings.skip_purged {
+            return Err(error);
+        }
+        let placed = self.place(Some(Target::Start(&Start::End)), None, |_| None).await?;
+        let position = placed.checkpoint.position();
+        tracing::error!("CHANGES ARE LOST: jumping to {position}, as the settings allow, because {error}");
+        Ok(placed)
+    }
+
+    /// As [`redefine`], on the checkpoint's node if that will do.
+    pub async fn redefine(&self, at: Checkpoint, table: &TableName, create: Option<&str>) -> Result<Placed> {
+        let mut round = self.round(Some(&at.context.server.address()), None).await;
+        round.own = None;
+        while let Some(lease) = round.next() {
+            let work = async {
+                // Today's definition is proved by the binlog after the checkpoint, which must be this server's.
+                let mut from = Placed { checkpoint: at.clone(), versions: Vec::new() };
+                if create.is_none() {
+                    let mut connection = Connection::open(lease.settings()).await?;
+                    let moved = super::handover::hand_over(&lease, &mut connection, &at, None).await?;
+                    from = moved.unwrap_or(from);
+                }
+                let placed = redefine(lease.settings(), from.checkpoint, table, create).await?;
+                from.versions.extend(placed.versions);
+                Ok(Placed { checkpoint: placed.checkpoint, versions: from.versions })
+            };
+            if let Some(placed) = round.judge(&lease, work.await) {
+                return Ok(placed);
+            }
+        }
+        Err(round.into_error())
+    }
+}
+
+/// Refuses a node on which `target` would be found, but not all that follows it.
+async fn vet(lease: &Lease, target: Target<'_>) -> Result<()> {
+    if !lease.is_pooled() {
+        return Ok(());
+    }
+    let mut connection = Connection::open(lease.settings()).await?;
+    fitness::logs_all_changes(&mut connection).await?;
+    if let Target::Foreign(cursor) = target
+        && lease.settings().gtid
+    {
+        fitness::has(&mut connection, &cursor.gtids.parse::<GtidSet>().map_err(Error::definite)?).await?;
+    }
+    connection.close().await;
+    Ok(())
+}
