@@ -1,6 +1,8 @@
 //! What a server holds, from SELECT and information_schema, in the text that entries should have.
 
 use std::collections::BTreeMap;
+use std::fmt::{Debug, LowerExp};
+use std::str::FromStr;
 
 use canal_harness::{Database, Session};
 
@@ -141,11 +143,14 @@ impl Column {
 }
 
 /// The shortest digits, laid out as `Double.toString` does.
-pub(crate) fn java_layout<F: Copy + Into<f64> + std::fmt::Debug + std::fmt::LowerExp>(number: F) -> String {
+pub(crate) fn java_layout<F: Copy + Into<f64> + PartialEq + FromStr + Debug + LowerExp>(number: F) -> String {
     let size = number.into().abs();
-    if size == 0.0 || (0.001..1e7).contains(&size) {
-        return format!("{number:?}");
-    }
-    let text = format!("{number:e}");
-    text.replace('e', if text.contains('.') { "E" } else { ".0E" })
+    let is_plain = size == 0.0 || (0.001..1e7).contains(&size);
+    let shortest = if is_plain { format!("{number:?}") } else { format!("{number:e}") };
+    let decimals = shortest.split_once('.').map_or(0, |(_, rest)| rest.find('e').unwrap_or(rest.len()));
+    // Of two texts that are equally near, Rust's shortest takes the higher, and Java the even one.
+    let even =
+        if is_plain { format!("{:.decimals$}", number.into()) } else { format!("{number:.decimals$e}") };
+    let text = if even.parse().ok() == Some(number) { even } else { shortest };
+    text.replace('e', if decimals == 0 { ".0E" } else { "E" })
 }
