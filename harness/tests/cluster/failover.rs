@@ -1,0 +1,214 @@
+//! The owner dies, freezes, is cut off or hands over.
+
+use std::time::Duration;
+
+use canal_client::ClusterClient;
+use canal_cluster::tree;
+use canal_harness::{Canal, Proxy, Steady, ZooKeeper, eventually};
+
+use crate::scene::{Audit, PATIENT, QUICK, Scene, address};
+
+#[tokio::test]
+async fn nothing_is_lost_when_owners_are_killed() {
+    let scene = Scene::new().await;
+    let (mut owner, mut standby) =
+        (scene.server(QUICK, &["example"]).await, scene.server(QUICK, &["example"]).await);
+    let refusal = standby.connect("example", 1001).await.subscribe("").await.unwrap_err().to_string();
+    assert!(refusal.contains("destination:example should start first"), "{refusal}");
+    let status = standby.api("instances/example").await;
+    assert_eq!((&status["state"], &status["owner"]), (&"standby".into(), &address(&owner).into()));
+
+    let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
+    let mut client = scene.client("example").await;
+    for _ in 0..2 {
+        scene.alter().await;
+        audit.keep_up(&mut client, &steady).await;
+        // The next owner must decode rows from both sides of these with the history alone.
+        scene.alter().await;
+        owner.kill().await;
+        scene.alter().await;
+        audit.keep_up(&mut client, &steady).await;
+        scene.owned_by(&standby).await;
+        owner.start().await;
+        std::mem::swap(&mut owner, &mut standby);
+    }
+    audit.read_to(&mut client, steady.finish().await).await;
+    assert!(!owner.conf().join("example/meta.dat").exists());
+}
+
+/// A client with its own id, which has left plenty in the window of `canal`.
+async fn laggard(canal: &Canal) -> canal_client::Client {
+    let mut client = canal.connect("example", 7).await;
+    client.subscribe("").await.unwrap();
+    let has_backlog = async || {
+        let status = canal.api("instances/example").await;
+        (status["subscriptions"][0]["unacknowledged"].as_u64()? > 100).then_some(())
+    };
+    eventually("a backlog", has_backlog).await;
+    client
+}
+
+#[tokio::test]
+async fn an_owner_that_wakes_too_late_delivers_and_saves_nothing() {
+    let scene = Scene::new().await;
+    let (frozen, standby) =
+        (scene.server(QUICK, &["example"]).await, scene.server(QUICK, &["example"]).await);
+    let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
+    let (mut stale, mut client) = (laggard(&frozen).await, scene.client("example").await);
+    let batch = stale.get(2, None).await.unwrap().unwrap();
+    audit.keep_up(&mut client, &steady).await;
+
+    frozen.signal("STOP").await;
+    scene.alter().await;
+    audit.keep_up(&mut client, &steady).await;
+    scene.owned_by(&standby).await;
+    let cursor = scene.text("example/7/cursor").await;
+
+    // Both requests are in the socket before it wakes.
+    stale.ack(batch.id()).await.unwrap();
+    let (late, ()) = tokio::join!(biased; stale.get(1, None), frozen.signal("CONT"));
+    assert!(!matches!(late, Ok(Some(_))), "{late:?}");
+    frozen.logged("no longer active").await;
+    let is_standby =
+        async || (frozen.api("instances/example").await["owner"] == address(&standby)).then_some(());
+    eventually("the old owner to stand by", is_standby).await;
+    assert_eq!(scene.text("example/7/cursor").await, cursor);
+    audit.read_to(&mut client, steady.finish().await).await;
+}
+
+#[tokio::test]
+async fn an_owner_that_is_cut_off_stops_before_its_session_expires() {
+    let scene = Scene::new().await;
+    let link = Proxy::start(scene.zookeeper.port()).await;
+    let mut owner = scene.configure(&format!("127.0.0.1:{}", link.port()), QUICK, &["example"]);
+    owner.start().await;
+    let standby = scene.server(QUICK, &["example"]).await;
+    let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
+    let (mut stale, mut client) = (laggard(&owner).await, scene.client("example").await);
+    audit.keep_up(&mut client, &steady).await;
+
+    link.freeze();
+    // Its window is never empty, so it has stopped if a get that was sent after the expiry brings nothing.
+    let held = scene.owner("example").await;
+    while scene.owner("example").await == held {
+        let _ = (stale.get(1, None).await, stale.rollback().await);
+    }
+    for _ in 0..3 {
+        assert!(!matches!(stale.get(1, None).await, Ok(Some(_))));
+    }
+    scene.alter().await;
+    audit.keep_up(&mut client, &steady).await;
+    scene.owned_by(&standby).await;
+    assert!(owner.api("server").await["errors"].to_string().contains("ZooKeeper"));
+
+    link.thaw();
+    let members = async || {
+        (scene.tree().await.children(&tree::cluster(tree::ROOT)).await.ok()?.len() == 2).then_some(())
+    };
+    eventually("the old owner to be a member again", members).await;
+    audit.read_to(&mut client, steady.finish().await).await;
+}
+
+#[tokio::test]
+async fn a_short_outage_of_zookeeper_is_no_failover_and_a_long_one_loses_nothing() {
+    let mut scene = Scene::new().await;
+    let link = Proxy::start(scene.zookeeper.port()).await;
+    let main = "zookeeper.session_timeout = '10s'\ncluster.takeover_delay = '500ms'";
+    let mut owner = scene.configure(&format!("127.0.0.1:{}", link.port()), main, &["example"]);
+    owner.start().await;
+    let _standby = scene.server(main, &["example"]).await;
+    let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
+    let (held, mut client) = (scene.owner("example").await, scene.client("example").await);
+
+    for bytes in [0, 10, 90, 200, 400] {
+        let accepted = link.accepted();
+        link.cut_after(bytes);
+        while link.accepted() == accepted {
+            audit.keep_up(&mut client, &steady).await;
+        }
+    }
+    scene.zookeeper.kill().await;
+    scene.zookeeper.resume().await;
+    let cursor = eventually("the cursor", async || scene.text("example/1001/cursor").await).await;
+    let has_moved = async || {
+        audit.keep_up(&mut client, &steady).await;
+        scene.text("example/1001/cursor").await.filter(|now| *now != cursor)
+    };
+    eventually("the cursor to be saved again", has_moved).await;
+    assert_eq!((scene.owner("example").await, audit.repeats), (held, 0));
+    assert!(!owner.log().contains("no longer active"));
+
+    scene.zookeeper.kill().await;
+    owner.logged("no longer active").await;
+    scene.alter().await;
+    scene.zookeeper.resume().await;
+    audit.read_to(&mut client, steady.finish().await).await;
+}
+
+#[tokio::test]
+async fn a_rolling_restart_of_the_ensemble_is_no_failover() {
+    let (scene, mut three) = tokio::join!(Scene::new(), ZooKeeper::start_three());
+    let servers = three.each_ref().map(ZooKeeper::address).join(",");
+    let mut pair =
+        [(); 2].map(|()| scene.configure(&servers, "zookeeper.session_timeout = '10s'", &["example"]));
+    for canal in &mut pair {
+        canal.start().await;
+    }
+    let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
+    let mut client = ClusterClient::builder(servers.parse().unwrap(), "example").connect().await.unwrap();
+    client.subscribe("").await.unwrap();
+    for server in &mut three {
+        server.kill().await;
+        audit.keep_up(&mut client, &steady).await;
+        server.resume().await;
+        audit.keep_up(&mut client, &steady).await;
+    }
+    // Subscribing saves, so the session is the one that won.
+    client.subscribe("steady\\..*").await.unwrap();
+    assert_eq!(
+        (pair[0].log().matches(": started").count(), pair[1].log().matches(": started").count()),
+        (1, 0)
+    );
+    assert_eq!(audit.repeats, 0);
+}
+
+#[tokio::test]
+async fn a_handover_is_at_once_and_repeats_nothing_that_was_acknowledged() {
+    let scene = Scene::new().await;
+    let (first, mut second) =
+        (scene.server(PATIENT, &["example"]).await, scene.server(PATIENT, &["example"]).await);
+    let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
+    let (mut client, running) = (scene.client("example").await, tree::running(&tree::destination("example")));
+    let last = steady.finish().await;
+    audit.read_to(&mut client, last).await;
+    let mut session = scene.database.session().await;
+    let mut next = async |client: &mut ClusterClient, id: u64| {
+        session.run(&format!("INSERT INTO steady.t (id, twice) VALUES ({id}, {id} * 2)")).await;
+        audit.read_to(client, id).await;
+        while let Some(rest) = client.get(1000, Some(Duration::from_millis(1))).await.unwrap() {
+            client.ack(rest.id()).await.unwrap();
+        }
+        assert_eq!(audit.repeats, 0);
+    };
+    next(&mut client, last + 1).await;
+
+    let inactive = format!(r#"{{"active":false,"address":"{}"}}"#, address(&first));
+    scene.tree().await.set(&running, inactive.as_bytes(), None).await.unwrap();
+    scene.owned_by(&second).await;
+    scene.alter().await;
+    next(&mut client, last + 2).await;
+
+    assert!(second.terminate().await.success());
+    scene.owned_by(&first).await;
+    next(&mut client, last + 3).await;
+    for parent in [tree::ROOT, &tree::destination("example")] {
+        assert_eq!(scene.tree().await.children(&tree::cluster(parent)).await.unwrap(), [address(&first)]);
+    }
+
+    // The last owner need not wait for its turn.
+    let held = scene.owner("example").await;
+    second.start().await;
+    scene.tree().await.delete(&running, None).await.unwrap();
+    scene.owned_by(&first).await;
+    assert_ne!(scene.owner("example").await, held);
+}
