@@ -34,7 +34,7 @@ public final class CountChanges {
         }
     }
 
-    public static void main(String[] arguments) {
+    static Properties settings() {
         Properties settings = new Properties();
         settings.put("name", "bench");
         settings.put("topic.prefix", "bench");
@@ -53,10 +53,13 @@ public final class CountChanges {
         // Reads today's table definitions, and then streams from the stored offset.
         settings.put("snapshot.mode", "recovery");
         settings.put("snapshot.locking.mode", "none");
+        return settings;
+    }
 
+    public static void main(String[] arguments) {
         long rows = Long.getLong("rows");
         DebeziumEngine.create(Connect.class)
-            .using(settings)
+            .using(settings())
             .using((success, message, error) -> {
                 System.err.println(message);
                 Runtime.getRuntime().halt(1);
