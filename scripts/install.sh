@@ -13,6 +13,11 @@ say() {
     printf '%s\n' "$*" >&2
 }
 
+fail() {
+    say "$*"
+    exit 1
+}
+
 have() {
     command -v "$1" >/dev/null
 }

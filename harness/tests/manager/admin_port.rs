@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use canal_harness::{Canal, eventually, free_port, source_toml};
+use canal_harness::{Canal, ZooKeeper, eventually, free_port, source_toml};
 
 use crate::admin_wire::{INSTANCE, LOG, SERVER, Wire};
 use crate::{HASH, PASSWORD, assert_has, mute_source};
@@ -60,6 +60,23 @@ async fn the_server_and_its_instances_obey() {
     assert_eq!((starts("a"), starts("b")), (a + 1, b));
     assert_eq!(wire.result(SERVER, &["restart"]).await, "1");
     assert_eq!((starts("a"), starts("b")), (a + 2, b + 1));
+}
+
+#[tokio::test]
+async fn in_a_cluster_a_release_hands_over() {
+    let zookeeper = ZooKeeper::start().await;
+    let main = format!(
+        "zookeeper.servers = '{}'\ncluster = {{ balance = false, takeover_delay = '1h' }}",
+        zookeeper.address()
+    );
+    let servers = [server(&main).await, server(&main).await];
+    let (mut first, _) = Wire::log_in(servers[0].1, "", "").await;
+    let (mut second, _) = Wire::log_in(servers[1].1, "", "").await;
+    assert_eq!(first.result(INSTANCE, &["b", "release"]).await, "1");
+    assert_eq!(first.result(SERVER, &["list"]).await, "a");
+    eventually("the handover", async || (second.result(SERVER, &["list"]).await == "b").then_some(())).await;
+    assert_eq!(second.result(INSTANCE, &["b", "release"]).await, "1");
+    eventually("the way back", async || (first.result(SERVER, &["list"]).await == "a,b").then_some(())).await;
 }
 
 #[tokio::test]

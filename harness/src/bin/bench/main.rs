@@ -9,6 +9,7 @@ mod process;
 mod reloads;
 mod report;
 mod tables;
+mod takeover;
 mod throughput;
 mod workload;
 
@@ -55,6 +56,8 @@ enum Scenario {
     Tables,
     /// How soon a file edit applies, and what 1,000 reloads leave behind
     Reloads,
+    /// How long a failover and a handover take in a cluster
+    Takeover,
 }
 
 impl Scenario {
@@ -67,6 +70,7 @@ impl Scenario {
             Self::Idle => idle::run().await,
             Self::Tables => tables::run().await,
             Self::Reloads => reloads::run().await,
+            Self::Takeover => takeover::run().await,
         }
     }
 }
