@@ -96,7 +96,12 @@ impl History {
             self.schema(&lineage.find(|version| version.since <= wanted.position)?.id)
         });
         passed.map(|schema| KnownSchema { schema, at: wanted.position.clone() }).or_else(|| {
-            let nearest = behind.into_iter().max_by_key(|anchor| anchor.position())?;
+            // After a switch of servers by GTID, a catalog is ahead of its position until a transaction comes.
+            let is_placed = |anchor: &&Checkpoint| {
+                let newest = self.lineage(&anchor.context.schema.id).next();
+                newest.is_some_and(|it| it.server_id == wanted.server_id && it.since <= anchor.position())
+            };
+            let nearest = behind.into_iter().filter(is_placed).max_by_key(|anchor| anchor.position())?;
             Some(KnownSchema { schema: nearest.context.schema.clone(), at: nearest.position() })
         })
     }

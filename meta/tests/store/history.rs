@@ -60,6 +60,14 @@ fn each_place_has_the_version_of_its_time() {
 }
 
 #[test]
+fn a_catalog_that_was_carried_to_another_server_says_nothing_of_its_places() {
+    let folder = Folder::of("format-1");
+    folder.edit("meta.dat", r#""port":3306,"id":1"#, r#""port":3306,"id":9"#);
+    let (store, state) = folder.open().unwrap();
+    assert_eq!(known(&store, &state, 9, (1, 2000), 0), None);
+}
+
+#[test]
 fn a_write_that_was_cut_short_is_ignored_and_then_overwritten() {
     let sound = fixture("format-1/schema.history");
     for len in (0..sound.len()).step_by(37) {

@@ -1,6 +1,7 @@
 //! The handshake: TLS if asked for, then whichever login plugin the account uses.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use canal_binlog::{Cursor, Malformed};
 use mysql_common::auth::plugins::{AuthProc, ChallengeResponsePlugin, Context};
@@ -16,6 +17,8 @@ use crate::{Error, Result, SourceSettings, SslMode};
 const MAX_PACKET: u32 = 1 << 30;
 const UTF8MB4_GENERAL_CI: u8 = 45;
 const SCRAMBLE_LEN: usize = 20;
+/// Room for a 16,384-bit RSA key in PEM.
+const MAX_CHALLENGE_LEN: usize = 4096;
 /// No plugin needs this many.
 const MAX_ROUNDS: usize = 8;
 
@@ -158,8 +161,11 @@ async fn authenticate(
     let is_tls = capabilities.contains(Capability::CLIENT_SSL);
     let answer = |procedure: &mut AuthProc, scramble: &[u8], challenge: &[u8]| {
         let exchange = Exchange { password: settings.password.expose(), is_tls, scramble };
-        procedure
-            .run(exchange, challenge)
+        // The library's RSA code panics on a key that is cut short, and takes minutes over a huge one.
+        (challenge.len() <= MAX_CHALLENGE_LEN)
+            .then(|| catch_unwind(AssertUnwindSafe(|| procedure.run(exchange, challenge))).ok())
+            .flatten()
+            .ok_or_else(|| Error::transient("the login failed: the server's public key is malformed"))?
             .map_err(|error| Error::transient(format_args!("the login failed: {error}")))
     };
     let mut procedure = start_plugin(&plugin, is_tls)?;

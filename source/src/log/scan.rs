@@ -1,48 +1,12 @@
 //! Questions that are answered by reading a stretch of the log on the side.
 
 use canal_protocol::Position;
-use canal_schema::Statement;
 
-use super::{Log, Role, parse_statement};
+use super::{Log, Role};
 use crate::decode::{Savepoints, Undone};
 use crate::{Error, Result};
 
 impl Log {
-    /// Shows `visit` each statement in `from..to`. Returns when the file of `to` was begun.
-    pub(crate) async fn statements(
-        &self,
-        from: &Position,
-        to: &Position,
-        fold_names: bool,
-        mut visit: impl FnMut(Statement, Position),
-    ) -> Result<u32> {
-        let (mut created, mut reached) = (0, false);
-        let mut events = self.scan(from).await?;
-        let scan = events.find(|located| {
-            let in_last_file = *located.file == to.file;
-            match located.role()? {
-                Role::NewFile if in_last_file => {
-                    created = located.event.header.timestamp;
-                    reached = from == to;
-                }
-                _ if in_last_file && located.offset >= to.offset && created != 0 => return Ok(Some(())),
-                Role::Statement(query) => {
-                    if let Some((statement, _)) = parse_statement(located, &query, fold_names)? {
-                        visit(statement, located.position());
-                    }
-                }
-                _ => {}
-            }
-            reached |= in_last_file && created != 0 && located.end() >= to.offset;
-            Ok(None)
-        });
-        // A server that shuts down ends a dump just as it does at the end of its log.
-        if scan.await?.is_none() && !reached {
-            return Err(Error::transient(format_args!("the server stopped sending its binlog before {to}")));
-        }
-        Ok(created)
-    }
-
     /// Reads the transaction at `start` to its end, to learn which parts of it are rolled back.
     pub(crate) async fn undone_parts(&self, start: &Position) -> Result<Undone> {
         let mut savepoints = Savepoints::default();
