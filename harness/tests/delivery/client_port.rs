@@ -8,7 +8,7 @@ use canal_protocol::packet::{ClientAuth, Get, PacketType, Sub};
 use canal_server::ClientPortSettings;
 use tokio::io::AsyncWriteExt;
 
-use crate::support::{Served, database, expect, insert};
+use crate::support::{Served, count_panics_of_this_thread, database, expect, insert};
 use crate::wire::{Wire, ack, frame_of, get, rollback, sub};
 
 const AUTH: PacketType = PacketType::Clientauthentication;
@@ -152,15 +152,4 @@ async fn truncated_and_altered_frames_get_an_answer_or_a_close_and_disturb_nobod
     assert_eq!(panics(), 0);
     insert(&mut session, 6..=6).await;
     expect(&mut bystander, 1..=6).await;
-}
-
-/// The test's runtime runs every task on this thread, and hides the panics of those that it spawned.
-fn count_panics_of_this_thread() -> impl Fn() -> usize {
-    thread_local!(static PANICS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        PANICS.set(PANICS.get() + 1);
-        report(panic);
-    }));
-    || PANICS.get()
 }

@@ -1,6 +1,7 @@
 //! Logging in to each server: its plugins, and every TLS mode.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use canal_harness::{Database, Flavor, Session, instance_settings, test_home};
 use canal_server::{InstanceSettings, SourceSettings, SslMode, TlsVersion};
@@ -100,13 +101,17 @@ async fn each_server_admits_by_its_plugins_and_in_every_tls_mode() {
             _ => "--loose-mysql-native-password=ON".to_owned(),
         };
         let mut door = Door::new(flavor, &[&ca, &cert, &key, &more]).await;
-        plugins(&mut door).await;
-        tls_modes(&mut door, &files).await;
+        if flavor == Flavor::MySql57 {
+            plugins(&mut door, &[SslMode::Disabled]).await;
+        } else {
+            plugins(&mut door, &[SslMode::Disabled, SslMode::Required]).await;
+            tls_modes(&mut door, &files).await;
+        }
         grants(&mut door).await;
     }
 }
 
-async fn plugins(door: &mut Door) {
+async fn plugins(door: &mut Door, modes: &[SslMode]) {
     let flavor = door.database.flavor();
     let plugins = match flavor {
         Flavor::MySql57 => &["mysql_native_password"][..],
@@ -124,7 +129,7 @@ async fn plugins(door: &mut Door) {
             _ => format!("IDENTIFIED WITH {plugin} BY '{password}'"),
         };
         door.account(&user, &clauses(password)).await;
-        for mode in [SslMode::Disabled, SslMode::Required] {
+        for &mode in modes {
             // This empties caching_sha2's cache, so the first connection has to send the password.
             door.session.run("FLUSH PRIVILEGES").await;
             door.refuses("check the user and the password", login(&user, "wrong", mode)).await;
@@ -177,6 +182,42 @@ async fn grants(door: &mut Door) {
         .run("CREATE USER weak IDENTIFIED BY 'p'; GRANT SELECT, REPLICATION CLIENT ON *.* TO weak")
         .await;
     door.refuses("REPLICATION SLAVE", login("weak", "p", SslMode::Disabled)).await;
+}
+
+/// This build of 5.7 has yaSSL, which ends at TLS 1.1 and reads only RSA keys in their old form.
+#[tokio::test]
+async fn a_server_with_only_obsolete_tls_is_used_unencrypted_where_the_mode_allows() {
+    if !Flavor::all().contains(&Flavor::MySql57) {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    for arguments in
+        ["genrsa -traditional -out key.pem", "req -x509 -key key.pem -subj /CN=old -out cert.pem"]
+    {
+        let output = Command::new("openssl").args(arguments.split(' ')).current_dir(&folder).output();
+        assert!(output.expect("this test needs openssl").status.success());
+    }
+    let [cert, key] =
+        ["cert", "key"].map(|name| format!("--ssl-{name}={}/{name}.pem", folder.path().display()));
+    let mut door = Door::new(Flavor::MySql57, &[&cert, &key]).await;
+    assert_eq!(door.session.value("SELECT @@have_ssl").await, "YES");
+    door.admits(|source| source.node.tls.mode = SslMode::Preferred).await;
+    door.refuses("offers TLS 1.2 or 1.3", |source| source.node.tls.mode = SslMode::Required).await;
+}
+
+#[tokio::test]
+async fn the_certificates_that_mysql_makes_for_itself_prove_the_authority_but_no_name() {
+    for flavor in Flavor::all().into_iter().filter(|it| [Flavor::MySql80, Flavor::MySql9].contains(it)) {
+        let mut door = Door::new(flavor, &["--require-secure-transport"]).await;
+        let ca = door.database.data_dir().join("ca.pem");
+        let verify = |mode| {
+            let ca = Some(ca.clone());
+            move |source: &mut SourceSettings| (source.node.tls.mode, source.node.tls.ca) = (mode, ca)
+        };
+        door.refuses("set the TLS mode to REQUIRED", verify(SslMode::Disabled)).await;
+        door.admits(verify(SslMode::VerifyCa)).await;
+        door.refuses("not valid for", verify(SslMode::VerifyIdentity)).await;
+    }
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ mod churn;
 mod client_port;
 mod consumers;
 mod crashes;
+mod damaged_link;
 mod first_catalog;
 mod groups;
 mod large_offsets;

@@ -1,7 +1,9 @@
 //! A table to write to, an instance with listeners, and short forms of what it delivers.
 
+use std::cell::Cell;
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::sync::Once;
 use std::time::Duration;
 
 use canal_client::Client;
@@ -162,6 +164,21 @@ pub(crate) fn assert_has(text: &str, fragments: &[&str]) {
     for fragment in fragments {
         assert!(text.contains(fragment), "`{fragment}` is not in: {text}");
     }
+}
+
+/// A test's runtime runs every task on the test's thread, and hides the panics of those that it spawned.
+pub(crate) fn count_panics_of_this_thread() -> impl Fn() -> usize {
+    thread_local!(static PANICS: Cell<usize> = const { Cell::new(0) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            PANICS.set(PANICS.get() + 1);
+            report(panic);
+        }));
+    });
+    let before = PANICS.get();
+    move || PANICS.get() - before
 }
 
 /// The instance `example` in this process, with a client port and the HTTP API.
