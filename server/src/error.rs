@@ -24,6 +24,8 @@ pub enum ErrorKind {
     Storage,
     /// The database cannot be used, or its binlog cannot be followed.
     Source,
+    /// A sink's broker refuses its messages for good.
+    Broker,
 }
 
 // Operators search their logs for Canal's wording, so these messages keep it.

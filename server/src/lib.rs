@@ -29,6 +29,7 @@ mod error;
 mod instance;
 mod net;
 mod pools;
+mod publisher;
 mod server;
 mod settings;
 mod slot;
@@ -36,6 +37,10 @@ mod status;
 mod subscription;
 
 pub use canal_cluster::{ClusterSettings, Ensemble};
+pub use canal_connector::routing::Routing;
+pub use canal_connector::{
+    AccessKey, Broker, KafkaSettings, PulsarCompression, PulsarSettings, RabbitMqSettings, RocketMqSettings,
+};
 pub use canal_source::{
     Address, CheckSettings, ColumnFilter, FilterError, FilterSettings, ListHome, Node, NodeList, NodePath,
     PoolSettings, Secret, Selector, SourceSettings, SslMode, Start, TableFilter, TlsSettings, TlsVersion,
@@ -48,6 +53,7 @@ pub use net::admin;
 #[doc(hidden)]
 pub use net::web;
 pub use pools::{NodeEntry, Registration};
+pub use publisher::{PayloadFormat, SinkSettings};
 pub use server::Server;
 pub use settings::{
     BatchMode, ClientPortSettings, DeliverySettings, InstanceSettings, Login, Storage, StorageSettings,

@@ -51,13 +51,18 @@ impl Server {
         if self.slot(destination).is_ok() {
             return Err(taken());
         }
+        let has_sinks = !settings.sinks.is_empty();
         let slot = Arc::new(match &self.0.member {
             Some(member) => Slot::Contested(Candidacy::stand(member, destination, settings)?),
             None => Slot::Alone(Arc::new(Instance::open(destination, settings, None).await?)),
         });
-        let mut slots = lock(&self.0.slots);
-        let is_ours = Arc::ptr_eq(slots.entry(destination.to_owned()).or_insert_with(|| slot.clone()), &slot);
-        is_ours.then_some(()).ok_or_else(taken)
+        if !Arc::ptr_eq(
+            lock(&self.0.slots).entry(destination.to_owned()).or_insert_with(|| slot.clone()),
+            &slot,
+        ) {
+            return Err(taken());
+        }
+        if has_sinks { slot.wake().await } else { Ok(()) }
     }
 
     /// Makes a lazy instance run, as a subscription would.
@@ -69,7 +74,12 @@ impl Server {
     /// On an error it runs on as it was.
     pub async fn reload(&self, destination: &str, settings: InstanceSettings) -> Result<()> {
         let slot = self.slot(destination)?;
-        to_the_end(async move { slot.reload(settings).await }).await
+        to_the_end(async move {
+            let has_sinks = !settings.sinks.is_empty();
+            slot.reload(settings).await?;
+            if has_sinks { slot.wake().await } else { Ok(()) }
+        })
+        .await
     }
 
     /// Saves an instance's checkpoints and hands it to a standby, if this server is its owner.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use canal_cluster::Ensemble;
 use canal_source::{FilterSettings, Secret, SourceSettings, ValueSettings};
 
-use crate::Error;
+use crate::{Error, SinkSettings};
 
 /// Leaves room for the endings of log files within the 255 bytes of a file name.
 const MAX_NAME_BYTES: usize = 200;
@@ -23,6 +23,8 @@ pub struct InstanceSettings {
     pub values: ValueSettings,
     /// How entries reach consumers.
     pub delivery: DeliverySettings,
+    /// The message brokers to publish to. An instance that has any is never lazy.
+    pub sinks: Vec<SinkSettings>,
     /// Where checkpoints and schema history are kept.
     pub storage: StorageSettings,
 }
@@ -35,6 +37,7 @@ impl InstanceSettings {
             filter: FilterSettings::default(),
             values: ValueSettings::default(),
             delivery: DeliverySettings::default(),
+            sinks: Vec::new(),
             storage: StorageSettings {
                 place: storage,
                 flush_period: Duration::from_secs(1),

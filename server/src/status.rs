@@ -63,9 +63,19 @@ pub(crate) struct SubscriptionStatus {
     pub(crate) filter: String,
     pub(crate) state: SubscriptionState,
     pub(crate) error: Option<String>,
-    /// Entries in the window.
+    pub(crate) sink: Option<SinkStatus>,
+    /// Entries in the window, or a sink's unconfirmed messages.
     pub(crate) unacknowledged: u64,
     pub(crate) sources: Vec<SourceStatus>,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct SinkStatus {
+    pub(crate) name: String,
+    pub(crate) broker: &'static str,
+    /// Messages that the broker has confirmed since the instance started, and the dead letters among them.
+    pub(crate) published: u64,
+    pub(crate) dead_letters: u64,
 }
 
 #[derive(Serialize)]

@@ -16,8 +16,11 @@ pub(crate) struct Whose {
     /// The client id, if several are subscribed
     #[arg(long, value_name = "ID", allow_negative_numbers = true)]
     client: Option<i16>,
+    /// The name of a sink, in place of its client id
+    #[arg(long, value_name = "NAME", conflicts_with = "client")]
+    sink: Option<String>,
     /// Every subscription
-    #[arg(long, conflicts_with = "client")]
+    #[arg(long, conflicts_with_all = ["client", "sink"])]
     all: bool,
     /// The member of a group, from 1
     #[arg(long, value_name = "NUMBER")]
@@ -27,7 +30,12 @@ pub(crate) struct Whose {
 impl Whose {
     /// These and `more`, as the HTTP API takes them.
     fn with(&self, more: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
-        let own = [("client", json!(self.client)), ("all", json!(self.all)), ("source", json!(self.source))];
+        let own = [
+            ("client", json!(self.client)),
+            ("sink", json!(self.sink)),
+            ("all", json!(self.all)),
+            ("source", json!(self.source)),
+        ];
         own.into_iter().chain(more).filter(|(_, value)| !value.is_null()).collect()
     }
 }

@@ -63,7 +63,7 @@ pub(super) fn positions(status: &Value) -> String {
 }
 
 pub(super) fn subscriptions(status: &Value) -> String {
-    let mut rows = heading("CLIENT STATE UNACKNOWLEDGED CURSOR FILTER");
+    let mut rows = heading("CLIENT STATE UNACKNOWLEDGED CURSOR FILTER SINK");
     for it in items(&status["subscriptions"]) {
         let cursors: Vec<_> = items(&it["sources"]).map(|source| place(&source["cursor"])).collect();
         rows.push(vec![
@@ -72,6 +72,7 @@ pub(super) fn subscriptions(status: &Value) -> String {
             text(&it["unacknowledged"]),
             cursors.join(","),
             text(&it["filter"]),
+            text(&it["sink"]["name"]),
         ]);
     }
     table(&rows) + &errors(status)

@@ -4,6 +4,7 @@ mod align;
 mod first_start;
 mod ledger;
 pub(crate) mod repair;
+mod sinks;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -20,6 +21,7 @@ pub(crate) use ledger::Ledger;
 use self::align::align;
 use self::first_start::FirstStart;
 use crate::pools::Pools;
+use crate::publisher::Publisher;
 use crate::status::{InstanceState, InstanceStatus, SourceStatus, SubscriptionState};
 use crate::subscription::{Pumps, Subscription};
 use crate::{Error, InstanceSettings, Result, lock};
@@ -41,6 +43,8 @@ struct Control {
     /// Saving, and the first start.
     chores: JoinSet<()>,
     pumps: BTreeMap<i16, Pumps>,
+    /// In place of pumps, for the subscriptions that sinks consume.
+    publishers: BTreeMap<i16, Publisher>,
     /// The filter in force, where a subscription has its own. It can differ from the saved one.
     filters: BTreeMap<i16, TableFilter>,
     /// The subscription that reads under the configured replica id.
@@ -85,6 +89,7 @@ impl Instance {
         if self.state() != InstanceState::Running {
             return Err(Error::not_started(&self.ledger.name));
         }
+        self.refuse_sink(client_id)?;
         lock(&self.ledger.roster)
             .subscriptions
             .get(&client_id)
@@ -193,6 +198,7 @@ impl Instance {
     async fn apply_settings(&self, control: &mut Control) {
         let (ledger, settings) = (self.ledger.clone(), self.settings());
         let (first_start, span) = (self.first_start.clone(), ledger.span.clone());
+        self.enrol_sinks();
         // A save may have been waiting for its period when the last chores ended.
         ledger.moved.notify_one();
         let pools = self.pools.in_use();
@@ -227,9 +233,12 @@ impl Instance {
             values: settings.values.clone(),
         });
         let streams = streams.collect();
-        if subscription.has_failed() {
+        if let Some(sink) = settings.sink(id) {
+            return self.tune_sink(control, subscription, sink, streams).await;
+        }
+        if subscription.has_failed() || subscription.is_sink() {
             stop_pump(control, id).await;
-            subscription.reset(subscription.saved().cursors);
+            subscription.become_sink(None);
         }
         subscription.set_delivery(&settings.delivery);
         match control.pumps.get(&id) {
@@ -244,6 +253,7 @@ impl Instance {
         self.run().await?;
         self.settled().await;
         let mut control = self.control().await?;
+        self.refuse_sink(client_id)?;
         let (subscription, is_new) = self.enrol(client_id)?;
         subscription.set_filter(filter);
         let new_filter = parsed.filter(|parsed| control.filters.get(&client_id) != Some(parsed));
@@ -264,7 +274,9 @@ impl Instance {
         if let Some(known) = roster.subscriptions.get(&client_id) {
             return Ok((known.clone(), false));
         }
-        if roster.subscriptions.len() >= settings.delivery.max_subscriptions {
+        if roster.subscriptions.len() >= settings.delivery.max_subscriptions
+            && settings.sink(client_id).is_none()
+        {
             return Err(Error::invalid(format_args!(
                 "{} has {} subscriptions, which is its limit; drop one with `canal subscription drop`, or raise the limit",
                 self.ledger.name,
@@ -284,6 +296,7 @@ impl Instance {
     /// Returns whether there was such a subscription. The last one leaves its cursor to the next.
     pub(crate) async fn unsubscribe(&self, client_id: i16) -> Result<bool> {
         let mut control = self.control().await?;
+        self.refuse_sink(client_id)?;
         stop_pump(&mut control, client_id).await;
         control.filters.remove(&client_id);
         control.replica_id_holder.take_if(|holder| *holder == client_id);
@@ -337,6 +350,7 @@ pub(crate) fn check_change(old: &InstanceSettings, settings: &InstanceSettings) 
 }
 
 pub(crate) fn check(settings: &InstanceSettings) -> Result<()> {
+    sinks::check(settings)?;
     if settings.sources.is_empty()
         || settings.delivery.window_bytes == 0
         || settings.storage.history_prune_period.is_zero()
@@ -353,12 +367,17 @@ fn parse_filter(text: &str) -> Result<Option<TableFilter>> {
 }
 
 async fn stop_pump(control: &mut Control, client_id: i16) {
+    if let Some(publisher) = control.publishers.remove(&client_id) {
+        publisher.stop().await;
+    }
     if let Some(pumps) = control.pumps.remove(&client_id) {
         pumps.stop().await;
     }
 }
 
 async fn stop_pumps(control: &mut Control) {
+    futures::future::join_all(std::mem::take(&mut control.publishers).into_values().map(Publisher::stop))
+        .await;
     while let Some((_, pumps)) = control.pumps.pop_first() {
         pumps.stop().await;
     }

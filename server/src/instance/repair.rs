@@ -19,6 +19,8 @@ use crate::{Error, Result, lock};
 pub(crate) struct Request {
     /// Whose cursors are meant: this client's, everyone's, or the only ones there are.
     client: Option<i16>,
+    /// Names a client id by its sink.
+    sink: Option<String>,
     all: bool,
     /// A group's member, from 1.
     source: Option<usize>,
@@ -93,12 +95,14 @@ struct ColumnReport {
 
 impl Instance {
     fn owners(&self, request: &Request) -> Result<Vec<Owner>> {
+        let client =
+            request.sink.as_deref().map(|name| self.id_of_sink(name)).transpose()?.or(request.client);
         let mut subscriptions = self.subscriptions();
         let ids = subscriptions.iter().map(|it| it.id.to_string()).collect::<Vec<_>>().join(", ");
         if subscriptions.is_empty() {
             return Ok(vec![None]);
         }
-        subscriptions.retain(|subscription| request.client.is_none_or(|id| id == subscription.id));
+        subscriptions.retain(|subscription| client.is_none_or(|id| id == subscription.id));
         if subscriptions.is_empty() || subscriptions.len() > 1 && !request.all {
             return Err(Error::invalid(format_args!(
                 "the subscribed clients are {ids}; name one of them, or all"
@@ -211,8 +215,12 @@ impl Instance {
         let start = match request.place()? {
             Some(start) => start,
             None => {
-                let owners =
-                    self.owners(&Request { client: request.client, all: true, ..Request::default() })?;
+                let owners = self.owners(&Request {
+                    client: request.client,
+                    sink: request.sink.clone(),
+                    all: true,
+                    ..Request::default()
+                })?;
                 let cursors: Vec<_> =
                     owners.iter().filter_map(|owner| self.cursors(owner).into_iter().nth(source)).collect();
                 let at = self.ledger.resolve(source, &pool, &Cursor::oldest(cursors.iter())).await?;

@@ -81,7 +81,7 @@ impl From<Error> for Refusal {
             ErrorKind::NotStarted | ErrorKind::NotSubscribed => StatusCode::NOT_FOUND,
             ErrorKind::Invalid => StatusCode::BAD_REQUEST,
             ErrorKind::InUse | ErrorKind::Storage => StatusCode::INTERNAL_SERVER_ERROR,
-            ErrorKind::Source => StatusCode::BAD_GATEWAY,
+            ErrorKind::Source | ErrorKind::Broker => StatusCode::BAD_GATEWAY,
         };
         Self(status, error.to_string())
     }

@@ -6,6 +6,8 @@ use bytes::Bytes;
 use canal_format::EntryEncoder;
 use canal_source::{Change, Checkpoint, Mark};
 
+use super::pump::{Encode, Encoded};
+
 /// A row can grow a hundredfold when it is encoded, so one batch may make several chunks.
 const MAX_CHUNK_BYTES: usize = 4 << 20;
 /// The usual growth, and the usual header of an entry.
@@ -13,7 +15,7 @@ const GROWTH: usize = 4;
 
 /// Entries end to end, each with the key and length that a `Messages` gives it.
 #[derive(Default)]
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub(super) bytes: Bytes,
     pub(super) entries: Vec<Extent>,
     /// How many leading entries a cursor must wait for. The rest only tell of filtered traffic.
@@ -29,15 +31,12 @@ pub(super) struct Extent {
     pub(super) is_ddl: bool,
 }
 
-/// A chunk, and what follows it: more, nothing, or a change that cannot be encoded.
-pub(super) type Encoded = (Chunk, Result<Option<Unencoded>, canal_source::Error>);
-
 /// What is left to encode of a batch.
-pub(super) struct Unencoded {
+pub(crate) struct Unencoded {
     changes: Vec<Change>,
     done: usize,
     marks: Peekable<std::vec::IntoIter<Mark>>,
-    pub(super) size: usize,
+    size: usize,
 }
 
 impl Unencoded {
@@ -45,8 +44,16 @@ impl Unencoded {
         let size = changes.iter().map(|change| change.body.size()).sum();
         Self { changes, done: 0, marks: marks.into_iter().peekable(), size }
     }
+}
 
-    pub(super) fn encode(mut self) -> Encoded {
+impl Encode for Unencoded {
+    type Chunk = Chunk;
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn encode(mut self) -> Encoded<Self> {
         let (mut chunk, mut encoder) = (Chunk::default(), EntryEncoder::default());
         let mut out = Vec::with_capacity((self.size * GROWTH).min(MAX_CHUNK_BYTES));
         chunk.entries.reserve_exact(self.changes.len() - self.done);

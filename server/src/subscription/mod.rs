@@ -2,6 +2,7 @@
 
 mod chunk;
 mod pump;
+mod sink;
 mod window;
 
 use std::sync::{Arc, Mutex};
@@ -13,7 +14,7 @@ use futures::future::OptionFuture;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-pub(crate) use pump::Pumps;
+pub(crate) use pump::{Encode, Outlet, Pumps, internal_fault};
 
 use self::chunk::Chunk;
 use self::window::{Window, WrongBatch};
@@ -37,6 +38,7 @@ struct State {
     /// The filter as it is saved.
     filter: String,
     links: Vec<Link>,
+    sink: Option<sink::SinkState>,
     /// What a get answers once the window is read.
     failure: Option<Error>,
     /// Counts rollbacks. A get that began before one may belong to a consumer that is gone.
@@ -214,8 +216,9 @@ impl Subscription {
 
     pub(crate) fn status(&self) -> SubscriptionStatus {
         let state = lock(&self.state);
-        let outage =
-            state.links.iter().find_map(|link| if let Link::Down(error) = link { Some(error) } else { None });
+        let links = || state.links.iter().chain(state.sink.iter().map(|sink| &sink.link));
+        let is_full = state.window.is_full() || state.sink.as_ref().is_some_and(|sink| sink.is_held_back);
+        let outage = links().find_map(|link| if let Link::Down(error) = link { Some(error) } else { None });
         let source = |(index, cursor)| SourceStatus::new(cursor, state.window.head(index));
         SubscriptionStatus {
             client_id: self.id,
@@ -223,11 +226,12 @@ impl Subscription {
             state: match () {
                 () if state.failure.is_some() => SubscriptionState::Failed,
                 () if outage.is_some() => SubscriptionState::Reconnecting,
-                () if state.links.contains(&Link::Starting) => SubscriptionState::Starting,
-                () if state.window.is_full() => SubscriptionState::WaitingForConsumer,
+                () if links().any(|link| *link == Link::Starting) => SubscriptionState::Starting,
+                () if is_full => SubscriptionState::WaitingForConsumer,
                 () => SubscriptionState::Streaming,
             },
             error: state.failure.as_ref().map(Error::to_string).or(outage.cloned()),
+            sink: state.sink.as_ref().map(|sink| sink.status.clone()),
             unacknowledged: state.window.unacknowledged(),
             sources: state.window.cursors.iter().enumerate().map(source).collect(),
         }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use canal_source::{Backoff, Batch, Checkpoint, SchemaVersion, Stream, StreamSettings};
+use canal_source::{Backoff, Batch, Change, Checkpoint, Mark, SchemaVersion, Stream, StreamSettings};
 use futures::{FutureExt, StreamExt};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::Subscription;
-use super::chunk::{Encoded, Unencoded};
+use super::chunk::{Chunk, Unencoded};
 use crate::instance::Ledger;
 use crate::status::Link;
 use crate::{Error, ErrorKind, Result};
@@ -21,6 +21,55 @@ const SPAWN_BYTES: usize = 32 << 10;
 /// One reader keeps about this many encoders busy, and each holds a chunk outside the window.
 static ENCODERS: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)));
+
+/// Where pumps put what they read: a client's window, or a sink's outbox.
+pub(crate) trait Outlet: Send + Sync + 'static {
+    type Work: Encode;
+
+    /// Is given each batch of a source, in order.
+    fn accept(
+        self: &Arc<Self>,
+        source: usize,
+        changes: Vec<Change>,
+        marks: Vec<Mark>,
+    ) -> impl Future<Output = Result<Self::Work, canal_source::Error>> + Send;
+
+    /// Adds `chunk` once there is room for it.
+    fn push(&self, source: usize, chunk: <Self::Work as Encode>::Chunk) -> impl Future<Output = ()> + Send;
+}
+
+/// What is left to encode of a batch. Several are encoded side by side.
+pub(crate) trait Encode: Sized + Send + 'static {
+    type Chunk: Send;
+
+    /// The bytes of its changes.
+    fn size(&self) -> usize;
+
+    fn encode(self) -> Encoded<Self>;
+}
+
+/// A chunk, and what follows it: more, nothing, or a change that cannot be encoded.
+pub(super) type Encoded<W> = (<W as Encode>::Chunk, Result<Option<W>, canal_source::Error>);
+
+/// A batch's work or its outcome, its catalog versions, and whether it ends inside a transaction.
+type Staged<T> = (T, Vec<SchemaVersion>, bool);
+
+impl Outlet for Subscription {
+    type Work = Unencoded;
+
+    async fn accept(
+        self: &Arc<Self>,
+        _: usize,
+        changes: Vec<Change>,
+        marks: Vec<Mark>,
+    ) -> Result<Unencoded, canal_source::Error> {
+        Ok(Unencoded::new(changes, marks))
+    }
+
+    async fn push(&self, source: usize, chunk: Chunk) {
+        Subscription::push(self, source, chunk).await;
+    }
+}
 
 /// Dropping it ends the tasks.
 pub(crate) struct Pumps {
@@ -34,10 +83,24 @@ impl Pumps {
         subscription: &Arc<Subscription>,
         settings: Vec<StreamSettings>,
     ) -> Self {
+        Self::start_into(ledger, subscription, subscription, settings)
+    }
+
+    pub(crate) fn start_into(
+        ledger: &Arc<Ledger>,
+        subscription: &Arc<Subscription>,
+        outlet: &Arc<impl Outlet>,
+        settings: Vec<StreamSettings>,
+    ) -> Self {
         let tunings: Vec<_> = settings.into_iter().map(watch::Sender::new).collect();
         let (mut tasks, turn) = (JoinSet::new(), Arc::new(Mutex::new(())));
         for (source, tuning) in tunings.iter().enumerate() {
-            let pump = Pump { ledger: ledger.clone(), subscription: subscription.clone(), source };
+            let pump = Pump {
+                ledger: ledger.clone(),
+                subscription: subscription.clone(),
+                outlet: outlet.clone(),
+                source,
+            };
             let span = tracing::error_span!(parent: &ledger.span, "subscription", client = subscription.id);
             tasks.spawn(pump.run(tuning.subscribe(), turn.clone()).instrument(span));
         }
@@ -58,13 +121,14 @@ impl Pumps {
     }
 }
 
-struct Pump {
+struct Pump<O> {
     ledger: Arc<Ledger>,
     subscription: Arc<Subscription>,
+    outlet: Arc<O>,
     source: usize,
 }
 
-impl Pump {
+impl<O: Outlet> Pump<O> {
     /// In a group, `turn` is held from the first part of a transaction to the last.
     async fn run(self, tuning: watch::Receiver<StreamSettings>, turn: Arc<Mutex<()>>) {
         let mut held_turn = None;
@@ -89,7 +153,7 @@ impl Pump {
         let from = self.find_start(&mut tuning).await?;
         let stream = Stream::new(tuning.borrow_and_update().clone(), from);
         let batches = futures::stream::unfold((stream, tuning), |(mut stream, mut tuning)| async move {
-            Some((self.next_batch(&mut stream, &mut tuning).await, (stream, tuning)))
+            Some((self.next_work(&mut stream, &mut tuning).await, (stream, tuning)))
         });
         let mut encoded = batches.map(encode).buffered(*ENCODERS).boxed();
         loop {
@@ -100,7 +164,7 @@ impl Pump {
             }
             self.ledger.add_versions(versions);
             loop {
-                self.subscription.push(self.source, chunk).await;
+                self.outlet.push(self.source, chunk).await;
                 let Some(work) = rest? else { break };
                 (chunk, rest) = work.encode();
             }
@@ -142,6 +206,15 @@ impl Pump {
         }
     }
 
+    async fn next_work(
+        &self,
+        stream: &mut Stream,
+        tuning: &mut watch::Receiver<StreamSettings>,
+    ) -> Result<Staged<O::Work>> {
+        let Batch { changes, marks, versions, is_open } = self.next_batch(stream, tuning).await?;
+        Ok((self.outlet.accept(self.source, changes, marks).await?, versions, is_open))
+    }
+
     /// Rides out transient errors, and takes up new settings as they come.
     async fn next_batch(
         &self,
@@ -162,11 +235,10 @@ impl Pump {
     }
 }
 
-/// The first chunk of `batch` and its remainder, its catalog versions, and whether it ends inside a transaction.
-async fn encode(batch: Result<Batch>) -> Result<(Encoded, Vec<SchemaVersion>, bool)> {
-    let Batch { changes, marks, versions, is_open } = batch?;
-    let work = Unencoded::new(changes, marks);
-    let encoded = if work.size < SPAWN_BYTES {
+/// The first chunk of a batch, and its remainder.
+async fn encode<W: Encode>(staged: Result<Staged<W>>) -> Result<Staged<Encoded<W>>> {
+    let (work, versions, is_open) = staged?;
+    let encoded = if work.size() < SPAWN_BYTES {
         work.encode()
     } else {
         AbortOnDropHandle::new(tokio::spawn(async { work.encode() })).await.map_err(|_| internal_fault())?
@@ -174,7 +246,7 @@ async fn encode(batch: Result<Batch>) -> Result<(Encoded, Vec<SchemaVersion>, bo
     Ok((encoded, versions, is_open))
 }
 
-fn internal_fault() -> Error {
+pub(crate) fn internal_fault() -> Error {
     Error::new(
         ErrorKind::Source,
         "a fault in canal has stopped the stream; nothing is lost. Report it, with the log",

@@ -111,6 +111,23 @@ impl Window {
         self.release()
     }
 
+    /// Counts entries that are held elsewhere and are out already. Returns whether a cursor has moved.
+    pub(super) fn expect(&mut self, source: usize, count: u64, checkpoint: Option<Checkpoint>) -> bool {
+        self.end += count;
+        (self.read, self.essential) = (self.end, self.end);
+        self.push(
+            source,
+            Chunk { marks: checkpoint.map(|it| (0, it)).into_iter().collect(), ..Chunk::default() },
+        )
+    }
+
+    /// Acknowledges the oldest of the entries that are held elsewhere. Returns whether a cursor has moved.
+    pub(super) fn confirm(&mut self, count: u64) -> bool {
+        self.acked += count;
+        self.read = self.end;
+        self.release()
+    }
+
     /// The furthest checkpoint that has been read from `source`.
     pub(super) fn head(&self, source: usize) -> Option<&Checkpoint> {
         let newest = self.pending.iter().rev().find(|pending| pending.source == source);
