@@ -17,6 +17,13 @@ pub(super) fn ensemble(view: &View) -> Result<Ensemble> {
     let text = if servers.is_set() { &servers.text } else { DEFAULT_SERVERS };
     let ensemble: Ensemble = text.parse().map_err(|error| servers.place.error(error))?;
     let ensemble = ensemble.session_timeout(view.get(table::ZK_TIMEOUT)?);
+    Ok(match login(view)? {
+        Some((user, password)) => ensemble.login(&user, password.expose()),
+        None => ensemble,
+    })
+}
+
+pub(super) fn login(view: &View) -> Result<Option<(String, Secret)>> {
     let user = view.value(table::ZK_USER)?;
     let password: Secret = match view.one_of(&[table::ZK_PASSWORD, table::ZK_PASSWORD_FILE])? {
         None if user.is_set() => {
@@ -24,14 +31,11 @@ pub(super) fn ensemble(view: &View) -> Result<Ensemble> {
                 .place
                 .error(format!("a user needs a password; set {}", view.spelled(table::ZK_PASSWORD))));
         }
-        None => return Ok(ensemble),
+        None => return Ok(None),
         Some(value) if value.setting == table::ZK_PASSWORD_FILE => view.password_in(&value)?,
         Some(value) => value.read()?,
     };
-    Ok(ensemble.login(
-        &view.require::<String>(table::ZK_USER, "the name that goes with the password")?,
-        password.expose(),
-    ))
+    Ok(Some((view.require(table::ZK_USER, "the name that goes with the password")?, password)))
 }
 
 pub(super) fn assemble(view: &View) -> Result<Option<ClusterSettings>> {

@@ -9,6 +9,7 @@ use canal_server::{
 };
 
 use super::druid::PublicKey;
+use super::pool::{self, Role};
 use super::table::{self, Scope, Setting};
 use super::value::Read;
 use super::view::View;
@@ -22,7 +23,6 @@ const EARLIEST_LIKELY_MILLIS: u64 = 100_000_000_000;
 pub(super) fn assemble(view: &View) -> Result<InstanceSettings> {
     legacy::refuse(view, Scope::Instance)?;
     legacy::refuse(view, Scope::Node)?;
-    legacy::note_probe(view)?;
 
     let place = match view.get::<String>(table::STORAGE)?.as_str() {
         "memory" => Storage::Memory,
@@ -77,7 +77,11 @@ fn sources(view: &View) -> Result<Vec<SourceSettings>> {
     for view in members.into_iter().map(|member| view.of_member(member)) {
         legacy::refuse(&view, Scope::Node)?;
         let source = source(&view)?;
-        if sources.iter().any(|other| other.node.address == source.node.address) {
+        let overlaps = |other: &SourceSettings| match (&other.pool.list, &source.pool.list) {
+            (Some(theirs), Some(ours)) => (&theirs.home, &theirs.prefix) == (&ours.home, &ours.prefix),
+            _ => other.addresses().iter().any(|address| source.addresses().contains(address)),
+        };
+        if sources.iter().any(overlaps) {
             let message = "another member has this address, so each change would arrive twice; remove one";
             return Err(view.value(table::ADDRESS)?.place.error(message));
         }
@@ -87,9 +91,14 @@ fn sources(view: &View) -> Result<Vec<SourceSettings>> {
 }
 
 fn source(view: &View) -> Result<SourceSettings> {
-    let address = view.require(table::ADDRESS, "the database's host:port")?;
-    let user: String = view.require(table::USER, "an account that may replicate")?;
-    let mut source = SourceSettings::new(address, user, password(view)?);
+    let mut source = match pool::list(view)? {
+        Some(list) => SourceSettings::listed(list, view.get::<String>(table::USER)?, password(view)?),
+        None => {
+            let address = view.require(table::ADDRESS, "the database's host:port")?;
+            let user: String = view.require(table::USER, "an account that may replicate")?;
+            SourceSettings::new(address, user, password(view)?)
+        }
+    };
     source.database = view.get(table::DATABASE)?;
     source.gtid = view.get(table::GTID)?;
     source.replica_id = view.get(table::REPLICA_ID)?;
@@ -98,8 +107,9 @@ fn source(view: &View) -> Result<SourceSettings> {
     source.row_images = words(view, table::ROW_IMAGES, &["FULL", "MINIMAL", "NOBLOB", "FULL_NODUP"])?;
     source.skip_purged = view.get(table::SKIP_PURGED)?;
     source.fallback_interval = view.get(table::FALLBACK)?;
-    source.node.tls = tls(view)?;
-    source.node.start = start(view, source.gtid)?;
+    source.node.tls = tls(view, Role::Master)?;
+    source.node.start = start(view, Role::Master, source.gtid)?;
+    source.pool = pool::assemble(view, &source)?;
     Ok(source)
 }
 
@@ -135,40 +145,46 @@ fn words(view: &View, setting: &'static Setting, known: &[&str]) -> Result<Vec<S
     words.ok_or_else(|| value.place.error(format!("expected a list of some of {}", known.join(", "))))
 }
 
-fn tls(view: &View) -> Result<TlsSettings> {
+pub(super) fn tls(view: &View, role: Role) -> Result<TlsSettings> {
+    let key = |setting| role.own_or_masters(view, setting);
     let mut tls = TlsSettings::default();
-    tls.mode = view.get(table::TLS_MODE)?;
-    tls.ca = view.get(table::TLS_CA)?;
-    tls.certificate = view.get(table::TLS_CERTIFICATE)?;
-    tls.key = view.get(table::TLS_KEY)?;
+    tls.mode = view.get(key(table::TLS_MODE)?)?;
+    tls.ca = view.get(key(table::TLS_CA)?)?;
+    tls.certificate = view.get(key(table::TLS_CERTIFICATE)?)?;
+    // The master's key does not fit a certificate of the standby's own.
+    let has_own_certificate = key(table::TLS_CERTIFICATE)? != table::TLS_CERTIFICATE;
+    tls.key = view.get(if has_own_certificate { role.own(table::TLS_KEY) } else { key(table::TLS_KEY)? })?;
     if tls.key.is_some() && tls.certificate.is_none() {
-        view.require::<String>(table::TLS_CERTIFICATE, "the certificate that belongs to the key")?;
+        view.require::<String>(key(table::TLS_CERTIFICATE)?, "the certificate that belongs to the key")?;
     }
     if tls.mode == SslMode::Disabled && (tls.ca.is_some() || tls.certificate.is_some()) {
         let message = "TLS is off, so the certificates have no effect; set this to verify_identity";
-        view.warn(&view.value(table::TLS_MODE)?.place, message);
+        view.warn(&view.value(key(table::TLS_MODE)?)?.place, message);
     }
 
-    let names = words(view, table::TLS_VERSIONS, &["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"])?;
+    let names = words(view, key(table::TLS_VERSIONS)?, &["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"])?;
     for (name, version) in [("TLSv1.2", TlsVersion::V1_2), ("TLSv1.3", TlsVersion::V1_3)] {
         tls.versions.extend(names.iter().any(|given| given == name).then_some(version));
     }
     if tls.mode != SslMode::Disabled && tls.versions.is_empty() && !names.is_empty() {
         let message = "TLS before 1.2 is not supported; add TLSv1.2 or TLSv1.3";
-        return Err(view.value(table::TLS_VERSIONS)?.place.error(message));
+        return Err(view.value(key(table::TLS_VERSIONS)?)?.place.error(message));
     }
     Ok(tls)
 }
 
 /// Canal's order: a GTID set, a file and offset, a file and time, a file, a time.
-fn start(view: &View, by_gtid: bool) -> Result<Start> {
-    let (gtids, offset, time) =
-        (view.value(table::START_GTID)?, view.value(table::START_OFFSET)?, view.value(table::START_TIME)?);
+pub(super) fn start(view: &View, role: Role, by_gtid: bool) -> Result<Start> {
+    let (gtids, offset, time) = (
+        view.value(role.own(table::START_GTID))?,
+        view.value(role.own(table::START_OFFSET))?,
+        view.value(role.own(table::START_TIME))?,
+    );
     if by_gtid && gtids.is_set() {
         return Ok(Start::After(gtids.read()?));
     }
     let (at, millis) = (offset.read::<Option<u64>>()?, time.read::<Option<u64>>()?);
-    let start = match (view.get::<Option<String>>(table::START_FILE)?, at, millis) {
+    let start = match (view.get::<Option<String>>(role.own(table::START_FILE))?, at, millis) {
         (Some(_), Some(..Position::FIRST_OFFSET), _) => {
             return Err(offset.place.error("a file's first event is at offset 4; write 4 or more"));
         }
@@ -188,7 +204,7 @@ fn start(view: &View, by_gtid: bool) -> Result<Start> {
     let unused = if gtids.is_set() {
         Some((gtids, format!("a GTID set is used only when {} is true", view.spelled(table::GTID))))
     } else if at.is_some() && !matches!(start, Start::At(_)) {
-        Some((offset, format!("an offset is used only with {}", view.spelled(table::START_FILE))))
+        Some((offset, format!("an offset is used only with {}", view.spelled(role.own(table::START_FILE)))))
     } else {
         None
     };

@@ -57,7 +57,7 @@ impl<'a> Key<'a> {
         {
             return Self::Ignored;
         }
-        let Some((head, tail)) = key.strip_prefix(INSTANCE).and_then(|rest| rest.split_once('.')) else {
+        let Some((head, _)) = key.strip_prefix(INSTANCE).and_then(|rest| rest.split_once('.')) else {
             return Self::Unknown;
         };
         let role = head.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -65,10 +65,6 @@ impl<'a> Key<'a> {
             && let Some(setting) = ALL.iter().find(|row| row.is_for_source() && row.member_key(member) == key)
         {
             return Self::OfMember(setting, member);
-        }
-        // A standby has every key that a master has.
-        if role == "standby" && matches!(Key::of(&format!("{MASTER}{tail}")), Key::Plain(_) | Key::Ignored) {
-            return Self::Ignored;
         }
         let name = ALL.iter().find_map(|setting| {
             key[INSTANCE.len()..].strip_suffix(setting.key.strip_prefix(GLOBAL)?)?.strip_suffix('.')

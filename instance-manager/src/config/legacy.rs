@@ -4,12 +4,28 @@ use canal_server::SslMode;
 
 use super::Result;
 use super::input::Form;
+use super::pool::Role;
 use super::table::{self, Kind, REFUSED, Scope, Setting};
 use super::value::{SIZE_UNITS, Value, with_unit};
 use super::view::View;
 
 /// Canal's default `memory.buffer.size`.
 const DEFAULT_SLOTS: u64 = 16384;
+
+/// One of our settings, the URL and type of the store that stands in for it, and whose it is.
+type KeyStore = (&'static Setting, &'static Setting, &'static Setting, Role);
+
+const KEY_STORES: &[KeyStore] = &[
+    (table::TLS_CA, table::TRUST_STORE, table::TRUST_STORE_TYPE, Role::Master),
+    (table::TLS_CERTIFICATE, table::CLIENT_STORE, table::CLIENT_STORE_TYPE, Role::Master),
+    (table::STANDBY_TLS_CA, table::STANDBY_TRUST_STORE, table::STANDBY_TRUST_STORE_TYPE, Role::Standby),
+    (
+        table::STANDBY_TLS_CERTIFICATE,
+        table::STANDBY_CLIENT_STORE,
+        table::STANDBY_CLIENT_STORE_TYPE,
+        Role::Standby,
+    ),
+];
 
 /// What `value` comes to once Canal's own ways of saying it are taken into account.
 pub(super) fn translate<'a>(view: &View<'a>, value: Value<'a>) -> Result<Value<'a>> {
@@ -18,10 +34,8 @@ pub(super) fn translate<'a>(view: &View<'a>, value: Value<'a>) -> Result<Value<'
         table::FLUSH_PERIOD => zookeeper_flush_period(view)?,
         _ if value.is_set() => None,
         table::STORAGE => storage(view)?,
-        table::TLS_CA => key_store(view, table::TRUST_STORE, table::TRUST_STORE_TYPE, value.setting)?,
-        table::TLS_CERTIFICATE => {
-            key_store(view, table::CLIENT_STORE, table::CLIENT_STORE_TYPE, value.setting)?
-        }
+        table::FAILOVER => failover(view)?,
+        ours if let Some(store) = KEY_STORES.iter().find(|store| store.0 == ours) => key_store(view, store)?,
         _ => None,
     };
     Ok(match stand_in {
@@ -68,6 +82,12 @@ fn zookeeper_flush_period<'a>(view: &View<'a>) -> Result<StandIn<'a>> {
     Ok(applies.then(|| (period.text.clone(), period)))
 }
 
+/// In Canal's form a standby is used only when that is asked for.
+fn failover<'a>(view: &View<'a>) -> Result<StandIn<'a>> {
+    let standby = view.value(table::STANDBY)?;
+    Ok((standby.is_set() && standby.form == Form::Properties).then(|| ("false".to_owned(), standby)))
+}
+
 pub(super) fn demands_group(view: &View) -> Result<bool> {
     Ok(file_name(&view.value(table::SPRING_XML)?) == "group-instance.xml")
 }
@@ -77,14 +97,10 @@ fn file_name(resource: &Value) -> String {
     resource.text.rsplit(['/', '\\', ':']).next().unwrap_or_default().to_ascii_lowercase()
 }
 
-fn key_store<'a>(
-    view: &View<'a>,
-    url: &'static Setting,
-    kind: &'static Setting,
-    ours: &Setting,
-) -> Result<StandIn<'a>> {
+fn key_store<'a>(view: &View<'a>, &(ours, url, kind, role): &KeyStore) -> Result<StandIn<'a>> {
     let (url, kind) = (view.value(url)?, view.value(kind)?);
-    if !url.is_set() || matches!(view.get(table::TLS_MODE), Ok(SslMode::Disabled)) {
+    if !url.is_set() || matches!(view.get(role.own_or_masters(view, table::TLS_MODE)?), Ok(SslMode::Disabled))
+    {
         return Ok(None);
     }
     let looks_like_pem = [".pem", ".crt"].iter().any(|end| file_name(&url).ends_with(end));
@@ -133,15 +149,4 @@ pub(super) fn refuse_shared_history(view: &View) -> Result<()> {
     Err(shared.place.error(
         "schema history in a database is not supported; remove this key to keep it in the data folder",
     ))
-}
-
-pub(super) fn note_probe(view: &View) -> Result<()> {
-    let probe = view.value(table::PROBE)?;
-    if probe.read()? {
-        view.warn(
-            &probe.place,
-            "no probe is run, since the binlog's own heartbeats find a dead link; set this to false",
-        );
-    }
-    Ok(())
 }

@@ -15,6 +15,7 @@ mod keys;
 mod layer;
 mod legacy;
 mod placeholder;
+mod pool;
 mod problem;
 mod properties;
 mod server;

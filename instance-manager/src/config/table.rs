@@ -66,6 +66,12 @@ macro_rules! settings {
 
 const MODES: Kind = Choice(&[("files", "spring"), ("manager", "manager")]);
 const BATCH_MODES: Kind = Choice(&[("bytes", "MEMSIZE"), ("entries", "ITEMSIZE")]);
+const SELECTORS: Kind = Choice(&[
+    ("in_order", "inOrder"),
+    ("by_name", "byName"),
+    ("random", "random"),
+    ("sticky", "stickyRandom"),
+]);
 const STORAGES: Kind = Choice(&[("files", "file"), ("memory", "memory"), ("zookeeper", "zookeeper")]);
 
 settings! {
@@ -120,7 +126,13 @@ settings! {
         START_OFFSET "canal.instance.master.position"     "source.start.offset" NumberOrNone(i64::MAX), "";
         START_TIME   "canal.instance.master.timestamp"    "source.start.time"   Time, "";
         START_GTID   "canal.instance.master.gtid"         "source.start.gtid"   Text, "";
-        STANDBY      "canal.instance.standby.address"     ""                    Text, "";
+        STANDBY        "canal.instance.standby.address"      "source.standby.address"      Text, "";
+        STANDBY_FILE   "canal.instance.standby.journal.name" "source.standby.start.file"   Text, "";
+        STANDBY_OFFSET "canal.instance.standby.position"     "source.standby.start.offset" NumberOrNone(i64::MAX), "";
+        STANDBY_TIME   "canal.instance.standby.timestamp"    "source.standby.start.time"   Time, "";
+        STANDBY_GTID   "canal.instance.standby.gtid"         "source.standby.start.gtid"   Text, "";
+        POOL_FILE      "canal.instance.pool.file"            "source.pool.file"            Path, "";
+        POOL_PATH      "canal.instance.pool.zkPath"          "source.pool.zookeeper_path"  Text, "";
     }
     Source {
         USER            "canal.instance.dbUsername"          "source.user"                Text, "";
@@ -145,6 +157,27 @@ settings! {
         TRUST_STORE_TYPE  "canal.instance.master.trustCertificateKeyStoreType"  "" Text, "";
         CLIENT_STORE      "canal.instance.master.clientCertificateKeyStoreUrl"  "" Text, "";
         CLIENT_STORE_TYPE "canal.instance.master.clientCertificateKeyStoreType" "" Text, "";
+        FAILOVER                "canal.instance.detecting.heartbeatHaEnable" "source.standby.enabled" Flag, "true";
+        STANDBY_TLS_MODE        "canal.instance.standby.sslMode"     "source.standby.tls.mode"        Text, "";
+        STANDBY_TLS_CA          "canal.instance.standby.sslCa"       "source.standby.tls.ca"          Path, "";
+        STANDBY_TLS_CERTIFICATE "canal.instance.standby.sslCert"     "source.standby.tls.certificate" Path, "";
+        STANDBY_TLS_KEY         "canal.instance.standby.sslKey"      "source.standby.tls.key"         Path, "";
+        STANDBY_TLS_VERSIONS    "canal.instance.standby.tlsVersions" "source.standby.tls.versions"    List, "";
+        STANDBY_TRUST_STORE       "canal.instance.standby.trustCertificateKeyStoreUrl"   "" Text, "";
+        STANDBY_TRUST_STORE_TYPE  "canal.instance.standby.trustCertificateKeyStoreType"  "" Text, "";
+        STANDBY_CLIENT_STORE      "canal.instance.standby.clientCertificateKeyStoreUrl"  "" Text, "";
+        STANDBY_CLIENT_STORE_TYPE "canal.instance.standby.clientCertificateKeyStoreType" "" Text, "";
+        POOL_SERVERS     "canal.instance.pool.zkServers"      "source.pool.zookeeper_servers" List, "";
+        POOL_PREFIX      "canal.instance.pool.propertyPrefix" "source.pool.prefix"            Text, "";
+        POOL_TEMPLATE    "canal.instance.pool.urlTemplate"    "source.pool.url_template"      Text, "#{host}:#{port}";
+        POOL_ALLOW_EMPTY "canal.instance.pool.allowEmpty"     "source.pool.allow_empty"       Flag, "false";
+        POOL_SELECTOR    "canal.instance.pool.selector"       "source.pool.selector"          SELECTORS, "in_order";
+        POOL_TARGET      "canal.instance.pool.target"         "source.pool.target"            Text, "default";
+        CHECKS         "canal.instance.detecting.enable"          "source.checks.enabled"            Flag, "";
+        CHECK_SQL      "canal.instance.detecting.sql"             "source.checks.sql"                Text, "";
+        CHECK_INTERVAL "canal.instance.detecting.interval.time"   "source.checks.interval"           Period("s"), "5s";
+        CHECK_FAILURES "canal.instance.detecting.retry.threshold" "source.checks.tolerated_failures" Number(0, 1 << 20), "3";
+        CHECK_RECOVERY "canal.instance.detecting.recovery.time"   "source.checks.recovery_interval"  Period("s"), "30s";
     }
     Instance {
         TABLES            "canal.instance.filter.regex"       "filter.tables"              List, "";
@@ -177,8 +210,6 @@ settings! {
         HISTORY_PRUNING   "canal.instance.tsdb.snapshot.interval" "storage.history_prune_period" Period("h"), "1d";
         HISTORY_URL       "canal.instance.tsdb.url"                    "" Secret, "";
         HISTORY_XML       "canal.instance.tsdb.spring.xml"             "" Text, "";
-        PROBE             "canal.instance.detecting.enable"            "" Flag, "false";
-        FAILOVER          "canal.instance.detecting.heartbeatHaEnable" "" Flag, "false";
         MULTI_STREAM      "canal.instance.multi.stream.on"             "" Flag, "false";
         RDS_INSTANCE      "canal.instance.rds.instanceId"              "" Text, "";
     }
@@ -191,8 +222,6 @@ pub(super) const CANAL_DEFAULTS: &[(&Setting, &str)] = &[(BIND, "0.0.0.0"), (AUT
 pub(super) const REFUSED: &[(&Setting, &str)] = &[
     (MAIN_FILE, "choosing the main file is not supported; name its folder with --conf"),
     (SERVER_MODE, "any mode but tcp is not supported; write just the word tcp"),
-    (STANDBY, "a standby source is not supported; leave this blank"),
-    (FAILOVER, "switching to a standby source is not supported; set this to false"),
     (MULTI_STREAM, "PolarDB-X's multiple streams are not supported; set this to false"),
     (RDS_INSTANCE, "downloading binlogs from Aliyun RDS is not supported; leave this blank"),
 ];
@@ -216,9 +245,8 @@ pub(super) const IGNORED: &[&str] = &[
     "canal.instance.tsdb.dbPassword",
     "canal.instance.master.trustCertificateKeyStorePassword",
     "canal.instance.master.clientCertificateKeyStorePassword",
-    "canal.instance.detecting.sql",
-    "canal.instance.detecting.interval.time",
-    "canal.instance.detecting.retry.threshold",
+    "canal.instance.standby.trustCertificateKeyStorePassword",
+    "canal.instance.standby.clientCertificateKeyStorePassword",
     "canal.instance.rds.accesskey",
     "canal.instance.rds.secretkey",
     "canal.aliyun.*",

@@ -49,6 +49,8 @@ fn the_manual_has_each_key_that_only_canal_has() {
 fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setting, &'static str)]) {
     const MANAGED: &[(&Setting, &str)] = &[(table::MANAGER, "manager:8089"), (table::ADMIN_PASSWORD, "a")];
     const CLUSTER: &[(&Setting, &str)] = &[(table::ZOOKEEPER, "zk:1"), (table::REGISTER_IP, "me")];
+    const STANDBY: &[(&Setting, &str)] = &[(table::STANDBY, "spare:1"), (table::FAILOVER, "true")];
+    const LISTED: &[(&Setting, &str)] = &[(table::POOL_PATH, "/nodes"), (table::POOL_SERVERS, "zk:1")];
     const CIPHER: &str =
         "HfMTw/unbRFHt0M3ONpDYAJRjEjhApH4JaC9w3Yqmy+SSxJdPUSLQULiUOEBFYrEh4Z3784Ew48fNjI5MJ6S1w==";
     const KEY: &str = "MFwwDQYJKoZIhvcNAQEBBQADSwAwSAJBAJY8FhqmEZH1qUSyt8ogVnW8FQqpN8tUt1+6a3jOS40T45utUmd0638/bQcwGejKPOGMbK2Rg+GXBIEcDs7VxbcCAwEAAQ==";
@@ -60,9 +62,9 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         (table::ZK_TIMEOUT | table::TAKEOVER_DELAY, _) => return ("7s", CLUSTER),
         (table::BALANCE, _) => return ("false", CLUSTER),
         (table::ZOOKEEPER, _) => return ("zk:1", &CLUSTER[1..]),
-        (table::ZK_USER, _) => return ("x", &[CLUSTER[0], CLUSTER[1], (table::ZK_PASSWORD, "a")]),
+        (table::ZK_USER, _) => return ("x", const { &[CLUSTER[0], CLUSTER[1], (table::ZK_PASSWORD, "a")] }),
         (table::ZK_PASSWORD | table::ZK_PASSWORD_FILE, _) => {
-            return ("/x", &[CLUSTER[0], CLUSTER[1], (table::ZK_USER, "a")]);
+            return ("/x", const { &[CLUSTER[0], CLUSTER[1], (table::ZK_USER, "a")] });
         }
         (table::MODE, _) => return ("manager", &[(table::DESTINATION_MANAGER, "manager:1")]),
         (table::START_OFFSET, _) => return ("7", &[(table::START_FILE, "bin.1")]),
@@ -70,6 +72,26 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         (table::DRUID, _) => return ("true", &[(table::PASSWORD, CIPHER), (table::DRUID_KEY, KEY)]),
         (table::DRUID_KEY, _) => return (KEY, &[(table::PASSWORD, CIPHER), (table::DRUID, "true")]),
         (table::TLS_KEY, _) => return ("/key.pem", &[(table::TLS_CERTIFICATE, "/cert.pem")]),
+        (table::STANDBY, _) => return ("spare:1", &STANDBY[1..]),
+        (table::FAILOVER, _) => return ("false", &STANDBY[..1]),
+        (table::STANDBY_FILE | table::STANDBY_TIME, _) => return ("7", STANDBY),
+        (table::STANDBY_OFFSET, _) => {
+            return ("7", const { &[STANDBY[0], STANDBY[1], (table::STANDBY_FILE, "bin.1")] });
+        }
+        (table::STANDBY_GTID, _) => {
+            return ("0-1-7", const { &[STANDBY[0], STANDBY[1], (table::GTID, "true")] });
+        }
+        (table::STANDBY_TLS_MODE, _) => return ("required", STANDBY),
+        (table::STANDBY_TLS_CA | table::STANDBY_TLS_CERTIFICATE, _) => return ("/x", STANDBY),
+        (table::STANDBY_TLS_KEY, _) => {
+            return ("/x", const { &[STANDBY[0], STANDBY[1], (table::TLS_CERTIFICATE, "/c")] });
+        }
+        (table::STANDBY_TLS_VERSIONS, _) => return ("TLSv1.3", STANDBY),
+        (table::POOL_PATH, _) => return ("/nodes", &LISTED[1..]),
+        (table::POOL_SERVERS, _) => return ("other:1", const { &[LISTED[0], CLUSTER[0], CLUSTER[1]] }),
+        (table::POOL_PREFIX | table::POOL_ALLOW_EMPTY, _) => return ("true", LISTED),
+        (table::POOL_TEMPLATE, _) => return ("#{host}:1", LISTED),
+        (table::POOL_TARGET, _) => return ("x", &[(table::POOL_SELECTOR, "by_name")]),
         (table::CLIENT_HASH | table::ADMIN_HASH, _) => "14e65567abdb5135d0cfd9a70b3032c179a49ee7",
         (table::BIND, _) => "10.0.0.1",
         (table::DESTINATIONS_EXPR, _) => "p{1-2}",

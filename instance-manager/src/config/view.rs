@@ -11,7 +11,7 @@ use super::input::Form;
 use super::keys::Key;
 use super::layer::{Entry, Layer};
 use super::problem::{ConfigError, Place, Warning};
-use super::table::{CANAL_DEFAULTS, STANDBY, Scope, Setting};
+use super::table::{CANAL_DEFAULTS, Scope, Setting};
 use super::value::{Read, Value};
 use super::{Result, legacy, placeholder};
 
@@ -165,7 +165,7 @@ impl<'a> View<'a> {
         let keys = self.layers.iter().flat_map(|(layer, _)| layer.entries.keys());
         let is_set = |key: &str| lookup(&self.layers, key).is_some_and(|(entry, ..)| !entry.text.is_empty());
         keys.filter_map(|key| match Key::of(key) {
-            Key::OfMember(setting, member) if setting != STANDBY && is_set(key) => Some(member),
+            Key::OfMember(_, member) if is_set(key) => Some(member),
             _ => None,
         })
         .collect()

@@ -142,9 +142,6 @@ fn what_is_not_supported_is_refused_by_name() {
         "canal.serverMode = kafka",
         "canal.conf = other.properties",
         "canal.instance.a.spring.xml = classpath:spring/mine.xml",
-        "canal.instance.standby.address = db2:3306",
-        "canal.instance.standby1.address = db2:3306\ncanal.instance.master1.address = db:3306",
-        "canal.instance.detecting.heartbeatHaEnable = True",
         "canal.instance.multi.stream.on = true",
         "canal.instance.rds.instanceId = rm-1",
         "canal.instance.tsdb.url = jdbc:mysql://db/history",
@@ -157,7 +154,6 @@ fn what_is_not_supported_is_refused_by_name() {
         assert_starts(&error, &format!("canal.properties:1: {}: ", line.split(' ').next().unwrap()));
         assert!(error.contains("not supported; "), "{error}");
     }
-    assert!(keys("detecting.enable=true").warnings()[0].contains("no probe is run"));
 }
 
 #[test]

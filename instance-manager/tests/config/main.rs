@@ -6,6 +6,7 @@ mod convert;
 mod instance;
 mod lookup;
 mod messages;
+mod pool;
 mod server;
 
 use std::fs;

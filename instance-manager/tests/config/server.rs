@@ -33,6 +33,9 @@ fn canals_shipped_folder_runs_as_it_is() {
     let mut source = SourceSettings::new("127.0.0.1:3306".parse().unwrap(), "canal", "canal");
     source.binlog_formats = ["ROW", "STATEMENT", "MIXED"].map(String::from).into();
     source.row_images = ["FULL", "MINIMAL", "NOBLOB"].map(String::from).into();
+    let checks = &mut source.pool.checks;
+    (checks.enabled, checks.sql) = (Some(false), Some("select 1".to_owned()));
+    checks.interval = Duration::from_secs(3);
     let mut expected = InstanceSettings::new(source, Storage::Files(folder.dir()));
     expected.filter.tables = r".*\..*".parse().unwrap();
     expected.filter.exclude_tables = r"mysql\.slave_.*".parse().unwrap();
