@@ -7,6 +7,7 @@ mod feed;
 mod flavor;
 mod port;
 mod proxy;
+mod replica;
 mod session;
 mod steady;
 mod wait;
