@@ -156,6 +156,11 @@ async fn a_restart_without_the_manager_takes_the_last_good_texts() {
     node.complains("server", "maxConnections").await;
 
     node.canal.kill().await;
+    node.start().await;
+    node.runs(&["a"]).await;
+    node.complains("instances/a", "gtidon").await;
+
+    node.canal.kill().await;
     mock.script().fault = Some(("", 503, ""));
     node.start().await;
     node.runs(&["a"]).await;

@@ -60,7 +60,7 @@ impl Cache {
             let mut file = tempfile::NamedTempFile::with_prefix_in(FILE, folder)?;
             file.write_all(&serde_json::to_vec_pretty(&Versioned { format: FORMAT, content: self })?)?;
             file.as_file().sync_all()?;
-            io::Result::Ok(drop(file.persist(path(folder))?))
+            file.persist(path(folder)).map(drop).map_err(io::Error::from)
         };
         write().map_err(|error| {
             format!(

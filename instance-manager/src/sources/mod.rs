@@ -11,7 +11,7 @@ mod restart;
 mod scanner;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,6 +43,8 @@ pub struct FolderSource {
     /// `None` while scanning is off.
     interval: Option<Duration>,
     problems: Vec<String>,
+    /// The destinations whose definition has been asked for.
+    fetched: BTreeSet<String>,
     is_first: bool,
 }
 
@@ -113,6 +115,7 @@ impl FolderSource {
             changed,
             interval: None,
             problems: Vec::new(),
+            fetched: BTreeSet::new(),
             is_first: true,
         })
     }
@@ -161,13 +164,21 @@ impl ConfigSource for FolderSource {
             join_all(self.managers.values().map(Manager::answered)).await;
             self.scan().await?;
         }
-        Ok(self.scanner.lock().await.definitions.keys().cloned().collect())
+        let definitions = &self.scanner.lock().await.definitions;
+        self.fetched.retain(|name| definitions.contains_key(name));
+        Ok(definitions.keys().cloned().collect())
     }
 
     async fn definition(&mut self, destination: &str) -> Result<InstanceConfig, BoxError> {
+        let is_new = self.fetched.insert(destination.to_owned());
         match self.scanner.lock().await.definitions.get(destination) {
             Some(Definition::Valid(config, _)) => Ok(InstanceConfig::clone(config)),
-            Some(Definition::Broken(error)) => Err(error.as_str().into()),
+            // An instance that is not running yet starts from the last good text, and then learns of the fault.
+            Some(Definition::Spoiled(_, last)) if is_new => {
+                self.changed.notify_one();
+                Ok(InstanceConfig::clone(last))
+            }
+            Some(Definition::Broken(error) | Definition::Spoiled(error, _)) => Err(error.as_str().into()),
             Some(Definition::Pending) | None => Err(format!("there is no destination {destination}").into()),
         }
     }

@@ -39,6 +39,8 @@ pub(super) enum Definition {
     /// With the manager's text that it was made from.
     Valid(Box<InstanceConfig>, Option<(String, String)>),
     Broken(String),
+    /// The manager's text is broken, and this is the last one that was not.
+    Spoiled(String, Box<InstanceConfig>),
     /// Its manager has not been asked yet.
     Pending,
 }
@@ -47,7 +49,9 @@ impl PartialEq for Definition {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Valid(one, text), Self::Valid(other, other_text)) => (one, text) == (other, other_text),
-            (Self::Broken(one), Self::Broken(other)) => one == other,
+            (Self::Broken(one), Self::Broken(other)) | (Self::Spoiled(one, _), Self::Spoiled(other, _)) => {
+                one == other
+            }
             _ => false,
         }
     }
@@ -124,12 +128,12 @@ impl Reading {
         remote: &Remote<'_>,
     ) -> Result<Definition, ConfigError> {
         let name = &destination.name;
-        let valid = |(settings, warnings): (_, Vec<crate::Warning>), origin| {
+        let instance = |(settings, warnings): (_, Vec<crate::Warning>)| {
             let warnings = warnings.iter().map(ToString::to_string).collect();
-            Definition::Valid(Box::new(InstanceConfig { settings, lazy: destination.lazy, warnings }), origin)
+            Box::new(InstanceConfig { settings, lazy: destination.lazy, warnings })
         };
         let Mode::Manager(address) = &destination.mode else {
-            return Ok(valid(config.instance(name)?, None));
+            return Ok(Definition::Valid(instance(config.instance(name)?), None));
         };
         let kept = remote.cache.managers.get(address);
         let questions = self.ask(config, address);
@@ -154,13 +158,19 @@ impl Reading {
                 }
             },
         };
-        let document = Document::properties(&format!("{name}/instance.properties at {address}"), text);
         let local = files::find(&config.settings.conf_dir.join(name), files::INSTANCE)?;
         let local = local.as_deref().map(files::read).transpose()?;
-        Ok(valid(
-            config.parse_instance(name, local.as_ref(), Some(&document))?,
-            Some((address.clone(), text.clone())),
-        ))
+        let parse = |text: &String| {
+            let document = Document::properties(&format!("{name}/instance.properties at {address}"), text);
+            config.parse_instance(name, local.as_ref(), Some(&document)).map(instance)
+        };
+        match (parse(text), kept.and_then(|kept| kept.instances.get(name))) {
+            (Ok(config), _) => Ok(Definition::Valid(config, Some((address.clone(), text.clone())))),
+            (Err(error), Some(kept)) if let Ok(last) = parse(kept) => {
+                Ok(Definition::Spoiled(error.to_string(), last))
+            }
+            (Err(error), _) => Err(error),
+        }
     }
 }
 
