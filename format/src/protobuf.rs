@@ -69,7 +69,7 @@ impl Fields for Vec<u8> {
 pub(crate) fn field_len(len: usize) -> usize {
     match len {
         0 => 0,
-        ..0x80 => 2 + len,
+        1..0x80 => 2 + len,
         _ => 2 + len.ilog2() as usize / 7 + len,
     }
 }

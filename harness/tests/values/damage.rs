@@ -173,7 +173,9 @@ async fn write_sample(flavor: Flavor, to: &Path) {
     );
     database.session().await.run(&sql).await;
     let path = binlogs(&database, "").await.remove(0);
-    assert!(row_lines(&replay(std::slice::from_ref(&path), utc()).await.unwrap()).len() >= 4);
+    assert!(
+        row_lines(&replay(std::slice::from_ref(&path), utc()).await.expect("the sample is sound")).len() >= 4
+    );
     std::fs::copy(path, to).expect("cannot copy");
 }
 

@@ -163,7 +163,8 @@ async fn full_row_metadata_wins(scene: &mut Scene) {
     let rows = ["a=1 b=0", "a=2 b=0", "b=0 a=3"].map(|cells| format!("INSERT t {cells} z={value}"));
     assert_eq!(row_lines(&entries), rows);
     let rows = entries.iter().filter(|entry| header(entry).prop("rowsCount").is_some());
-    let images = rows.map(|entry| entry.row_change().unwrap().unwrap().row_datas.remove(0).after_columns);
+    let images =
+        rows.map(|entry| entry.row_change().ok().flatten().expect("rows").row_datas.remove(0).after_columns);
     let labels: Vec<_> =
         images.map(|image| (image.iter().position(|it| it.is_key), image[2].mysql_type.clone())).collect();
     assert_eq!(labels, [None, Some(0), Some(1)].map(|key| (key, own_type.to_owned())));

@@ -6,7 +6,10 @@ use canal_protocol::entry::{Column, Entry, EventType, RowChange};
 use crate::readers::{Absent, FENCE, among, is_fence, row_lines};
 
 fn changes(entries: &[Entry]) -> impl Iterator<Item = RowChange> {
-    entries.iter().filter(|entry| !is_fence(entry)).filter_map(|entry| entry.row_change().unwrap())
+    entries
+        .iter()
+        .filter(|entry| !is_fence(entry))
+        .filter_map(|entry| entry.row_change().expect("valid protobuf"))
 }
 
 fn last_image(entries: &[Entry]) -> Vec<Column> {
@@ -14,8 +17,9 @@ fn last_image(entries: &[Entry]) -> Vec<Column> {
 }
 
 async fn named_zones(database: &Database) {
-    let zone =
-        async |name: &str| Absent::of(database, |it| it.values.time_zone = name.parse().unwrap()).await;
+    let zone = async |name: &str| {
+        Absent::of(database, |it| it.values.time_zone = name.parse().expect("a zone")).await
+    };
     let (new_york, shanghai) = (zone("America/New_York").await, zone("Asia/Shanghai").await);
     let sql = "SET sql_mode = ''; CREATE TABLE d.zones (t TIMESTAMP(1) NULL); INSERT INTO d.zones VALUES
         ('2024-03-10 06:59:59.9'), ('2024-03-10 07:00:00'), ('1970-01-01 00:00:01'), ('1988-07-01 00:00:00'), (0)";

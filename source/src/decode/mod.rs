@@ -5,6 +5,7 @@
 //! `HOLD_LIMIT` is released in parts, after a look ahead if the log may roll it back. A prepared XA
 //! transaction waits in memory if it is small, and is otherwise read again when it commits.
 
+mod holding;
 mod outbox;
 mod savepoints;
 mod statements;
@@ -21,6 +22,7 @@ use canal_schema::{Edit, TableName};
 pub(crate) use outbox::Released;
 pub(crate) use savepoints::{Savepoints, Undone};
 
+use self::holding::HOLD_LIMIT;
 use self::outbox::Outbox;
 use self::tables::{Lookup, Tables};
 use crate::log::{Located, Role};
@@ -28,7 +30,6 @@ use crate::{
     Batch, Body, Change, Checkpoint, Error, FilterSettings, GtidStamp, Origin, Result, ValueSettings,
 };
 
-const HOLD_LIMIT: usize = 1 << 20;
 /// Rows events with this id carry no rows, and only end a statement.
 const DUMMY_TABLE_ID: u64 = 0xffff_ffff_ffff;
 
@@ -293,53 +294,6 @@ impl Decoder {
         }
         self.outbox.hold(self.change(origin, body));
         if self.outbox.held_bytes() > HOLD_LIMIT { self.relieve() } else { Ok(None) }
-    }
-
-    /// Frees the memory of a transaction that is too large to hold.
-    fn relieve(&mut self) -> Result<Option<Need>> {
-        if self.group.is_xa {
-            self.group.overflowed = true;
-            self.outbox.take_held();
-        } else if self.group.is_transaction && self.group.savepoints.is_undecided() {
-            return Ok(Some(Need::Foresight(self.group_start())));
-        } else {
-            self.outbox.release_part(self.now.gtids.as_ref().map(|stamp| &*stamp.executed))?;
-        }
-        Ok(None)
-    }
-
-    /// Answers [`Need::Foresight`].
-    pub(crate) fn foresee(&mut self, undone: Undone) -> Result<Option<Need>> {
-        if let Some(kept) = self.group.savepoints.foresee(undone) {
-            self.outbox.keep(kept);
-        }
-        if self.outbox.held_bytes() > HOLD_LIMIT { self.relieve() } else { Ok(None) }
-    }
-
-    fn roll_back_to(&mut self, savepoint: &str, at: &Position) -> Result<()> {
-        if !self.group.savepoints.knows(savepoint) {
-            return Err(Error::definite(format_args!(
-                "at {at} a transaction is rolled back to `{savepoint}`, but set no savepoint of that spelling. Reload \
-                 the tables that it touched, then move past it with `canal position set`"
-            )));
-        }
-        if let Some(kept) = self.group.savepoints.roll_back(savepoint) {
-            self.outbox.keep(kept);
-        }
-        Ok(())
-    }
-
-    /// Takes back the changes of the open transaction.
-    fn undo(&mut self, at: &Position) -> Result<()> {
-        if self.outbox.is_streaming() {
-            return Err(Error::definite(format_args!(
-                "the transaction at {} was rolled back at {at}, after its first rows had been delivered. Reload the \
-                 tables that it touched, then move past it with `canal position set`",
-                self.group_start()
-            )));
-        }
-        self.outbox.keep(0);
-        Ok(())
     }
 
     #[inline]
