@@ -143,7 +143,9 @@ fn of_files(mut view: View) -> View {
 }
 
 fn rows(is_wanted: impl Fn(&Setting) -> bool) -> impl Iterator<Item = &'static Setting> {
-    ALL.iter().copied().filter(move |setting| !setting.toml.is_empty() && is_wanted(setting))
+    ALL.iter()
+        .copied()
+        .filter(move |setting| !setting.toml.is_empty() && setting.scope != Scope::Sink && is_wanted(setting))
 }
 
 fn main_text(view: &View) -> Result<String> {
@@ -158,6 +160,7 @@ fn main_text(view: &View) -> Result<String> {
             writer.set(if setting.scope == Scope::Server { "" } else { "instance." }, setting.toml, &value);
         }
     }
+    writer.sinks("instance.", view, None)?;
     writer.members("instance.sources", &members(view)?, &[]);
     let names = view.home.entries.keys().filter_map(|key| match Key::of(key) {
         Key::OfDestination(name) => Some(name),
@@ -184,6 +187,7 @@ fn instance_text(view: &View, defaults: &View) -> Result<String> {
             writer.set("", setting.toml, &value);
         }
     }
+    writer.sinks("", view, Some(defaults))?;
     writer.members("sources", &members(view)?, &members(defaults)?);
     Ok(writer.finish())
 }
@@ -209,7 +213,18 @@ impl Writer {
     fn set(&mut self, prefix: &str, path: &str, value: &Value) {
         let path = format!("{prefix}{path}");
         let (section, name) = path.rsplit_once('.').unwrap_or(("", &path));
-        let line = format!("{name} = {}\n", literal(value));
+        self.line(section, name, &literal(value));
+    }
+
+    fn sinks(&mut self, prefix: &str, view: &View, inherited: Option<&View>) -> Result<()> {
+        for ((section, name), literal) in super::sinks::convert::lines(view, inherited)? {
+            self.line(&format!("{prefix}{section}"), &name, &literal);
+        }
+        Ok(())
+    }
+
+    fn line(&mut self, section: &str, name: &str, literal: &str) {
+        let line = format!("{name} = {literal}\n");
         match self.0.iter_mut().find(|(known, _)| known == section) {
             Some((_, lines)) => *lines += &line,
             None => self.0.push((section.to_owned(), line)),
@@ -240,7 +255,7 @@ impl Writer {
 }
 
 /// `value` in TOML's own type, or as a string if it has a placeholder or is blank.
-fn literal(value: &Value) -> String {
+pub(super) fn literal(value: &Value) -> String {
     let text = &value.text;
     let string = |text: &str| toml::Value::from(text).to_string();
     let typed = || match value.setting.kind {

@@ -36,6 +36,7 @@ pub(super) fn assemble(view: &View) -> Result<InstanceSettings> {
     settings.values.time_zone = view.get::<Option<Zone>>(table::TIME_ZONE)?.unwrap_or_default();
     settings.values.enum_labels = view.get(table::ENUM_LABELS)?;
     settings.delivery = delivery(view)?;
+    settings.sinks = super::sinks::assemble(view)?;
 
     let storage = &mut settings.storage;
     storage.flush_period = view.get(table::FLUSH_PERIOD)?;
@@ -237,7 +238,7 @@ fn filter(view: &View) -> Result<FilterSettings> {
     Ok(filter)
 }
 
-fn with_warnings<T: Read>(
+pub(super) fn with_warnings<T: Read>(
     view: &View,
     setting: &'static Setting,
     warnings: fn(&T) -> Vec<String>,

@@ -1,11 +1,15 @@
 //! The spellings that follow from a row of the table, and the way back from a key to its row.
 
 use super::input::Form;
-use super::table::{ALL, IGNORED, Scope, Setting};
+use super::table::{self, ALL, IGNORED, Scope, Setting};
 
 /// The placeholder that holds an instance's own name.
 pub(super) const DESTINATION_NAME: &str = "canal.instance.destination";
 
+/// What the key of each property of Kafka's producer begins with.
+pub(super) const KAFKA: &str = "kafka.";
+
+const SINK: &str = "canal.sink.";
 const INSTANCE: &str = "canal.instance.";
 const GLOBAL: &str = "canal.instance.global.";
 const MASTER: &str = "canal.instance.master.";
@@ -18,6 +22,10 @@ impl Setting {
 
     pub(super) fn is_for_source(&self) -> bool {
         matches!(self.scope, Scope::Source | Scope::Node)
+    }
+
+    pub(super) fn is_inherited_by_sinks(&self) -> bool {
+        ![table::SINK_TYPE, table::SINK_ID].contains(&self)
     }
 
     pub(super) fn spelled(&self, form: Form) -> &'static str {
@@ -38,12 +46,32 @@ impl Setting {
     }
 }
 
+/// `key` for one named sink, such as `canal.sink.audit.topic`.
+pub(super) fn sink_key(name: &str, key: &str) -> String {
+    let rest =
+        ["canal.mq.", "canal.instance.memory.", "canal."].iter().find_map(|start| key.strip_prefix(start));
+    format!("{SINK}{name}.{}", rest.unwrap_or(key))
+}
+
+/// The sink that `key` would be of, and the rest of the key.
+pub(super) fn split_sink_key(key: &str) -> Option<(&str, &str)> {
+    key.strip_prefix(SINK)?.split_once('.').filter(|(name, _)| is_sink_name(name))
+}
+
+pub(super) fn is_sink_name(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
 /// What one of Canal's keys stands for.
 #[derive(Clone, Copy)]
 pub(super) enum Key<'a> {
     Plain(&'static Setting),
     OfMember(&'static Setting, u32),
     OfDestination(&'a str),
+    OfSink(&'a str),
+    /// Of Kafka's producer.
+    Property,
     Ignored,
     Unknown,
 }
@@ -56,6 +84,17 @@ impl<'a> Key<'a> {
         if IGNORED.iter().any(|row| row.strip_suffix('*').map_or(*row == key, |start| key.starts_with(start)))
         {
             return Self::Ignored;
+        }
+        if key.starts_with(KAFKA) {
+            return Self::Property;
+        }
+        if let Some((name, rest)) = split_sink_key(key) {
+            let is_row = |row: &&Setting| row.scope == Scope::Sink && sink_key(name, row.key) == key;
+            return if rest.starts_with(KAFKA) || ALL.iter().any(is_row) {
+                Self::OfSink(name)
+            } else {
+                Self::Unknown
+            };
         }
         let Some((head, _)) = key.strip_prefix(INSTANCE).and_then(|rest| rest.split_once('.')) else {
             return Self::Unknown;

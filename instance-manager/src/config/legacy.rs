@@ -30,6 +30,9 @@ const KEY_STORES: &[KeyStore] = &[
 /// What `value` comes to once Canal's own ways of saying it are taken into account.
 pub(super) fn translate<'a>(view: &View<'a>, value: Value<'a>) -> Result<Value<'a>> {
     let stand_in = match value.setting {
+        setting if setting.scope == Scope::Sink || setting == table::CLIENT_DISABLED => {
+            super::sinks::stand_in(view, &value)?
+        }
         table::WINDOW => window(view, &value)?,
         table::FLUSH_PERIOD => zookeeper_flush_period(view)?,
         _ if value.is_set() => None,
@@ -45,7 +48,7 @@ pub(super) fn translate<'a>(view: &View<'a>, value: Value<'a>) -> Result<Value<'
 }
 
 /// The text for a setting, and the value that it was derived from.
-type StandIn<'a> = Option<(String, Value<'a>)>;
+pub(super) type StandIn<'a> = Option<(String, Value<'a>)>;
 
 fn window<'a>(view: &View<'a>, window: &Value<'a>) -> Result<StandIn<'a>> {
     let unit = view.value(table::BATCH_UNIT)?;

@@ -20,6 +20,7 @@ mod problem;
 mod properties;
 mod server;
 mod server_config;
+mod sinks;
 mod table;
 #[cfg(test)]
 mod table_tests;

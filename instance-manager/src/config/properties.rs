@@ -7,7 +7,7 @@ use java_properties::{LineContent, PropertiesIter};
 use super::Result;
 use super::keys::{self, Key};
 use super::layer::{Layer, Role};
-use super::table::{ALL, IGNORED};
+use super::table::{ALL, IGNORED, Scope};
 
 pub(super) fn read(text: &str, role: Role, layer: &mut Layer) -> Result<()> {
     // An unseen space after a `\` must not end a continued line.
@@ -97,8 +97,9 @@ fn known_start(text: &str) -> Option<&str> {
 pub(super) fn unknown(key: &str) -> String {
     let head = key.split('.').nth(2).unwrap_or_default();
     let member = head.trim_start_matches(char::is_alphabetic).parse().ok();
-    let settings = ALL.iter().map(|setting| match member {
-        Some(member) if setting.is_for_source() => setting.member_key(member),
+    let settings = ALL.iter().map(|setting| match (member, keys::split_sink_key(key)) {
+        (_, Some((name, _))) if setting.scope == Scope::Sink => keys::sink_key(name, setting.key),
+        (Some(member), _) if setting.is_for_source() => setting.member_key(member),
         _ => setting.key.to_owned(),
     });
     keys::unknown(key, settings.chain(IGNORED.iter().map(|&key| key.to_owned())))

@@ -203,7 +203,7 @@ fn login(
     Ok((login, password))
 }
 
-fn base_url(view: &View, setting: &'static Setting) -> Result<Option<String>> {
+pub(super) fn base_url(view: &View, setting: &'static Setting) -> Result<Option<String>> {
     let value = view.value(setting)?;
     if !value.is_set() {
         return Ok(None);

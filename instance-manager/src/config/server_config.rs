@@ -140,6 +140,7 @@ impl Stack {
             dir: &self.dir,
             destination,
             member: None,
+            sink: None,
             keeps_placeholders: false,
             read_file: self.read_file,
             warnings,

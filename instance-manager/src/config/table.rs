@@ -28,6 +28,8 @@ pub(super) enum Scope {
     Source,
     /// As `Instance`, but a member of a group has only its own.
     Node,
+    /// As `Instance`, and a named sink may have its own.
+    Sink,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +75,17 @@ const SELECTORS: Kind = Choice(&[
     ("sticky", "stickyRandom"),
 ]);
 const STORAGES: Kind = Choice(&[("files", "file"), ("memory", "memory"), ("zookeeper", "zookeeper")]);
+const SINK_TYPES: Kind = Choice(&[
+    ("none", "tcp"),
+    ("discard", "discard"),
+    ("kafka", "kafka"),
+    ("rabbitmq", "rabbitMQ"),
+    ("rocketmq", "rocketMQ"),
+    ("pulsar", "pulsarMQ"),
+]);
+const FORMATS: Kind = Choice(&[("flat", "flat"), ("protobuf", "protobuf")]);
+const COMPRESSIONS: Kind =
+    Choice(&[("none", "none"), ("lz4", "lz4"), ("zlib", "zlib"), ("zstd", "zstd"), ("snappy", "snappy")]);
 
 settings! {
     Server {
@@ -112,7 +125,6 @@ settings! {
         ZK_PASSWORD_FILE     "canal.zookeeper.passwordFile" "zookeeper.password_file" Path, "";
         TAKEOVER_DELAY       "canal.cluster.takeoverDelay" "cluster.takeover_delay" Duration("s"), "5s";
         BALANCE              "canal.cluster.balance"       "cluster.balance"        Flag, "true";
-        SERVER_MODE          "canal.serverMode"            ""                       Text, "tcp";
     }
     Destination {
         MODE                "canal.instance.global.mode"            "mode"    MODES, "files";
@@ -213,6 +225,66 @@ settings! {
         MULTI_STREAM      "canal.instance.multi.stream.on"             "" Flag, "false";
         RDS_INSTANCE      "canal.instance.rds.instanceId"              "" Text, "";
     }
+    Sink {
+        SINK_TYPE            "canal.serverMode"                      "sink.type"                     SINK_TYPES, "none";
+        SINK_ID              "canal.mq.clientId"                     "sink.client_id"                Number(1, 32767), "";
+        SINK_TABLES          "canal.mq.filter.regex"                 "sink.tables"                   List, "";
+        SINK_FORMAT          "canal.mq.format"                       "sink.format"                   FORMATS, "flat";
+        RAW_ENTRIES          "canal.instance.memory.rawEntry"        "sink.raw_entries"              Flag, "true";
+        SINK_TRANSACTIONS    "canal.mq.transactionEntries"           "sink.transaction_entries"      Flag, "true";
+        TOPIC                "canal.mq.topic"                        "sink.topic"                    Text, "";
+        TOPIC_RULES          "canal.mq.dynamicTopic"                 "sink.topic_rules"              List, "";
+        PARTITION            "canal.mq.partition"                    "sink.partition"                Number(0, 0x7fff_ffff), "0";
+        HASH_RULES           "canal.mq.partitionHash"                "sink.hash_rules"               List, "";
+        HASH_DATABASE        "canal.mq.database.hash"                "sink.hash_database"            Flag, "true";
+        PARTITIONS           "canal.mq.partitionsNum"                "sink.partitions"               NumberOrNone(0x7fff_ffff), "";
+        PARTITION_RULES      "canal.mq.dynamicTopicPartitionNum"     "sink.partition_rules"          List, "";
+        MESSAGE_KEYS         "canal.mq.messageKeys"                  "sink.message_keys"             Flag, "false";
+        EVENT_IDS            "canal.mq.eventIds"                     "sink.event_ids"                Flag, "false";
+        MAX_MESSAGE          "canal.mq.maxMessageSize"               "sink.max_message"              Size, "";
+        DEAD_LETTER_TOPIC    "canal.mq.deadLetterTopic"              "sink.dead_letter_topic"        Text, "";
+        SINK_TIMEOUT         "canal.mq.timeout"                      "sink.timeout"                  Period("s"), "30s";
+        ACCESS_KEY           "canal.aliyun.accessKey"                "sink.access_key"               Text, "";
+        SECRET_KEY           "canal.aliyun.secretKey"                "sink.secret_key"               Secret, "";
+        SINK_TLS_MODE        "canal.mq.sslMode"                      "sink.tls.mode"                 Text, "";
+        SINK_TLS_CA          "canal.mq.sslCa"                        "sink.tls.ca"                   Path, "";
+        SINK_TLS_CERTIFICATE "canal.mq.sslCert"                      "sink.tls.certificate"          Path, "";
+        SINK_TLS_KEY         "canal.mq.sslKey"                       "sink.tls.key"                  Path, "";
+        KAFKA_SERVERS        "kafka.bootstrap.servers"               "sink.kafka.servers"            List, "";
+        RABBIT_ADDRESS       "rabbitmq.host"                         "sink.rabbitmq.address"         Secret, "";
+        RABBIT_VIRTUAL_HOST  "rabbitmq.virtual.host"                 "sink.rabbitmq.virtual_host"    Text, "";
+        RABBIT_USER          "rabbitmq.username"                     "sink.rabbitmq.user"            Text, "";
+        RABBIT_PASSWORD      "rabbitmq.password"                     "sink.rabbitmq.password"        Secret, "";
+        RABBIT_OWNER         "canal.aliyun.uid"                      "sink.rabbitmq.aliyun_uid"      NumberOrNone(i64::MAX), "";
+        RABBIT_EXCHANGE      "rabbitmq.exchange"                     "sink.rabbitmq.exchange"        Text, "";
+        RABBIT_QUEUE         "rabbitmq.queue"                        "sink.rabbitmq.queue"           Text, "";
+        RABBIT_EXCHANGE_TYPE "rabbitmq.deliveryMode"                 "sink.rabbitmq.exchange_type"   Text, "";
+        RABBIT_BINDING_KEY   "rabbitmq.routingKey"                   "sink.rabbitmq.binding_key"     Text, "";
+        ROCKET_SERVERS       "rocketmq.namesrv.addr"                 "sink.rocketmq.name_servers"    List, "";
+        ROCKET_GROUP         "rocketmq.producer.group"               "sink.rocketmq.group"           Text, "canal";
+        ROCKET_NAMESPACE     "rocketmq.namespace"                    "sink.rocketmq.namespace"       Text, "";
+        ROCKET_TAG           "rocketmq.tag"                          "sink.rocketmq.tag"             Text, "";
+        ROCKET_VIP           "rocketmq.vip.channel.enabled"          "sink.rocketmq.vip_channel"     Flag, "false";
+        ROCKET_QUEUE_COUNT   "canal.mq.enableDynamicQueuePartition"  "sink.rocketmq.use_queue_count" Flag, "false";
+        PULSAR_URL           "pulsarmq.serverUrl"                    "sink.pulsar.url"               Text, "";
+        PULSAR_TOKEN         "pulsarmq.roleToken"                    "sink.pulsar.token"             Secret, "";
+        PULSAR_LISTENER      "pulsarmq.listenerName"                 "sink.pulsar.listener"          Text, "";
+        PULSAR_PREFIX        "pulsarmq.topicTenantPrefix"            "sink.pulsar.topic_prefix"      Text, "";
+        PULSAR_ADMIN         "pulsarmq.adminServerUrl"               "sink.pulsar.admin_url"         Text, "";
+        PULSAR_CHUNKING      "pulsarmq.enableChunking"               "sink.pulsar.chunking"          Flag, "false";
+        PULSAR_COMPRESSION   "pulsarmq.compressionType"              "sink.pulsar.compression"       COMPRESSIONS, "none";
+        FLAT_MESSAGE         "canal.mq.flatMessage"                  "" Flag, "true";
+        OLD_SERVERS          "canal.mq.servers"                      "" Secret, "";
+        OLD_GROUP            "canal.mq.producerGroup"                "" Text, "";
+        OLD_NAMESPACE        "canal.mq.namespace"                    "" Text, "";
+        OLD_ACKS             "canal.mq.acks"                         "" Text, "";
+        OLD_COMPRESSION      "canal.mq.compressionType"              "" Text, "";
+        OLD_BATCH_SIZE       "canal.mq.batchSize"                    "" Text, "";
+        OLD_LINGER           "canal.mq.lingerMs"                     "" Text, "";
+        OLD_MAX_REQUEST      "canal.mq.maxRequestSize"               "" Text, "";
+        OLD_KERBEROS         "canal.mq.kafka.kerberos.enable"        "" Text, "";
+        ROCKET_TRACE         "rocketmq.enable.message.trace"         "" Flag, "false";
+    }
 }
 
 /// The defaults that differ when the main file is in Canal's form.
@@ -221,7 +293,6 @@ pub(super) const CANAL_DEFAULTS: &[(&Setting, &str)] = &[(BIND, "0.0.0.0"), (AUT
 /// Keys that are refused unless they have their default value, each with the message.
 pub(super) const REFUSED: &[(&Setting, &str)] = &[
     (MAIN_FILE, "choosing the main file is not supported; name its folder with --conf"),
-    (SERVER_MODE, "any mode but tcp is not supported; write just the word tcp"),
     (MULTI_STREAM, "PolarDB-X's multiple streams are not supported; set this to false"),
     (RDS_INSTANCE, "downloading binlogs from Aliyun RDS is not supported; leave this blank"),
 ];
@@ -233,7 +304,6 @@ pub(super) const IGNORED: &[&str] = &[
     "canal.socketChannel",
     "canal.instance.connectionCharset",
     "canal.instance.filter.druid.ddl",
-    "canal.instance.memory.rawEntry",
     "canal.instance.transaction.size",
     "canal.instance.network.receiveBufferSize",
     "canal.instance.network.sendBufferSize",
@@ -249,10 +319,15 @@ pub(super) const IGNORED: &[&str] = &[
     "canal.instance.standby.clientCertificateKeyStorePassword",
     "canal.instance.rds.accesskey",
     "canal.instance.rds.secretkey",
-    "canal.aliyun.*",
-    "canal.mq.*",
-    "kafka.*",
-    "rocketmq.*",
-    "rabbitmq.*",
-    "pulsarmq.*",
+    "canal.mq.canalBatchSize",
+    "canal.mq.canalGetTimeout",
+    "canal.mq.send.thread.size",
+    "canal.mq.build.thread.size",
+    "canal.mq.bufferMemory",
+    "canal.mq.retries",
+    "rocketmq.retry.times.when.send.failed",
+    "canal.mq.accessChannel",
+    "rocketmq.customized.trace.topic",
+    "canal.mq.kafka.kerberos.krb5.file",
+    "canal.mq.kafka.kerberos.jaas.file",
 ];

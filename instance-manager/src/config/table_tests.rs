@@ -8,6 +8,10 @@ use super::{Document, Overrides, ServerConfig};
 
 const MANUAL: &str = include_str!("../../../docs/configuration.md");
 
+fn is_key(word: &str) -> bool {
+    ["canal.", "kafka.", "rabbitmq.", "rocketmq.", "pulsarmq."].iter().any(|start| word.starts_with(start))
+}
+
 fn typed_rows() -> impl Iterator<Item = &'static Setting> {
     ALL.iter().copied().filter(|setting| !setting.toml.is_empty())
 }
@@ -25,7 +29,7 @@ fn the_manual_has_each_setting_with_its_default_and_no_other() {
         .lines()
         .map(|line| line.split('|').map(|cell| cell.trim().trim_matches('`')).collect::<Vec<_>>());
     let documented: BTreeSet<_> = cells
-        .filter(|cells| cells.len() == 6 && cells[2].starts_with("canal."))
+        .filter(|cells| cells.len() == 6 && is_key(cells[2]))
         .map(|cells| (cells[1], cells[2], cells[3]))
         .collect();
     let rows: BTreeSet<_> =
@@ -35,9 +39,8 @@ fn the_manual_has_each_setting_with_its_default_and_no_other() {
 
 #[test]
 fn the_manual_has_each_key_that_only_canal_has() {
-    let keys_in = |text: &'static str| -> BTreeSet<_> {
-        text.split('`').filter(|word| word.starts_with("canal.") || word.ends_with(".*")).collect()
-    };
+    let keys_in =
+        |text: &'static str| -> BTreeSet<_> { text.split('`').filter(|word| is_key(word)).collect() };
     let section = MANUAL.split_once("## Keys that only Canal's form has").unwrap().1;
     let (translated_or_refused, ignored) = section.split_once("### Ignored").unwrap();
     let canals = ALL.iter().filter(|setting| setting.toml.is_empty()).map(|setting| setting.key);
@@ -55,6 +58,13 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         "HfMTw/unbRFHt0M3ONpDYAJRjEjhApH4JaC9w3Yqmy+SSxJdPUSLQULiUOEBFYrEh4Z3784Ew48fNjI5MJ6S1w==";
     const KEY: &str = "MFwwDQYJKoZIhvcNAQEBBQADSwAwSAJBAJY8FhqmEZH1qUSyt8ogVnW8FQqpN8tUt1+6a3jOS40T45utUmd0638/bQcwGejKPOGMbK2Rg+GXBIEcDs7VxbcCAwEAAQ==";
     let text = match (setting, setting.kind) {
+        (table::SINK_TYPE, _) => return ("discard", &[(table::CLIENT_DISABLED, "true")]),
+        (table::RAW_ENTRIES, _) => return ("false", &[(table::SINK_TRANSACTIONS, "true")]),
+        (table::ACCESS_KEY, _) => return ("x", &[(table::SECRET_KEY, "y")]),
+        (table::SECRET_KEY, _) => return ("x", &[(table::ACCESS_KEY, "y")]),
+        (table::SINK_TLS_KEY, _) => return ("/key.pem", &[(table::SINK_TLS_CERTIFICATE, "/cert.pem")]),
+        (table::SINK_TLS_MODE, _) => "required",
+        (table::PARTITION_RULES, _) => "x:7",
         (table::CLIENT_USER, _) => return ("x", &[(table::CLIENT_PASSWORD, "a")]),
         (table::MANAGER, _) => return ("manager:1", &[(table::ADMIN_PASSWORD, "a")]),
         (table::REGISTER | table::REGISTER_CLUSTER | table::REGISTER_NAME, _) => return ("true", MANAGED),
@@ -113,6 +123,15 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
     (text, &[])
 }
 
+/// A sink of the broker that `setting` is for, if it is for one.
+fn sink_around(setting: &Setting) -> Vec<(&'static Setting, &'static str)> {
+    let broker = ["kafka", "rabbitmq", "pulsar"].into_iter().find(|name| setting.toml.contains(name));
+    let servers = [table::KAFKA_SERVERS, table::RABBIT_ADDRESS, table::ROCKET_SERVERS, table::PULSAR_URL];
+    let sink = [(table::SINK_TYPE, broker.unwrap_or("rocketmq")), (table::CLIENT_DISABLED, "true")];
+    let all = sink.into_iter().chain(servers.map(|setting| (setting, "broker:1")));
+    all.filter(|_| setting.scope == Scope::Sink).collect()
+}
+
 #[test]
 fn each_setting_has_an_effect_and_the_same_in_both_forms() {
     let load = |values: &[(&Setting, &str)], in_toml: bool| {
@@ -134,7 +153,8 @@ fn each_setting_has_an_effect_and_the_same_in_both_forms() {
     };
     for setting in typed_rows() {
         let (text, context) = sample(setting);
-        let values = [&[(setting, text)], context].concat();
+        let context = &[context, &sink_around(setting)].concat();
+        let values = [&[(setting, text)], &context[..]].concat();
         let changed = load(&values, true).unwrap();
         assert_eq!(changed, load(&values, false).unwrap(), "{}", setting.key);
         assert_ne!(Ok(changed), load(context, true), "{}", setting.key);

@@ -3,6 +3,7 @@
 use toml::de::{DeTable, DeValue};
 
 use super::layer::{Layer, Role};
+use super::sinks::kafka;
 use super::table::{ALL, Kind, Scope, Setting};
 use super::{ConfigError, Result, keys};
 
@@ -23,6 +24,8 @@ enum Section<'a> {
     Destination(&'a str),
     /// One `[[sources]]`.
     Member(u32),
+    /// `[sinks.NAME]`
+    Sink(&'a str),
 }
 
 impl Section<'_> {
@@ -35,6 +38,7 @@ impl Section<'_> {
             Self::Instance => (!setting.is_for_main_file()).then(|| path.to_owned()),
             Self::Destination(_) => (setting.scope == Scope::Destination).then(|| path.to_owned()),
             Self::Member(_) => path.strip_prefix("source.").map(str::to_owned),
+            Self::Sink(_) => path.strip_prefix("sink.").map(str::to_owned),
         }
     }
 
@@ -43,6 +47,7 @@ impl Section<'_> {
             Self::Main | Self::Instance => setting.key.to_owned(),
             Self::Destination(name) => setting.destination_key(name),
             Self::Member(member) => setting.member_key(member),
+            Self::Sink(name) => keys::sink_key(name, setting.key),
         }
     }
 }
@@ -83,7 +88,32 @@ impl Reader<'_> {
                 self.layer.insert(section.key(setting), text, place)?;
                 continue;
             }
+            // Dots make tables of a property's name, unless it is in quotes.
+            let property =
+                section.path(kafka::PROPERTY).and_then(|start| path.strip_prefix(&format!("{start}.")));
+            if let Some(property) = property.filter(|_| value.get_ref().as_table().is_none()) {
+                let mut texts =
+                    [Kind::Secret, Kind::Flag, Kind::Size].into_iter().map(|it| text_of(value.get_ref(), it));
+                let text = texts
+                    .find_map(Result::ok)
+                    .ok_or_else(|| place.error("expected text, a number or a flag"))?;
+                self.layer.insert(section.key(kafka::PROPERTY) + property, text, place)?;
+                continue;
+            }
             match (section, path.as_str(), value.get_ref()) {
+                (_, _, DeValue::Table(table))
+                    if matches!(
+                        (section, inner),
+                        (Section::Main, "instance.sinks.") | (Section::Instance, "sinks.")
+                    ) =>
+                {
+                    if !keys::is_sink_name(name.get_ref()) {
+                        return Err(
+                            place.error("a sink's name has up to 64 ASCII letters, digits, `_` and `-`")
+                        );
+                    }
+                    self.table(table, Section::Sink(name.get_ref()), &format!("{whole}."), "")?;
+                }
                 (Section::Main, "instance.sources", value) | (Section::Instance, "sources", value) => {
                     let misshapen = || place.error(format!("begin each member of a group with [[{whole}]]"));
                     for (member, item) in (1..).zip(value.as_array().ok_or_else(misshapen)?) {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use canal_server::Secret;
 
 use super::input::Form;
-use super::keys::Key;
+use super::keys::{self, Key};
 use super::layer::{Entry, Layer};
 use super::problem::{ConfigError, Place, Warning};
 use super::table::{CANAL_DEFAULTS, Scope, Setting};
@@ -35,6 +35,7 @@ pub(super) struct View<'a> {
     pub dir: &'a Path,
     pub destination: Option<&'a str>,
     pub member: Option<u32>,
+    pub sink: Option<&'a str>,
     /// Leave in the text each placeholder that no layer fills.
     pub keeps_placeholders: bool,
     pub read_file: ReadFile,
@@ -105,6 +106,12 @@ impl<'a> View<'a> {
 
     fn find(&self, setting: &Setting) -> Option<Hit<'a>> {
         let layers = self.layers_for(setting);
+        let shared =
+            || lookup(layers, setting.key).map(|(entry, layer, rank)| (entry, layer, rank + layers.len()));
+        if let (Some(name), Scope::Sink) = (self.sink, setting.scope) {
+            let own = lookup(layers, &keys::sink_key(name, setting.key));
+            return own.or_else(|| shared().filter(|_| setting.is_inherited_by_sinks()));
+        }
         let own_key = match (self.destination, self.member) {
             (Some(name), _) if setting.scope == Scope::Destination => Some(setting.destination_key(name)),
             (_, Some(member)) if setting.is_for_source() => Some(setting.member_key(member)),
@@ -114,13 +121,17 @@ impl<'a> View<'a> {
         if self.member.is_some() && setting.scope == Scope::Node {
             return own;
         }
-        let shared =
-            || lookup(layers, setting.key).map(|(entry, layer, rank)| (entry, layer, rank + layers.len()));
         own.filter(|(entry, ..)| !entry.text.is_empty()).or_else(shared)
     }
 
     /// How the home file would spell `setting`.
     pub(super) fn spelled(&self, setting: &Setting) -> String {
+        if let (Some(name), Scope::Sink) = (self.sink, setting.scope) {
+            return match self.home.form {
+                Form::Toml => setting.toml.replacen("sink", &format!("sinks.{name}"), 1),
+                Form::Properties => keys::sink_key(name, setting.key),
+            };
+        }
         match (self.home.form, self.member.filter(|_| setting.scope == Scope::Node)) {
             (Form::Toml, Some(member)) => setting.toml.replacen("source", &format!("sources[{member}]"), 1),
             (Form::Properties, Some(member)) => setting.member_key(member),

@@ -139,7 +139,6 @@ fn spring_files_are_known_by_name() {
 #[test]
 fn what_is_not_supported_is_refused_by_name() {
     let lines = [
-        "canal.serverMode = kafka",
         "canal.conf = other.properties",
         "canal.instance.a.spring.xml = classpath:spring/mine.xml",
         "canal.instance.multi.stream.on = true",

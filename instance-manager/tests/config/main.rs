@@ -8,6 +8,7 @@ mod lookup;
 mod messages;
 mod pool;
 mod server;
+mod sinks;
 
 use std::fs;
 use std::path::{Path, PathBuf};
