@@ -97,7 +97,13 @@ pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
 
 #[inline]
 pub(crate) fn big_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |value, byte| value << 8 | u64::from(*byte))
+    match *bytes {
+        [a] => a.into(),
+        [a, b] => u16::from_be_bytes([a, b]).into(),
+        [a, b, c] => u32::from_be_bytes([0, a, b, c]).into(),
+        [a, b, c, d] => u32::from_be_bytes([a, b, c, d]).into(),
+        _ => bytes.iter().fold(0, |value, byte| value << 8 | u64::from(*byte)),
+    }
 }
 
 /// Bit `index` of a bitmap whose first bit is the lowest of its first byte.

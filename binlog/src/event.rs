@@ -71,7 +71,7 @@ pub struct Header {
 }
 
 impl Header {
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let mut data = Cursor(Cursor(bytes).take(HEADER_LEN)?);
         let header = Self {
@@ -132,7 +132,7 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     /// Checks exactly one event. A format description says for itself whether it is `checksummed`.
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8], checksummed: bool) -> Result<Self> {
         let header = Header::parse(bytes)?;
         if header.length as usize != bytes.len() {

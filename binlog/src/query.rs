@@ -34,7 +34,7 @@ pub struct Status {
 }
 
 impl<'a> Query<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(event: &Event<'a>) -> Result<Self> {
         let mut data = Cursor(event.body);
         let (thread_id, _seconds, database_len, _error) = (data.u32()?, data.u32()?, data.u8()?, data.u16()?);

@@ -93,11 +93,17 @@ impl<'a> Row<'a> {
     pub fn text(&self, cell: &Cell<'_>) -> &[u8] {
         &self.text[cell.text.clone()]
     }
+
+    /// A cell's value and at least 64 more bytes, for copying in blocks.
+    #[inline]
+    pub fn text_onward(&self, cell: &Cell<'_>) -> &[u8] {
+        &self.text[cell.text.start..]
+    }
 }
 
 impl Rows {
     /// Reads an event of kind `Rows` whose body lies within `block`, which it then shares.
-    #[inline]
+    #[inline(always)]
     pub fn parse(event: &Event<'_>, block: &Bytes) -> Result<Self> {
         let (code, operation) = (event.header.code, Operation::of(event));
         let mut data = Cursor(event.body);
@@ -153,6 +159,7 @@ impl Rows {
         let mut count = 0;
         while !walk.data.is_empty() {
             walk.row::<true>(row)?;
+            row.text.extend_from_slice(&[0; 64]);
             visit(row);
             count += 1;
         }

@@ -108,10 +108,10 @@ impl Charset {
     #[inline]
     fn is_verbatim(self, bytes: &[u8]) -> bool {
         match &self.definition().codec {
-            Codec::Utf8 => bytes.is_ascii() || unicode::is_utf8(bytes),
-            Codec::Utf8Bmp => bytes.is_ascii() || unicode::is_utf8_bmp(bytes),
-            Codec::Binary => bytes.is_ascii(),
-            Codec::Mapped(mapping) => mapping.keeps_ascii() && bytes.is_ascii(),
+            Codec::Utf8 => unicode::is_ascii(bytes) || unicode::is_utf8(bytes),
+            Codec::Utf8Bmp => unicode::is_ascii(bytes) || unicode::is_utf8_bmp(bytes),
+            Codec::Binary => unicode::is_ascii(bytes),
+            Codec::Mapped(mapping) => mapping.keeps_ascii() && unicode::is_ascii(bytes),
             Codec::Utf16Be | Codec::Utf16Le | Codec::Utf32 => false,
         }
     }

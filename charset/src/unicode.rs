@@ -15,6 +15,14 @@ fn push_unknown(count: usize, out: &mut Vec<u8>) {
     out.resize(out.len() + count, UNKNOWN as u8);
 }
 
+/// The standard library's goes byte by byte through the last 63, which is all of most values.
+#[inline]
+pub(crate) fn is_ascii(bytes: &[u8]) -> bool {
+    let Some(last) = bytes.last_chunk() else { return bytes.iter().all(u8::is_ascii) };
+    let words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+    words.fold(u64::from_ne_bytes(*last), |all, word| all | word) & u64::from_ne_bytes([0x80; 8]) == 0
+}
+
 pub(crate) fn is_utf8(bytes: &[u8]) -> bool {
     simdutf8::basic::from_utf8(bytes).is_ok()
 }

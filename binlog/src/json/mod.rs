@@ -8,7 +8,7 @@ use canal_charset::Charset;
 
 pub(crate) use diff::{write_expression, write_patched};
 
-use crate::value::{decimal, float, integer, temporal};
+use crate::value::{decimal, digits, float, temporal};
 use crate::{Cursor, Malformed, Result};
 
 /// MySQL stops at 100.
@@ -146,12 +146,12 @@ impl<'o> Printer<'o> {
                 let literal = ["null", "true", "false"].get(usize::from(data.u8()?)).ok_or(DAMAGED)?;
                 out.extend_from_slice(literal.as_bytes());
             }
-            INT16 => integer(data.u16()?.cast_signed(), out),
-            UINT16 => integer(data.u16()?, out),
-            INT32 => integer(data.u32()?.cast_signed(), out),
-            UINT32 => integer(data.u32()?, out),
-            INT64 => integer(data.u64()?.cast_signed(), out),
-            UINT64 => integer(data.u64()?, out),
+            INT16 => digits::signed(data.u16()?.cast_signed().into(), out),
+            UINT16 => digits::unsigned(data.u16()?.into(), out),
+            INT32 => digits::signed(data.u32()?.cast_signed().into(), out),
+            UINT32 => digits::unsigned(data.u32()?.into(), out),
+            INT64 => digits::signed(data.u64()?.cast_signed(), out),
+            UINT64 => digits::unsigned(data.u64()?, out),
             DOUBLE => {
                 float::write_json(
                     Some(f64::from_bits(data.u64()?)).filter(|n| n.is_finite()).ok_or(DAMAGED)?,

@@ -1,6 +1,6 @@
 //! DECIMAL: groups of nine digits in four big-endian bytes, with a shorter group at each end.
 
-use super::{integer, two_digits};
+use super::digits::{padded, unsigned};
 use crate::cursor::big_endian;
 use crate::{Cursor, Malformed, Result};
 
@@ -47,7 +47,7 @@ pub(crate) fn write(raw: &[u8], precision: u8, scale: u8, out: &mut Vec<u8>) -> 
         if started {
             padded(value, digits, out);
         } else if value != 0 {
-            integer(value, out);
+            unsigned(value.into(), out);
             started = true;
         }
         left -= digits;
@@ -65,15 +65,4 @@ pub(crate) fn write(raw: &[u8], precision: u8, scale: u8, out: &mut Vec<u8>) -> 
         left -= digits;
     }
     Ok(())
-}
-
-#[inline]
-fn padded(value: u32, digits: u8, out: &mut Vec<u8>) {
-    let value = value * POWERS[usize::from(9 - digits)];
-    let pairs =
-        [value / 10_000_000, value / 100_000, value / 1_000, value / 10, value % 10 * 10].map(two_digits);
-    // A copy of constant size and a cut is quicker than a copy of varying size.
-    let end = out.len() + usize::from(digits);
-    out.extend_from_slice(pairs.as_flattened());
-    out.truncate(end);
 }

@@ -1,6 +1,6 @@
 //! Floating-point numbers: the shortest digits that read back the same, in Java's or MySQL's layout.
 
-use super::integer;
+use super::digits::signed;
 
 /// A finite number as 0.`digits` × 10^`point`.
 struct Shortest {
@@ -55,7 +55,7 @@ impl Shortest {
             out.extend_from_slice(&self.digits[1..self.len.max(least_digits)]);
         }
         out.push(marker);
-        integer(self.point - 1, out);
+        signed((self.point - 1).into(), out);
     }
 }
 

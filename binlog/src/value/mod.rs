@@ -1,6 +1,7 @@
 //! Column values as the text that consumers receive.
 
 pub(crate) mod decimal;
+pub(crate) mod digits;
 pub(crate) mod float;
 mod network;
 pub(crate) mod temporal;
@@ -57,16 +58,16 @@ impl Render {
         match self {
             Self::Signed => {
                 let unused = 64 - 8 * raw.len();
-                integer((little_endian(raw) << unused).cast_signed() >> unused, out);
+                digits::signed((little_endian(raw) << unused).cast_signed() >> unused, out);
             }
             Self::Unsigned => {
-                integer(little_endian(raw), out);
+                digits::unsigned(little_endian(raw), out);
                 if raw.last().is_some_and(|top| top & 0x80 != 0) {
                     return Ok(State::LargeUnsigned);
                 }
             }
-            Self::Ordinal => integer(little_endian(raw), out),
-            Self::Bit => integer(big_endian(raw), out),
+            Self::Ordinal => digits::unsigned(little_endian(raw), out),
+            Self::Bit => digits::unsigned(big_endian(raw), out),
             Self::Float => float::write_java(f32::from_bits(little_endian(raw) as u32), out),
             Self::Double => float::write_java(f64::from_bits(little_endian(raw)), out),
             Self::Decimal { precision, scale } => decimal::write(raw, *precision, *scale, out)?,
@@ -107,18 +108,6 @@ impl Render {
         }
         Ok(State::Value)
     }
-}
-
-#[inline]
-pub(crate) fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-}
-
-/// The last two decimal digits of `value`.
-#[inline]
-pub(crate) fn two_digits(value: u32) -> [u8; 2] {
-    let value = (value % 100) as u8;
-    [b'0' + value / 10, b'0' + value % 10]
 }
 
 #[cfg(test)]

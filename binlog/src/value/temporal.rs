@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::two_digits;
+use super::digits::two_digits;
 use crate::cursor::{big_endian, little_endian};
 
 const MICROS: u64 = 1_000_000;

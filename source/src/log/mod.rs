@@ -139,7 +139,7 @@ impl Events {
     }
 
     /// The next event that has already arrived.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&mut self) -> Result<Option<Located<'_>>> {
         if let Some(position) = self.rotation.take() {
             self.position = position;

@@ -45,7 +45,7 @@ impl Role<'_> {
 }
 
 impl<'a> Located<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn role(&self) -> Result<Role<'a>> {
         Ok(match self.kind {
             Kind::FormatDescription => Role::NewFile,
@@ -81,7 +81,7 @@ impl<'a> Located<'a> {
 }
 
 /// The server writes these statements itself, always in this spelling.
-#[inline]
+#[inline(always)]
 fn query_role(query: Query<'_>) -> Role<'_> {
     let thread_id = query.thread_id;
     match &*query.sql {
