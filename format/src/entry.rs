@@ -1,11 +1,14 @@
 //! A change as a protobuf `Entry`, with the fields that Canal writes and in its order.
 
+use std::ops::Range;
+
 use canal_binlog::{Cell, Row, Rows, State};
 use canal_protocol::entry::{EntryType, EventType};
 use canal_source::{Body, Change, Error, TablePlan};
 
 use crate::protobuf::{Fields, field_len};
 use crate::types::{column_sql_type, event_type, is_ddl};
+use crate::writer::{Snippet, Writer};
 use crate::{Slot, constants};
 
 /// Protobuf's own limit, less room for the packet around the entry.
@@ -15,53 +18,68 @@ const STATES: [State; 4] = [State::Null, State::Value, State::LargeUnsigned, Sta
 /// The fields of a `Column` on each side of its value.
 struct ColumnConstants {
     /// By state, then by `updated`.
-    heads: [[Box<[u8]>; 2]; STATES.len()],
-    tail: Box<[u8]>,
+    heads: [[Snippet; 2]; STATES.len()],
+    tail: Snippet,
 }
 
 impl ColumnConstants {
     fn of_table(plan: &TablePlan) -> Vec<Self> {
+        let mut out = Writer::default();
         let column = |(index, column): (usize, &canal_schema::Column)| {
-            let head = |state: State, updated: bool| {
-                let mut head = Vec::new();
-                head.plain_number(1, index as u64);
-                head.plain_number(2, i64::from(column_sql_type(plan, index, state)).cast_unsigned());
-                head.text(3, column.name.as_bytes());
-                head.plain_number(4, column.primary_key.into());
-                head.plain_number(5, updated.into());
-                head.number(6, (state == State::Null).into());
+            let mut head = |state: State, updated: bool| {
+                out.clear();
+                out.plain_number(1, index as u64);
+                out.plain_number(2, i64::from(column_sql_type(plan, index, state)).cast_unsigned());
+                out.text(3, column.name.as_bytes());
+                out.plain_number(4, column.primary_key.into());
+                out.plain_number(5, updated.into());
+                out.number(6, (state == State::Null).into());
                 if state == State::JsonExpression {
-                    head.pair(7, "partialJson", "true");
+                    out.pair(7, "partialJson", "true");
                 }
-                head.into()
+                Snippet::new(out.bytes())
             };
-            let mut tail = Vec::new();
-            tail.text(10, column.column_type.as_bytes());
-            Self {
-                heads: STATES.map(|state| [false, true].map(|updated| head(state, updated))),
-                tail: tail.into(),
-            }
+            let heads = STATES.map(|state| [false, true].map(|updated| head(state, updated)));
+            out.clear();
+            out.text(10, column.column_type.as_bytes());
+            Self { heads, tail: Snippet::new(out.bytes()) }
         };
         plan.table.columns.iter().enumerate().map(column).collect()
     }
 
     #[inline(always)]
-    fn head(&self, cell: &Cell<'_>) -> &[u8] {
-        &self.heads[cell.state as usize][usize::from(cell.updated)]
+    fn write(&self, field: u8, row: &Row<'_>, cell: &Cell<'_>, out: &mut Writer) {
+        let head = &self.heads[cell.state as usize][usize::from(cell.updated)];
+        out.sandwich(field, head, (8, row.text_onward(cell), cell.text_len()), &self.tail);
     }
+}
 
-    #[inline(always)]
-    fn len(&self, cell: &Cell<'_>) -> usize {
-        self.head(cell).len() + field_len(cell.text_len()) + self.tail.len()
-    }
+/// Writes a `RowData`. `places` is for noting where each column of the before image went.
+#[inline(never)]
+fn write_row(columns: &[ColumnConstants], row: &Row<'_>, places: &mut [Range<usize>], out: &mut Writer) {
+    out.nested(12, |out| {
+        for cell in &row.before {
+            let start = out.len();
+            columns[cell.column].write(1, row, cell, out);
+            places[cell.column] = start..out.len();
+        }
+        for cell in &row.after {
+            if cell.updated {
+                columns[cell.column].write(2, row, cell, out);
+            } else {
+                out.repeat(2, places[cell.column].clone());
+            }
+        }
+    });
 }
 
 /// Holds the buffers that encoding reuses. `'a` is the life of the changes.
 #[derive(Default)]
 pub struct EntryEncoder<'a> {
     row: Row<'a>,
-    header: Vec<u8>,
-    value: Vec<u8>,
+    places: Vec<Range<usize>>,
+    header: Writer,
+    value: Writer,
 }
 
 impl<'a> EntryEncoder<'a> {
@@ -106,9 +124,9 @@ impl<'a> EntryEncoder<'a> {
             )));
         }
         out.open(2, len);
-        out.text(1, &self.header);
+        out.text(1, self.header.bytes());
         out.number(2, entry_type as u64);
-        out.text(3, &self.value);
+        out.text(3, self.value.bytes());
         Ok(len)
     }
 
@@ -123,19 +141,8 @@ impl<'a> EntryEncoder<'a> {
         out.plain_number(1, rows.table_id);
         out.number(2, event_type as u64);
         out.number(10, false.into());
-        rows.decode(&plan.layout, &mut self.row, |row| {
-            let cells = row.before.iter().chain(&row.after);
-            out.open(12, cells.map(|cell| field_len(columns[cell.column].len(cell))).sum());
-            for (field, image) in [(1, &row.before), (2, &row.after)] {
-                for cell in image {
-                    let column = &columns[cell.column];
-                    out.open(field, column.len(cell));
-                    out.extend_from_slice(column.head(cell));
-                    out.text(8, row.text(cell));
-                    out.extend_from_slice(&column.tail);
-                }
-            }
-        })
+        self.places.resize(columns.len(), 0..0);
+        rows.decode(&plan.layout, &mut self.row, |row| write_row(columns, row, &mut self.places, out))
     }
 
     #[inline]

@@ -9,6 +9,7 @@ mod key;
 mod packet;
 mod protobuf;
 mod types;
+mod writer;
 
 pub use entry::EntryEncoder;
 pub use flat::{FlatEncoder, append_json_text, write_flat};
