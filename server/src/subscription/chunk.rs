@@ -6,17 +6,20 @@ use bytes::Bytes;
 use canal_format::EntryEncoder;
 use canal_source::{Change, Checkpoint, Mark};
 
+use super::page::Page;
 use super::pump::{Encode, Encoded};
 
-/// A row can grow a hundredfold when it is encoded, so one batch may make several chunks.
-const MAX_CHUNK_BYTES: usize = 4 << 20;
-/// The usual growth, and the usual header of an entry.
-const GROWTH: usize = 4;
+/// A row can grow a hundredfold when it is encoded, so a batch is encoded only this far at a time.
+const MAX_ENCODED_BYTES: usize = 2 << 20;
+/// Past this, an entry is too large to keep room for.
+const MAX_RESERVE: usize = 192 << 10;
 
 /// Entries end to end, each with the key and length that a `Messages` gives it.
 #[derive(Default)]
 pub(crate) struct Chunk {
     pub(super) bytes: Bytes,
+    /// Memory that `bytes` holds beyond its length.
+    pub(super) unused: usize,
     pub(super) entries: Vec<Extent>,
     /// How many leading entries a cursor must wait for. The rest only tell of filtered traffic.
     pub(super) essential: usize,
@@ -47,32 +50,37 @@ impl Unencoded {
 }
 
 impl Encode for Unencoded {
-    type Chunk = Chunk;
+    type Chunk = Vec<Chunk>;
 
     fn size(&self) -> usize {
         self.size
     }
 
     fn encode(mut self) -> Encoded<Self> {
-        let (mut chunk, mut encoder) = (Chunk::default(), EntryEncoder::default());
-        let mut out = Vec::with_capacity((self.size * GROWTH).min(MAX_CHUNK_BYTES));
-        chunk.entries.reserve_exact(self.changes.len() - self.done);
-        chunk.marks.reserve_exact(self.marks.len());
+        let (mut chunks, mut encoder) = (Vec::new(), EntryEncoder::default());
+        let (mut chunk, mut page) = (Chunk::default(), Page::new());
+        // Entries come in like sizes, so a page is left before one like the largest could overflow it.
+        let (mut total, mut reserve) = (0, 0);
         let has_more = loop {
             while let Some(mark) = self.marks.next_if(|mark| mark.after <= self.done) {
                 chunk.marks.push((chunk.essential, mark.checkpoint));
             }
             let Some(change) = self.changes.get(self.done) else { break Ok(false) };
-            if out.len() >= MAX_CHUNK_BYTES {
+            if total >= MAX_ENCODED_BYTES {
                 break Ok(true);
             }
-            let len = match encoder.encode(change, &mut out) {
-                Ok(len) => len as u32,
+            if page.room() < reserve {
+                let full = std::mem::take(&mut chunk);
+                chunks.push(full.with(std::mem::replace(&mut page, Page::new())));
+            }
+            let len = match encoder.encode(change, &mut page.0) {
+                Ok(len) => len,
                 Err(error) => break Err(error),
             };
+            (total, reserve) = (total + len, reserve.max(len + len / 4).min(MAX_RESERVE));
             chunk.entries.push(Extent {
-                end: out.len() as u32,
-                len,
+                end: page.0.len() as u32,
+                len: len as u32,
                 is_ddl: canal_format::is_table_ddl(&change.body),
             });
             self.done += 1;
@@ -80,7 +88,15 @@ impl Encode for Unencoded {
                 chunk.essential = chunk.entries.len();
             }
         };
-        chunk.bytes = out.into_boxed_slice().into();
-        (chunk, has_more.map(|has_more| has_more.then_some(self)))
+        chunks.push(chunk.with(page));
+        (chunks, has_more.map(|has_more| has_more.then_some(self)))
+    }
+}
+
+impl Chunk {
+    fn with(mut self, page: Page) -> Self {
+        (self.bytes, self.unused) = page.seal();
+        self.entries.shrink_to_fit();
+        self
     }
 }

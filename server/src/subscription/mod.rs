@@ -1,6 +1,7 @@
 //! One consumer's window, shared between its pumps and its requests.
 
 mod chunk;
+mod page;
 mod pump;
 mod sink;
 mod window;

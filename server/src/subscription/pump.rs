@@ -66,8 +66,10 @@ impl Outlet for Subscription {
         Ok(Unencoded::new(changes, marks))
     }
 
-    async fn push(&self, source: usize, chunk: Chunk) {
-        Subscription::push(self, source, chunk).await;
+    async fn push(&self, source: usize, chunks: Vec<Chunk>) {
+        for chunk in chunks {
+            Subscription::push(self, source, chunk).await;
+        }
     }
 }
 

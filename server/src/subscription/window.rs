@@ -17,6 +17,7 @@ const MAX_BATCH_BYTES: usize = 1 << 30;
 struct Held {
     first: u64,
     bytes: Bytes,
+    unused: usize,
     entries: Vec<Extent>,
 }
 
@@ -26,7 +27,7 @@ impl Held {
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.bytes.len() + size_of_val(&*self.entries)
+        size_of::<Self>() + self.bytes.len() + self.unused + size_of_val(&*self.entries)
     }
 }
 
@@ -104,7 +105,7 @@ impl Window {
         self.essential = needs(chunk.essential);
         if !chunk.entries.is_empty() {
             self.unread_bytes += chunk.entries.iter().map(|entry| entry.len as usize).sum::<usize>();
-            let held = Held { first, bytes: chunk.bytes, entries: chunk.entries };
+            let held = Held { first, bytes: chunk.bytes, unused: chunk.unused, entries: chunk.entries };
             (self.end, self.held_size) = (held.end(), self.held_size + held.size());
             self.held.push_back(held);
         }

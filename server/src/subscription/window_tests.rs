@@ -29,6 +29,7 @@ fn chunk(letters: &str, offset: u64) -> Chunk {
     let essential = letters.trim_end_matches('.').len();
     Chunk {
         bytes: Bytes::copy_from_slice(letters.as_bytes()),
+        unused: 0,
         entries: (1..).zip(letters.chars()).map(extent).collect(),
         essential,
         marks: vec![(essential, checkpoint(offset))],

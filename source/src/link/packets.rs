@@ -1,5 +1,7 @@
 //! The client protocol's framing, read in large blocks.
 
+use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -14,6 +16,10 @@ const MAX_PACKET_LEN: usize = 0xff_ffff;
 /// A quiet link reads into small buffers and a busy one into large ones.
 const MIN_READ: usize = 8 << 10;
 const MAX_READ: usize = 256 << 10;
+/// Large buffers are used again, since the allocator would have the kernel fault each one in anew. A link
+/// keeps this many, for as long as it is never quiet for `SPARES_EXPIRE`.
+const MAX_SPARES: usize = 6;
+const SPARES_EXPIRE: Duration = Duration::from_millis(100);
 
 pub(super) trait Transport: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 
@@ -31,12 +37,15 @@ pub(crate) struct Packets {
     /// Bytes that have arrived after the block.
     pending: BytesMut,
     read_size: usize,
+    /// Earlier large buffers, oldest first. Events may still lie in them.
+    spares: VecDeque<BytesMut>,
 }
 
 impl Packets {
     pub(super) fn new(transport: Box<dyn Transport>, timeout: Duration) -> Self {
-        let (block, pending) = (Bytes::new(), BytesMut::new());
-        Self { transport, sequence: 0, timeout, block, next: 0, joined: false, pending, read_size: MIN_READ }
+        let (block, pending, spares) = Default::default();
+        let read_size = MIN_READ;
+        Self { transport, sequence: 0, timeout, block, next: 0, joined: false, pending, read_size, spares }
     }
 
     pub(crate) async fn command(&mut self, code: u8, arguments: &[u8]) -> Result<()> {
@@ -132,13 +141,14 @@ impl Packets {
 
     async fn read(&mut self) -> Result<()> {
         if self.pending.capacity() - self.pending.len() < self.read_size / 4 {
-            // A fresh buffer, since growing in place would keep the largest size ever needed.
-            let mut larger = BytesMut::with_capacity(self.read_size + 2 * self.pending.len());
-            larger.extend_from_slice(&self.pending);
-            self.pending = larger;
+            self.change_buffer();
         }
-        let read = tokio::time::timeout(self.timeout, self.transport.read_buf(&mut self.pending));
-        match read.await.map_err(|_| silent(self.timeout))?? {
+        let read = tokio::select! {
+            biased;
+            read = tokio::time::timeout(self.timeout, self.transport.read_buf(&mut self.pending)) => read,
+            never = expire(&mut self.spares) => match never {},
+        };
+        match read.map_err(|_| silent(self.timeout))?? {
             0 => Err(Error::transient("the server closed the connection")),
             read => {
                 self.read_size = (4 * read).max(self.read_size / 2).clamp(MIN_READ, MAX_READ);
@@ -146,6 +156,32 @@ impl Packets {
             }
         }
     }
+
+    /// Growing in place would keep the largest size ever needed.
+    fn change_buffer(&mut self) {
+        let mut next = if self.read_size >= MAX_READ / 4 && self.pending.len() <= MAX_READ / 4 {
+            let spare = self.spares.pop_front_if(|spare| spare.try_reclaim(MAX_READ));
+            let mut next = spare.unwrap_or_else(|| BytesMut::with_capacity(MAX_READ));
+            if self.spares.len() == MAX_SPARES {
+                self.spares.pop_front();
+            }
+            // An empty end is enough of a hold on the memory to reclaim all of it later.
+            self.spares.push_back(next.split_off(MAX_READ));
+            next
+        } else {
+            BytesMut::with_capacity(self.read_size + 2 * self.pending.len())
+        };
+        next.extend_from_slice(&self.pending);
+        self.pending = next;
+    }
+}
+
+async fn expire(spares: &mut VecDeque<BytesMut>) -> Infallible {
+    if !spares.is_empty() {
+        tokio::time::sleep(SPARES_EXPIRE).await;
+        spares.clear();
+    }
+    std::future::pending().await
 }
 
 #[inline]
