@@ -30,8 +30,9 @@ impl Process {
         mebibytes(&format!("/proc/{}/status", self.0), "VmHWM")
     }
 
-    pub(crate) fn resident_mib(self) -> Result<f64> {
-        mebibytes(&format!("/proc/{}/status", self.0), "VmRSS")
+    /// Heap and stacks. The rest is the program's own file, which the kernel pages in and out at will.
+    pub(crate) fn anonymous_mib(self) -> Result<f64> {
+        mebibytes(&format!("/proc/{}/status", self.0), "RssAnon")
     }
 
     /// Sockets and open files.

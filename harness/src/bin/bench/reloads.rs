@@ -14,7 +14,7 @@ use crate::workload::start_database;
 const INSTANCES: usize = 10;
 const RELOADS: usize = 1_000;
 /// Reloads that bring the allocator and the thread pools to their working size.
-const WARM_UP: usize = 300;
+const WARM_UP: usize = 1_000;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) async fn run() -> Result<Vec<Figure>> {
@@ -107,7 +107,7 @@ impl Site {
         for _ in 0..10 {
             tokio::time::sleep(Duration::from_millis(200)).await;
             least.descriptors = least.descriptors.min(process.descriptors()? as f64);
-            least.memory_mib = least.memory_mib.min(process.resident_mib()?);
+            least.memory_mib = least.memory_mib.min(process.anonymous_mib()?);
             let tasks = self.canal.api("server").await["tasks"].as_f64();
             least.tasks = least.tasks.min(tasks.context("the API gives no count of tasks")?);
         }
