@@ -27,6 +27,7 @@ pub use checkpoint::{
 };
 pub use error::{Error, ErrorKind};
 pub use filter::{ColumnFilter, FilterError, FilterSettings, TableFilter};
+pub use link::tls_config;
 pub use log::DumpMeter;
 pub use pool::{
     CheckSettings, ListHome, ListedNode, MAX_NODES, NodeList, NodePath, NodeStatus, Pool, PoolSettings,

@@ -10,6 +10,7 @@ use mysql_common::constants::StatusFlags;
 
 pub(crate) use packets::{Packets, refusal};
 pub(crate) use status::ServerFacts;
+pub use tls::tls_config;
 
 use crate::{Error, ErrorKind, Result, SourceSettings};
 

@@ -15,9 +15,13 @@ use tokio_rustls::TlsConnector;
 
 use crate::{Error, Node, Result, SslMode, TlsSettings, TlsVersion};
 
-/// Reads the files anew, so that renewed certificates are used from the next connection on.
 pub(super) fn connector(node: &Node) -> Result<(TlsConnector, ServerName<'static>)> {
-    let tls = &node.tls;
+    let name = node.address.host.clone().try_into().map_err(Error::transient)?;
+    Ok((Arc::new(tls_config(&node.tls)?).into(), name))
+}
+
+/// Reads the files anew, so that renewed certificates are used from the next connection on.
+pub fn tls_config(tls: &TlsSettings) -> Result<ClientConfig> {
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds in seconds with any C compiler"
@@ -38,7 +42,7 @@ pub(super) fn connector(node: &Node) -> Result<(TlsConnector, ServerName<'static
         .map_err(Error::transient)?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
-    let config = match &tls.certificate {
+    Ok(match &tls.certificate {
         Some(chain) => {
             let key_file = tls.key.as_ref().unwrap_or(chain);
             let key = PrivateKeyDer::from_pem_file(key_file).map_err(|error| unusable(key_file, error))?;
@@ -47,8 +51,7 @@ pub(super) fn connector(node: &Node) -> Result<(TlsConnector, ServerName<'static
                 .map_err(|error| unusable(chain, error))?
         }
         None => builder.with_no_client_auth(),
-    };
-    Ok((Arc::new(config).into(), node.address.host.clone().try_into().map_err(Error::transient)?))
+    })
 }
 
 fn unusable(path: &Path, cause: impl Display) -> Error {
