@@ -67,7 +67,7 @@ pub(super) fn is_sink_name(name: &str) -> bool {
 #[derive(Clone, Copy)]
 pub(super) enum Key<'a> {
     Plain(&'static Setting),
-    OfMember(&'static Setting, u32),
+    OfMember(u32),
     OfDestination(&'a str),
     OfSink(&'a str),
     /// Of Kafka's producer.
@@ -101,9 +101,9 @@ impl<'a> Key<'a> {
         };
         let role = head.trim_end_matches(|c: char| c.is_ascii_digit());
         if let Ok(member) = head[role.len()..].parse()
-            && let Some(setting) = ALL.iter().find(|row| row.is_for_source() && row.member_key(member) == key)
+            && ALL.iter().any(|row| row.is_for_source() && row.member_key(member) == key)
         {
-            return Self::OfMember(setting, member);
+            return Self::OfMember(member);
         }
         let name = ALL.iter().find_map(|setting| {
             key[INSTANCE.len()..].strip_suffix(setting.key.strip_prefix(GLOBAL)?)?.strip_suffix('.')

@@ -176,7 +176,7 @@ impl<'a> View<'a> {
         let keys = self.layers.iter().flat_map(|(layer, _)| layer.entries.keys());
         let is_set = |key: &str| lookup(&self.layers, key).is_some_and(|(entry, ..)| !entry.text.is_empty());
         keys.filter_map(|key| match Key::of(key) {
-            Key::OfMember(_, member) if is_set(key) => Some(member),
+            Key::OfMember(member) if is_set(key) => Some(member),
             _ => None,
         })
         .collect()
