@@ -85,7 +85,7 @@ impl Target {
         // Whoever holds the data folder does the work.
         let obstacle = match source.definition(&self.destination).await {
             Ok(config) if config.settings.storage.place == Storage::Memory => {
-                "its cursors are kept only in memory".to_owned()
+                format!("the cursors of {} are kept only in memory", self.destination)
             }
             Ok(config) => match server.start_lazily(&self.destination, config.settings).await {
                 Ok(()) => return in_this_process(&server, call).await,
@@ -94,7 +94,8 @@ impl Target {
             },
             Err(error) => error.to_string(),
         };
-        let needs_server = || format!("{} needs the running server, since {obstacle}", self.destination);
+        let needs_server =
+            || format!("{obstacle}\nSo only the running server can do this, but it cannot be asked");
         let endpoint = Endpoint::of(&settings)
             .context("its HTTP port is closed; stop it first")
             .with_context(needs_server)?;
