@@ -49,6 +49,40 @@ install_venv() {
         printf '%s\n' "$*" >"$venv/installed"
 }
 
+# install_conda NAME PACKAGE...: a conda-forge environment in $CANAL_TEST_HOME/NAME.
+install_conda() {
+    local prefix=$CANAL_TEST_HOME/$1
+    shift
+    if ! have micromamba; then
+        say "$* must come from conda-forge, which needs micromamba on the PATH."
+        return 1
+    fi
+    say "Installing $* into $prefix"
+    # What an interrupted attempt left would make micromamba refuse.
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
+}
+
+install_rabbitmq() {
+    [[ -x $CANAL_TEST_HOME/rabbitmq-4.2.5/bin/rabbitmq-server ]] || install_conda rabbitmq-4.2.5 rabbitmq-server=4.2.5
+}
+
+# The server that plays Pulsar, and the clients that read it and RabbitMQ back.
+install_pulsar_and_readers() {
+    install_venv queues pika==1.3.2 pulsar-lite==0.2.0 pulsar-client==3.13.0 &&
+        ln -sf "$CANAL_TEST_HOME"/queues/lib/python*/site-packages/pulsar_lite/bin/pulsar-lite "$CANAL_TEST_HOME/queues"
+}
+
+# The server is built from source, which takes about eight CPU-minutes.
+install_rocketmq() {
+    local root=$CANAL_TEST_HOME/rocketmq-1.0.0
+    install_venv rocketmq-client rocketmq==0.4.4 || return
+    [[ -x $root/bin/rocketmq-namesrv-rust && -x $root/bin/rocketmq-broker-rust ]] && return
+    say "Building RocketMQ's name server and broker into $root"
+    cargo install --locked --debug --config profile.dev.debug=false --root "$root" --target-dir "$root/target" \
+        rocketmq-namesrv@1.0.0 rocketmq-broker@1.0.0 && rm -rf "$root/target"
+}
+
 install_python_client() {
     install_venv python canal-python==0.4 protobuf==3.20.3
 }
@@ -96,18 +130,9 @@ install_mysql() {
     local version packages
     version=$(mysql_version "$1") || return
     server_program "$1" >/dev/null && return
-    if ! have micromamba; then
-        say "MySQL $version comes from conda-forge, which needs micromamba on the PATH."
-        return 1
-    fi
     packages=("mysql-server=$version" "mysql-client=$version")
     [[ $1 == mysql-5.7 ]] && packages=("mysql=$version")
-
-    local prefix=$CANAL_TEST_HOME/mysql-$version
-    say "Installing MySQL $version into $prefix"
-    # What an interrupted attempt left would make micromamba refuse.
-    rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}" >&2
+    install_conda "mysql-$version" "${packages[@]}"
 }
 
 install_mariadb() {
