@@ -1,0 +1,86 @@
+//! What the producers for RabbitMQ, RocketMQ and Pulsar share.
+//!
+//! A [`Link`] is one connection, on which requests are matched with their replies. A [`Lane`] sends
+//! the records of one partition over a link, in order, and stops for good at its first failure.
+
+mod lanes;
+mod link;
+
+use std::time::{Duration, SystemTime};
+
+use canal_source::Address;
+
+pub(crate) use self::lanes::{Flight, Lane, Lanes};
+pub(crate) use self::link::{Dialect, Event, Link};
+use crate::{Error, Result};
+
+/// How long a server may take while there is another to try.
+const TURN: Duration = Duration::from_secs(5);
+const MAX_QUOTED_CHARS: usize = 400;
+
+/// The first success of `attempt` on one of `servers`, or else the last failure.
+pub(crate) async fn first_to_answer<'a, T, F: Future<Output = Result<T>>>(
+    servers: &'a [Address],
+    attempt: impl Fn(&'a Address) -> F,
+) -> Result<T> {
+    let (last, others) =
+        servers.split_last().ok_or_else(|| Error::definite("no server is named; name one"))?;
+    for server in others {
+        match tokio::time::timeout(TURN, attempt(server)).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => tracing::warn!("trying the next server: {error}"),
+            Err(_) => tracing::warn!("trying the next server: {server} has not answered for {TURN:?}"),
+        }
+    }
+    attempt(last).await
+}
+
+/// A broker's own words, made fit for one line of a log.
+pub(crate) fn quote(words: &str, secret: &str) -> String {
+    let words = if secret.is_empty() { words.to_owned() } else { words.replace(secret, "<hidden>") };
+    words.chars().take(MAX_QUOTED_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+pub(crate) fn malformed() -> Error {
+    Error::transient("its answer is malformed; check the port, and whether it expects TLS")
+}
+
+pub(crate) fn now_millis() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64)
+}
+
+/// Takes a whole frame off `input`, without the 32-bit length that leads it.
+#[cfg(any(feature = "pulsar", feature = "rocketmq"))]
+pub(crate) fn take_frame(input: &mut bytes::BytesMut, max_len: usize) -> Result<Option<bytes::Bytes>> {
+    match input.first_chunk().map(|&len| u32::from_be_bytes(len) as usize) {
+        Some(len) if len > max_len => Err(malformed()),
+        Some(len) if input.len() >= 4 + len => Ok(Some(input.split_to(4 + len).freeze().slice(4..))),
+        _ => Ok(None),
+    }
+}
+
+#[cfg(any(feature = "rabbitmq", feature = "rocketmq"))]
+pub(crate) fn hmac_sha1<'a>(key: &[u8], parts: impl IntoIterator<Item = &'a [u8]>) -> ring::hmac::Tag {
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, key);
+    let mut context = ring::hmac::Context::with_key(&key);
+    parts.into_iter().for_each(|part| context.update(part));
+    context.sign()
+}
+
+/// Feeds a dialect many cut and damaged copies of `sound` input, none of which may make it panic.
+#[cfg(test)]
+pub(crate) fn assert_survives_damage<D: Dialect>(mut dialect: D, sound: &[u8]) {
+    let (mut random, mut refusals) = (fastrand::Rng::with_seed(6), 0);
+    for _ in 0..5000 {
+        let mut input = bytes::BytesMut::from(&sound[..random.usize(sound.len() / 2..=sound.len())]);
+        for _ in 0..random.usize(1..4) {
+            let place = random.usize(..input.len());
+            input[place] = if random.bool() { random.u8(..) } else { input[place].wrapping_sub(1) };
+        }
+        refusals +=
+            std::iter::from_fn(|| dialect.take(&mut input).transpose()).any(|it| it.is_err()) as usize;
+    }
+    assert!(refusals > 0);
+    let endless = dialect.take(&mut b"HTTP/1.1 400 Bad Request"[..].into());
+    assert_eq!(endless.err(), Some(malformed()));
+}
