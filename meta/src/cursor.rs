@@ -1,4 +1,6 @@
-use canal_protocol::Position;
+use std::cmp::Ordering;
+
+use canal_protocol::{GtidSet, Position};
 use canal_source::{Address, Checkpoint, ForeignCursor};
 
 /// How far one subscription has got in one source.
@@ -47,13 +49,20 @@ impl Cursor {
         }
     }
 
-    /// The one that is furthest behind: by position on one server, and by time across servers.
+    /// The one that is furthest behind: by position on one server, and by GTIDs or time across servers.
     pub fn oldest<'a>(cursors: impl Iterator<Item = &'a Self>) -> Self {
         let set = cursors.filter_map(|cursor| Some((cursor, cursor.foreign()?)));
         let oldest = set.min_by(|(a_cursor, a), (b_cursor, b)| {
-            let server = |cursor: &Self| cursor.anchor().map(|checkpoint| checkpoint.context.server.id);
+            let server = |cursor: &Self| cursor.anchor().map(|checkpoint| checkpoint.context.server.clone());
             let is_comparable = a.address == b.address && server(a_cursor) == server(b_cursor);
-            if is_comparable { a.position.cmp(&b.position) } else { a.timestamp.cmp(&b.timestamp) }
+            let gtids =
+                |cursor: &ForeignCursor| cursor.gtids.parse::<GtidSet>().ok().filter(|it| !it.is_empty());
+            let by_gtids = || gtids(a).zip(gtids(b)).map(|(a, b)| a.covers(&b).cmp(&b.covers(&a)));
+            if is_comparable {
+                a.position.cmp(&b.position)
+            } else {
+                by_gtids().unwrap_or(Ordering::Equal).then(a.timestamp.cmp(&b.timestamp))
+            }
         });
         oldest.map_or(Self::Unset, |(cursor, _)| cursor.clone())
     }

@@ -86,7 +86,8 @@ impl History {
             // After a reset of the binlog, later files have earlier names.
             let is_reborn =
                 wanted.position.file <= context.file && wanted.file_created > context.file_created;
-            context.server.id == wanted.server_id && !is_reborn
+            let is_namesake = !["", &wanted.server_uid].contains(&&*context.server.uid);
+            context.server.id == wanted.server_id && !is_reborn && !is_namesake
         });
         let (ahead, behind): (Vec<_>, Vec<_>) =
             same_log.partition(|anchor| anchor.position() >= wanted.position);

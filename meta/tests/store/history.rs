@@ -23,10 +23,10 @@ fn known(
 ) -> Option<(String, u64)> {
     let anchors: Vec<_> = state.cursors_of(0).filter_map(Cursor::anchor).cloned().collect();
     let position = Position::new(format!("mysql-bin.{file:06}"), offset);
-    let found = store
-        .history()
-        .unwrap()
-        .known_at(&anchors, &Whereabouts { server_id, position, file_created: created })?;
+    let found = store.history().unwrap().known_at(
+        &anchors,
+        &Whereabouts { server_id, server_uid: String::new(), position, file_created: created },
+    )?;
     Some((column(&found.schema), found.at.offset))
 }
 

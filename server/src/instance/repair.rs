@@ -231,6 +231,7 @@ impl Instance {
         if let (Start::At(position), Some(anchor)) = (&start, anchors.first()) {
             let wanted = Whereabouts {
                 server_id: anchor.context.server.id,
+                server_uid: anchor.context.server.uid.clone(),
                 position: position.clone(),
                 file_created: 0,
             };

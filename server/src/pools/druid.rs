@@ -78,12 +78,14 @@ fn as_part_of_url(name: &str, value: &str) -> String {
     }
 }
 
-/// `url` is `jdbc:mysql://host:port/database?options`, or as little of that as the host.
+/// `url` is `jdbc:mysql://host:port/database?options`, or just `host:port`.
 fn node(name: &str, url: &str, properties: &Properties, keys: &str) -> Result<ListedNode, String> {
     let wrong = || "expected one server, as in jdbc:mysql://10.0.0.1:3306".to_owned();
-    let url = url.trim_start_matches("jdbc:");
-    let url = Url::parse(&if url.contains("://") { url.to_owned() } else { format!("mysql://{url}") });
-    let url = url.ok().filter(|url| matches!(url.scheme(), "mysql" | "mariadb")).ok_or_else(wrong)?;
+    // Without a scheme the port is demanded, or a URL that is cut short could pass for a host.
+    let is_bare = !url.starts_with("jdbc:") && !url.contains("://");
+    let url = Url::parse(&if is_bare { format!("mysql://{url}") } else { url.replacen("jdbc:", "", 1) });
+    let url = url.ok().filter(|url| !is_bare || url.port().is_some());
+    let url = url.filter(|url| matches!(url.scheme(), "mysql" | "mariadb")).ok_or_else(wrong)?;
     let host = url.host_str().filter(|host| !host.contains([',', '%', '(', '$'])).ok_or_else(wrong)?;
     let option = |name: &str| url.query_pairs().find(|pair| pair.0 == name).map(|pair| pair.1.into_owned());
     let decoded = |text: &str| {
@@ -138,7 +140,7 @@ mod tests {
     #[test]
     fn a_file_is_read_as_druid_reads_it() {
         let text = "\u{feff}# nodes\r\nha.db1.url=jdbc\\:mysql://10.0.0.1:3307/shop?useSSL=true\r\nha.db1.username=app\n\
-                    ha.db1.password=pä ss\nha.db2.url = [::1]\nha.off.url=\nha.off.username=x\n\
+                    ha.db1.password=pä ss\nha.db2.url = [::1]:3306\nha.off.url=\nha.off.username=x\n\
                     other.db.url=jdbc:mariadb://db?user=u&password=p%26&sslMode=VERIFY_CA";
         let ours = ["ha.db1 10.0.0.1:3307 shop app pä ss Required", "ha.db2 [::1]:3306 - - - -"];
         assert_eq!(file(text, "ha.").unwrap(), ours);
@@ -159,10 +161,12 @@ mod tests {
         ];
         let urls = urls.map(|url| format!("a.url={url}"));
         let others =
-            ["", " \n", "a.password=hunter", "a.url=db\0", "a.url=db?sslMode=hunter", "a.url=\\uhunter"];
+            ["", " \n", "a.password=hunter", "a.url=db\0", "a.url=db:1?sslMode=hunter", "a.url=\\uhunter"];
         for text in urls.iter().map(String::as_str).chain(others) {
             assert!(file(text, "").is_err_and(|error| !error.contains("hunter")), "{text}");
         }
+        let scheme = "jdbc:mysql://";
+        assert!((1..=scheme.len()).all(|len| file(&format!("a.url={}", &scheme[..len]), "").is_err()));
     }
 
     #[test]
@@ -194,7 +198,7 @@ mod tests {
             let at = rng.usize(..text.len());
             text[at] = rng.u8(..);
             let nodes = nodes_of_file(&text, "").unwrap_or_default();
-            let child = node_of_child("n", &text, "", "#{host}").ok().flatten();
+            let child = node_of_child("n", &text, "", "#{host}:1").ok().flatten();
             assert!(nodes.iter().chain(&child).all(|node| !node.address.host.is_empty()));
         }
     }

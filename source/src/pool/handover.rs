@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use canal_binlog::Kind;
 use canal_protocol::{GtidSet, Position};
 
+use super::rewind::by_time;
 use super::{Lease, fitness};
 use crate::link::Connection;
 use crate::log::{Dump, DumpFrom, Log, Role};
@@ -58,45 +58,6 @@ async fn by_gtid(settings: &Arc<SourceSettings>, from: &Checkpoint, executed: Gt
     // left behind: one that commits is looked for in this server's files.
     context.schema = Arc::new(Schema { id: version.id.clone(), catalog: schema.catalog.clone() });
     Ok(Placed { checkpoint, versions: vec![version] })
-}
-
-/// Offsets mean nothing on another server, so without GTIDs only time is left to go by.
-async fn by_time(
-    settings: &Arc<SourceSettings>,
-    connection: &mut Connection,
-    from: &Checkpoint,
-) -> Result<Placed> {
-    let (old, new) = (&from.context.server, connection.facts.identity.clone());
-    if !connection.facts.logs_replicated && from.last_event_len > 0 && from.origin_server_id != new.id {
-        return Err(fitness::not_logging(connection));
-    }
-    let seconds = u64::from(from.timestamp).saturating_sub(settings.fallback_interval.as_secs());
-    let placed = place(settings, Target::Start(&Start::Time(seconds * 1000)), |_| None).await?;
-    let position = placed.checkpoint.position();
-    // A server that was made from a backup has a first file, but not what came before that.
-    if placed.checkpoint.context.file_created > from.timestamp {
-        let mut events = Log::Server(settings.clone()).scan(&Position::new(position.file.clone(), 0)).await?;
-        let first = events.find(|it| Ok((it.kind == Kind::GroupStart).then_some(it.event.header.timestamp)));
-        match first.await? {
-            Some(time) if time <= from.timestamp => {}
-            Some(_) => return Err(connection.purged(format!("the time of {}", from.position())).await),
-            None => {
-                return Err(fitness::unfit(connection, "has logged no transaction yet, so it is waited for"));
-            }
-        }
-    }
-    tracing::warn!(
-        "the position {} is of server {} at {}, but {} is another, server {}: going on from {position}, {:?} earlier \
-         by the clock. Changes will repeat, and some are lost if this server applied them out of that order or \
-         never had them; GTIDs prevent both",
-        from.position(),
-        old.id,
-        old.address(),
-        new.address(),
-        new.id,
-        settings.fallback_interval
-    );
-    Ok(placed)
 }
 
 /// Where this server has the transaction that makes `begun` of `executed`. It may have logged others first.

@@ -10,6 +10,7 @@ mod checks;
 pub(crate) mod fitness;
 pub(crate) mod handover;
 mod placing;
+mod rewind;
 mod roster;
 mod round;
 mod settings;

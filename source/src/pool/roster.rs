@@ -1,5 +1,6 @@
 //! Who is in a pool, how each is faring, and in what order they are tried. No I/O.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -51,6 +52,8 @@ struct Outage {
 pub(super) struct Member {
     pub(super) site: Arc<Site>,
     outages: [Option<Outage>; 2],
+    /// When it joined or was last blacklisted, and a lot for ties. The least is the sticky choice.
+    seniority: (Instant, u32),
 }
 
 impl Member {
@@ -67,6 +70,9 @@ impl Member {
         let slot = &mut self.outages[witness as usize];
         let since = slot.as_ref().map_or(now, |outage| outage.since);
         *slot = Some(Outage { since, is_too_long: now.duration_since(since) >= patience, cause });
+        if self.is_blacklisted() {
+            self.seniority.0 = now;
+        }
     }
 
     pub(super) fn succeed(&mut self, witness: Witness) {
@@ -94,8 +100,6 @@ pub(super) struct Roster {
     pub(super) members: Vec<Member>,
     /// Those that have left, for as long as a stream has them.
     draining: Vec<Weak<Site>>,
-    /// The sticky choice.
-    pub(super) favourite: Weak<Site>,
     /// The list has been read, or has failed to be.
     pub(super) is_settled: bool,
     /// What is wrong with the list.
@@ -105,12 +109,12 @@ pub(super) struct Roster {
 impl Roster {
     /// Makes `sites` the members. One that has not changed keeps its record and its streams.
     pub(super) fn replace(&mut self, sites: Vec<Arc<Site>>) {
-        let mut old = std::mem::take(&mut self.members);
+        let (mut old, now) = (std::mem::take(&mut self.members), Instant::now());
         for site in sites {
             let same = |it: &Member| it.site.name == site.name && it.site.settings == site.settings;
             self.members.push(match old.iter().position(same) {
                 Some(index) => old.swap_remove(index),
-                None => Member { site, outages: [None, None] },
+                None => Member { site, outages: [None, None], seniority: (now, fastrand::u32(..)) },
             });
         }
         self.draining.retain(|site| site.strong_count() > 0);
@@ -132,18 +136,15 @@ impl Roster {
     }
 
     /// The order of trying: `own`, the others, and as a last resort those that are blacklisted.
-    pub(super) fn order(&mut self, selector: &Selector, own: Option<&Arc<Site>>) -> Vec<Arc<Site>> {
+    pub(super) fn order(&self, selector: &Selector, own: Option<&Arc<Site>>) -> VecDeque<Arc<Site>> {
         let mut members: Vec<_> = self.eligible(selector).collect();
-        if matches!(selector, Selector::Random | Selector::Sticky) {
-            fastrand::shuffle(&mut members);
+        match selector {
+            Selector::Random => fastrand::shuffle(&mut members),
+            Selector::Sticky => members.sort_by_key(|it| it.seniority),
+            Selector::InOrder | Selector::ByName(_) => {}
         }
-        let favourite = self.favourite.upgrade().filter(|_| *selector == Selector::Sticky);
-        let is = |site: Option<&Arc<Site>>, it: &Member| site.is_some_and(|site| Arc::ptr_eq(site, &it.site));
-        members.sort_by_key(|it| (it.is_blacklisted(), !is(own, it), !is(favourite.as_ref(), it)));
-        let sites: Vec<_> = members.into_iter().map(|member| member.site.clone()).collect();
-        // Streams that move at the same moment then choose alike.
-        self.favourite = sites.first().map(Arc::downgrade).unwrap_or_default();
-        sites
+        members.sort_by_key(|it| (it.is_blacklisted(), !own.is_some_and(|own| Arc::ptr_eq(own, &it.site))));
+        members.into_iter().map(|member| member.site.clone()).collect()
     }
 
     pub(super) fn status(&self) -> Vec<NodeStatus> {
@@ -186,7 +187,7 @@ mod tests {
         roster
     }
 
-    fn ports(roster: &mut Roster, selector: &Selector, own: Option<usize>) -> Vec<u16> {
+    fn ports(roster: &Roster, selector: &Selector, own: Option<usize>) -> Vec<u16> {
         let own = own.map(|index| roster.members[index].site.clone());
         roster.order(selector, own.as_ref()).iter().map(|site| site.address().port).collect()
     }
@@ -227,35 +228,37 @@ mod tests {
     #[test]
     fn a_streams_own_node_comes_first_and_blacklisted_ones_last() {
         let mut roster = roster();
-        assert_eq!(ports(&mut roster, &Selector::InOrder, None), [1, 2, 3]);
-        assert_eq!(ports(&mut roster, &Selector::InOrder, Some(2)), [3, 1, 2]);
+        assert_eq!(ports(&roster, &Selector::InOrder, None), [1, 2, 3]);
+        assert_eq!(ports(&roster, &Selector::InOrder, Some(2)), [3, 1, 2]);
         condemn(&mut roster, 0);
-        assert_eq!(ports(&mut roster, &Selector::InOrder, Some(0)), [2, 3, 1]);
+        assert_eq!(ports(&roster, &Selector::InOrder, Some(0)), [2, 3, 1]);
     }
 
     #[test]
     fn random_spreads_and_sticky_stays_until_its_node_is_blacklisted() {
         fastrand::seed(3);
         let mut roster = roster();
-        let firsts = |roster: &mut Roster, selector| -> BTreeSet<_> {
+        let firsts = |roster: &Roster, selector| -> BTreeSet<_> {
             (0..100).map(|_| ports(roster, &selector, None)[0]).collect()
         };
-        assert_eq!(firsts(&mut roster, Selector::Random), [1, 2, 3].into());
-        let kept = Vec::from_iter(firsts(&mut roster, Selector::Sticky));
+        assert_eq!(firsts(&roster, Selector::Random), [1, 2, 3].into());
+        let kept = Vec::from_iter(firsts(&roster, Selector::Sticky));
         condemn(&mut roster, usize::from(kept[0]) - 1);
-        let next = Vec::from_iter(firsts(&mut roster, Selector::Sticky));
+        let next = Vec::from_iter(firsts(&roster, Selector::Sticky));
         assert!(kept.len() == 1 && next.len() == 1 && kept != next, "{kept:?} {next:?}");
-        assert!(!firsts(&mut roster, Selector::Random).contains(&kept[0]));
+        assert!(!firsts(&roster, Selector::Random).contains(&kept[0]));
+        roster.members.iter_mut().for_each(|member| member.succeed(Witness::Check));
+        assert_eq!(Vec::from_iter(firsts(&roster, Selector::Sticky)), next);
     }
 
     #[test]
     fn by_name_takes_that_node_or_the_only_one() {
         let (mut roster, named) = (roster(), |name: &str| Selector::ByName(name.to_owned()));
-        assert_eq!(ports(&mut roster, &named("ha.b"), Some(0)), [2]);
-        assert_eq!(ports(&mut roster, &named("c"), None), [3]);
-        assert!(ports(&mut roster, &named("default"), None).is_empty());
+        assert_eq!(ports(&roster, &named("ha.b"), Some(0)), [2]);
+        assert_eq!(ports(&roster, &named("c"), None), [3]);
+        assert!(ports(&roster, &named("default"), None).is_empty());
         roster.replace(vec![site("ha.a", 1)]);
-        assert_eq!(ports(&mut roster, &named("default"), None), [1]);
+        assert_eq!(ports(&roster, &named("default"), None), [1]);
     }
 
     #[test]

@@ -24,16 +24,16 @@ impl Pool {
     pub(crate) async fn round(&self, near: Option<&Address>, name: Option<&str>) -> Round {
         let mut changes = self.roster.subscribe();
         let _ = tokio::time::timeout(self.settings.timeout, changes.wait_for(|it| it.is_settled)).await;
-        let (selector, mut own, mut candidates) = (&self.settings.pool.selector, None, Vec::new());
-        self.roster.send_if_modified(|roster| {
-            let sites = roster.eligible(selector).map(|member| &member.site);
-            let by_address = sites.clone().find(|site| Some(site.address()) == near);
-            own = by_address.or_else(|| sites.clone().find(|site| Some(&*site.name) == name)).cloned();
-            drop(sites);
-            candidates = roster.order(selector, own.as_ref());
-            false
-        });
-        Round { pool: self.clone(), candidates: candidates.into(), own, failures: Vec::new() }
+        let (selector, roster) = (&self.settings.pool.selector, self.roster.borrow());
+        let sites = || roster.eligible(selector).map(|member| &member.site);
+        let by_address = sites().find(|site| Some(site.address()) == near);
+        let own = by_address.or_else(|| sites().find(|site| Some(&*site.name) == name)).cloned();
+        Round {
+            pool: self.clone(),
+            candidates: roster.order(selector, own.as_ref()),
+            own,
+            failures: Vec::new(),
+        }
     }
 }
 
@@ -50,10 +50,6 @@ impl Round {
                     tracing::warn!("the node {} is passed over for {}: {error}", site.name, lease.site.name);
                 }
                 self.pool.record(&lease.site, Witness::Stream, None);
-                self.pool.roster.send_if_modified(|roster| {
-                    roster.favourite = Arc::downgrade(&lease.site);
-                    false
-                });
                 return Some(value);
             }
             Err(error) => error,

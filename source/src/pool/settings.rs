@@ -30,7 +30,7 @@ pub enum Selector {
     ByName(String),
     /// Any, for each stream anew.
     Random,
-    /// Any, but the one that was used last for as long as it works.
+    /// Any, but the same for all streams: the one that has been in good standing for longest.
     Sticky,
 }
 

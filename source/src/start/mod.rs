@@ -48,6 +48,8 @@ pub struct KnownSchema {
 #[derive(Clone, Debug)]
 pub struct Whereabouts {
     pub server_id: u32,
+    /// As [`ServerIdentity::uid`].
+    pub server_uid: String,
     pub position: Position,
     /// When the position's file was begun; 0 if that is not known.
     pub file_created: u32,
@@ -94,6 +96,7 @@ pub async fn place(
     };
     let found = Whereabouts {
         server_id: survey.server().id,
+        server_uid: survey.server().uid,
         position: spot.position.clone(),
         file_created: spot.file_created,
     };
