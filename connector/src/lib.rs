@@ -7,8 +7,16 @@ mod error;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod producer;
+#[cfg(feature = "pulsar")]
+mod pulsar;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
+#[cfg(feature = "rocketmq")]
+mod rocketmq;
 pub mod routing;
 mod settings;
+#[cfg(feature = "transport")]
+mod transport;
 
 pub use error::Error;
 pub use producer::{Confirmation, Producer, Record};
@@ -26,6 +34,14 @@ pub async fn connect(broker: &Broker, max_pack_bytes: usize) -> Result<Box<dyn P
         Broker::Discard => Ok(Box::new(discard::Discard)),
         #[cfg(feature = "kafka")]
         Broker::Kafka(settings) => Ok(Box::new(kafka::Kafka::connect(settings, max_pack_bytes).await?)),
+        #[cfg(feature = "rabbitmq")]
+        Broker::RabbitMq(settings) => Ok(Box::new(rabbitmq::RabbitMq::connect(settings).await?)),
+        #[cfg(feature = "rocketmq")]
+        Broker::RocketMq(settings) => {
+            Ok(Box::new(rocketmq::RocketMq::connect(settings, max_pack_bytes).await?))
+        }
+        #[cfg(feature = "pulsar")]
+        Broker::Pulsar(settings) => Ok(Box::new(pulsar::Pulsar::connect(settings, max_pack_bytes).await?)),
         #[allow(unreachable_patterns, reason = "it is reached only when a broker's feature is off")]
         other => Err(Error::definite(format_args!(
             "this build of canal leaves {0} out; build it with the feature `{0}`",
