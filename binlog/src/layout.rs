@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use crate::table_map::Stored;
 use crate::value::{Render, decimal};
-use crate::{Cursor, Mismatch, Result, TableMap};
+use crate::{Cursor, Mask, Mismatch, Result, TableMap};
 
 /// Choices about how values are written.
 #[derive(Clone, Debug)]
@@ -21,6 +21,7 @@ pub struct TextOptions {
 pub struct Layout {
     pub(crate) columns: Vec<ColumnReader>,
     pub(crate) json_columns: usize,
+    pub(crate) masks: Vec<(usize, Box<dyn Mask>)>,
     has_labels: bool,
 }
 
@@ -62,6 +63,7 @@ impl Layout {
         let mut layout = Self {
             columns: Vec::with_capacity(map.columns.len()),
             json_columns: 0,
+            masks: Vec::new(),
             has_labels: options.enum_labels,
         };
         for (mapped, column) in map.columns.iter().zip(&table.columns) {

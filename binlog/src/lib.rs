@@ -23,8 +23,9 @@ pub use event::{Event, Format, HEADER_LEN, Header, Kind, MAGIC, MAX_EVENT_LEN};
 pub use json::write_string as write_json_string;
 pub use layout::{Layout, TextOptions};
 pub use query::{Query, Status, annotation};
-pub use rows::{Cell, Operation, Row, Rows, State};
+pub use rows::{Cell, Mask, Operation, Row, Rows, State};
 pub use table_map::TableMap;
+pub use value::float::write_java as write_java_float;
 
 /// Bytes that are not what the binlog format says they should be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,9 +1,12 @@
 //! Rows events, and their rows as text.
 
+mod shape;
+
 use std::ops::Range;
 
 use bytes::Bytes;
 
+pub use self::shape::Mask;
 use crate::compression::inflate;
 use crate::cursor::bit;
 use crate::event::code;
@@ -35,6 +38,9 @@ impl Operation {
 pub struct Rows {
     pub table_id: u64,
     pub operation: Operation,
+    /// What the bytes are laid out as. A logged update can be sent as a delete or an insert.
+    logged: Operation,
+    first_number: u32,
     /// Which columns each image holds, as one bitmap or two, and then the rows.
     bytes: Bytes,
     first_row: usize,
@@ -121,6 +127,8 @@ impl Rows {
         Ok(Self {
             table_id: TableMap::id(event.body)?,
             operation,
+            logged: operation,
+            first_number: 0,
             bytes: if is_compressed {
                 [bitmaps, &inflate(data.0)?].concat().into()
             } else {
@@ -156,9 +164,12 @@ impl Rows {
             visit(row);
             return Ok(1);
         }
-        let mut count = 0;
+        let (mut count, is_shaped) = (0, self.is_shaped(layout));
         while !walk.data.is_empty() {
             walk.row::<true>(row)?;
+            if is_shaped {
+                self.shape(layout, row);
+            }
             row.text.extend_from_slice(&[0; 64]);
             visit(row);
             count += 1;
@@ -178,6 +189,7 @@ impl Rows {
             }
         }
         self.first_row = self.bytes.len() - kept;
+        self.first_number = self.first_number.saturating_add(skip.min(count) as u32);
         Ok(count)
     }
 
@@ -189,7 +201,7 @@ impl Rows {
         let bitmap_len = self.column_count.div_ceil(8);
         let image =
             |index: usize| Image::new(&self.bytes[index * bitmap_len..][..bitmap_len], self.column_count);
-        let (before, after) = match self.operation {
+        let (before, after) = match self.logged {
             Operation::Insert => (None, Some(image(0))),
             Operation::Delete => (Some(image(0)), None),
             Operation::Update => (Some(image(0)), Some(image(1))),

@@ -17,14 +17,15 @@ struct TableConstants {
 
 impl TableConstants {
     fn of(plan: &TablePlan) -> Self {
-        let quoted = |column: &canal_schema::Column| {
-            let mut name = Vec::new();
-            write_json_string(column.name.as_bytes(), &mut name);
-            name.push(b':');
-            name
-        };
-        Self { names: plan.table.columns.iter().map(quoted).collect(), usual: OnceLock::new() }
+        Self { names: plan.table.columns.iter().map(quoted_name).collect(), usual: OnceLock::new() }
     }
+}
+
+pub(crate) fn quoted_name(column: &canal_schema::Column) -> Vec<u8> {
+    let mut name = Vec::new();
+    write_json_string(column.name.as_bytes(), &mut name);
+    name.push(b':');
+    name
 }
 
 /// The values that describe the columns of a change's last row.
@@ -249,7 +250,7 @@ fn list_or_null<T>(
 
 /// Writes a key that follows another, and returns `out` for its value.
 #[inline(always)]
-fn key<'o>(name: &str, out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
+pub(crate) fn key<'o>(name: &str, out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
     out.extend_from_slice(b",\"");
     out.extend_from_slice(name.as_bytes());
     out.extend_from_slice(b"\":");
@@ -257,6 +258,6 @@ fn key<'o>(name: &str, out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
 }
 
 #[inline]
-fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
+pub(crate) fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }

@@ -1,8 +1,9 @@
-//! Internal to canal: changes as Entry bytes or flat JSON.
+//! Internal to canal: changes as Entry bytes, flat JSON or Debezium JSON.
 //!
-//! Both encoders go straight from row bytes to wire bytes. What is the same for every row of a
+//! The encoders go straight from row bytes to wire bytes. What is the same for every row of a
 //! table is encoded once and kept with the table's plan.
 
+mod debezium;
 mod entry;
 mod flat;
 mod key;
@@ -11,6 +12,7 @@ mod protobuf;
 mod types;
 mod writer;
 
+pub use debezium::{DebeziumEncoder, Decimals};
 pub use entry::EntryEncoder;
 pub use flat::{FlatEncoder, append_json_text, write_flat};
 pub use key::write_row_key;
@@ -23,6 +25,7 @@ use canal_source::TablePlan;
 enum Slot {
     Entry,
     Flat,
+    Debezium,
 }
 
 /// The constants that a format keeps for `plan`, built on first use.

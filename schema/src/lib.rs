@@ -16,6 +16,7 @@ mod grammar;
 mod keys;
 mod label;
 mod lexer;
+mod rename;
 mod script;
 mod session;
 mod statement;

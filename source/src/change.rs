@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use canal_binlog::{Layout, Rows};
 use canal_protocol::Position;
-use canal_schema::{StatementKind, Table, TableName};
+use canal_schema::{Key, StatementKind, Table, TableName};
 
+use crate::row_rules::Sieve;
 use crate::{Checkpoint, GtidStamp, SchemaVersion};
 
 /// Changes in binlog order, with the checkpoints between them.
@@ -100,8 +101,37 @@ pub struct Statement {
 #[derive(Debug)]
 pub struct TablePlan {
     pub name: TableName,
+    /// As consumers see it: a masked column has the type of its stand-in.
     pub table: Arc<Table>,
     pub layout: Layout,
+    pub(crate) sieve: Option<Sieve>,
     /// One slot for each output format, where it keeps the bytes that it has encoded in advance.
-    pub constants: [OnceLock<Box<dyn Any + Send + Sync>>; 2],
+    pub constants: [OnceLock<Box<dyn Any + Send + Sync>>; 3],
+}
+
+impl TablePlan {
+    /// The columns that identify a row, in the key's order: the primary key, or else, as for the server, the
+    /// first unique key of whole columns that cannot be NULL. Empty if there is neither.
+    pub fn key(&self) -> Vec<usize> {
+        let columns = &self.table.columns;
+        let place = |name: &String| columns.iter().position(|column| column.name == *name);
+        let mut primary: Vec<_> = (0..columns.len()).filter(|&index| columns[index].primary_key).collect();
+        let parts = self.table.primary_key().map_or(&[][..], |key| &key.parts);
+        primary.sort_by_key(|&index| {
+            parts
+                .iter()
+                .position(|part| part.column.as_ref().and_then(place) == Some(index))
+                .unwrap_or(usize::MAX)
+        });
+        let strict = |key: &Key| {
+            let places =
+                key.parts.iter().map(|part| place(part.column.as_ref().filter(|_| part.prefix.is_none())?));
+            places.map(|index| index.filter(|&index| !key.hashed && !columns[index].nullable)).collect()
+        };
+        if primary.is_empty() {
+            self.table.unique_keys().find_map(strict).unwrap_or_default()
+        } else {
+            primary
+        }
+    }
 }

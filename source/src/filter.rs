@@ -5,8 +5,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use canal_binlog::Operation;
 use canal_common::ComputingMap;
 use fancy_regex::Regex;
+
+use crate::RowRules;
 
 /// The longest table filter, in bytes.
 const MAX_FILTER_LEN: usize = 1 << 20;
@@ -23,6 +26,8 @@ pub struct FilterSettings {
     pub columns: ColumnFilter,
     /// Columns to leave out, for tables that `columns` does not name.
     pub exclude_columns: ColumnFilter,
+    /// Which rows to send, and which of their values to hide.
+    pub rows: RowRules,
     /// Drop inserted rows.
     pub skip_inserts: bool,
     /// Drop updated rows.
@@ -48,6 +53,15 @@ impl FilterSettings {
             && !self.exclude_tables.matches(&subject)?)
     }
 
+    #[inline]
+    pub(crate) fn skips(&self, operation: Operation) -> bool {
+        match operation {
+            Operation::Insert => self.skip_inserts,
+            Operation::Update => self.skip_updates,
+            Operation::Delete => self.skip_deletes,
+        }
+    }
+
     pub(crate) fn keeps_column(&self, database: &str, table: &str, column: &str) -> bool {
         let listed = |filter: &ColumnFilter| {
             let names = filter.tables.get(&format!("{database}.{table}").to_lowercase())?;
@@ -60,7 +74,7 @@ impl FilterSettings {
 /// A filter that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct FilterError(String);
+pub struct FilterError(pub(crate) String);
 
 /// Comma-separated regular expressions, each matched against the whole of `schema.table` in any case.
 #[derive(Clone, Default)]
@@ -91,7 +105,7 @@ impl TableFilter {
         split_items(&self.text).filter_map(advice).collect()
     }
 
-    fn matches(&self, subject: &str) -> Result<bool, FilterError> {
+    pub(crate) fn matches(&self, subject: &str) -> Result<bool, FilterError> {
         for pattern in self.patterns.iter() {
             let failed = |error| {
                 FilterError(format!("the filter `{self}` fails on `{subject}`: {error}; simplify it"))
@@ -104,24 +118,34 @@ impl TableFilter {
     }
 }
 
-/// Splits at commas that are unescaped and outside brackets.
-fn split_items(text: &str) -> impl Iterator<Item = &str> {
-    let (mut depth, mut escaped, mut in_class) = (0usize, false, false);
-    text.split(move |c| {
+/// Follows the escapes and brackets of a regular expression.
+#[derive(Default)]
+pub(crate) struct Nesting {
+    depth: usize,
+    escaped: bool,
+    in_class: bool,
+}
+
+impl Nesting {
+    /// Takes the next character, and says whether it is unescaped and outside brackets.
+    pub(crate) fn is_outside(&mut self, c: char) -> bool {
         match c {
-            _ if escaped => escaped = false,
-            '\\' => escaped = true,
-            ']' => in_class = false,
-            _ if in_class => {}
-            '[' => in_class = true,
-            '(' | '{' => depth += 1,
-            ')' | '}' => depth = depth.saturating_sub(1),
-            ',' => return depth == 0,
-            _ => {}
+            _ if self.escaped => self.escaped = false,
+            '\\' => self.escaped = true,
+            ']' => self.in_class = false,
+            _ if self.in_class => {}
+            '[' => self.in_class = true,
+            '(' | '{' => self.depth += 1,
+            ')' | '}' => self.depth = self.depth.saturating_sub(1),
+            _ => return self.depth == 0,
         }
         false
-    })
-    .filter(|item| !item.is_empty())
+    }
+}
+
+fn split_items(text: &str) -> impl Iterator<Item = &str> {
+    let mut nesting = Nesting::default();
+    text.split(move |c| nesting.is_outside(c) && c == ',').filter(|item| !item.is_empty())
 }
 
 /// Hundreds of instances have the same filter, and each is read again at every scan of the files.

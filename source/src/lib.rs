@@ -17,6 +17,7 @@ mod log;
 mod pool;
 mod reader;
 mod replay;
+mod row_rules;
 mod settings;
 mod start;
 mod stream;
@@ -34,6 +35,7 @@ pub use pool::{
     Selector,
 };
 pub use replay::Replay;
+pub use row_rules::{Conditions, Masks, RowRules, Watches};
 pub use settings::{
     Address, Node, Secret, SourceSettings, SslMode, Start, TlsSettings, TlsVersion, ValueSettings, Zone,
 };

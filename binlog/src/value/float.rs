@@ -64,7 +64,7 @@ fn unsigned<'t>(text: &'t str, out: &mut Vec<u8>) -> &'t str {
 }
 
 /// As `Double.toString`: plain from 0.001 up to 10⁷, otherwise `1.0E7`.
-pub(crate) fn write_java<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
+pub fn write_java<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     let mut buffer = ryu::Buffer::new();
     let text = unsigned(buffer.format(value), out);
     let size = value.into().abs();

@@ -34,7 +34,7 @@ pub(super) fn date_time(raw: &[u8], digits: u8, out: &mut Vec<u8>) {
     packed_date_time(big_endian(whole) & 0x7f_ffff_ffff, micros(fraction), digits, out);
 }
 
-pub(super) fn timestamp(raw: &[u8], digits: u8, zone: &TimeZone, out: &mut Vec<u8>) {
+pub(crate) fn timestamp(raw: &[u8], digits: u8, zone: &TimeZone, out: &mut Vec<u8>) {
     let (seconds, fraction) = raw.split_at(4);
     write_instant(big_endian(seconds), micros(fraction), digits, zone, out);
 }
@@ -65,7 +65,7 @@ pub(super) fn old_date_time(raw: &[u8], digits: u8, out: &mut Vec<u8>) {
     write_date_time([rest, month, day], [hour, minute, second], micros, digits, out);
 }
 
-pub(super) fn old_timestamp(raw: &[u8], digits: u8, zone: &TimeZone, out: &mut Vec<u8>) {
+pub(crate) fn old_timestamp(raw: &[u8], digits: u8, zone: &TimeZone, out: &mut Vec<u8>) {
     let (seconds, fraction) = raw.split_at(4);
     let seconds = if digits == 0 { little_endian(seconds) } else { big_endian(seconds) };
     write_instant(seconds, big_endian(fraction) * UNIT[usize::from(digits)], digits, zone, out);

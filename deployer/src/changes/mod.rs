@@ -12,7 +12,7 @@ use canal_source::{
 };
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use self::print::{Format, Printer};
+use self::print::{DecimalForm, Format, Printer};
 use crate::place::Place;
 
 /// What to print, and how.
@@ -27,6 +27,9 @@ struct Output {
     /// By default `text` on a terminal and `json` in a pipe
     #[arg(long)]
     format: Option<Format>,
+    /// How the format `debezium` writes a DECIMAL
+    #[arg(long, value_name = "FORM", default_value = "precise")]
+    decimals: DecimalForm,
     /// The zone of TIMESTAMP values, such as Asia/Shanghai or +08:00; by default this process's
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     time_zone: Option<Zone>,
@@ -46,7 +49,9 @@ impl Output {
             .for_each(|it| tracing::warn!("{it}"));
         (values.time_zone, values.enum_labels) = (self.time_zone.unwrap_or_default(), self.enum_labels);
         let usual = if std::io::stdout().is_terminal() { Format::Text } else { Format::Json };
-        (filter, values, Printer::new(self.format.unwrap_or(usual)))
+        let format = self.format.unwrap_or(usual);
+        filter.rows.split_key_changes = matches!(format, Format::Debezium);
+        (filter, values, Printer::new(format, self.decimals))
     }
 }
 

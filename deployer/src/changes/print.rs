@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use canal_binlog::{Cell, Operation, Row, Rows, State};
+use canal_format::{DebeziumEncoder, Decimals};
 use canal_source::{Body, Change, Error, TablePlan};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -19,10 +20,23 @@ pub(super) enum Format {
     Text,
     /// Canal's flat message, a line for each event
     Json,
+    /// Debezium's envelope, a line for each row
+    Debezium,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum DecimalForm {
+    /// The Base64 of the digits as a binary number
+    Precise,
+    /// Text, such as "1.50"
+    String,
+    /// A JSON number, which may lose digits
+    Double,
 }
 
 pub(super) struct Printer {
     format: Format,
+    decimals: Decimals,
     has_colour: bool,
     zone: TimeZone,
     batches: i64,
@@ -30,20 +44,32 @@ pub(super) struct Printer {
 }
 
 impl Printer {
-    pub(super) fn new(format: Format) -> Self {
+    pub(super) fn new(format: Format, decimals: DecimalForm) -> Self {
+        let decimals = match decimals {
+            DecimalForm::Precise => Decimals::Precise,
+            DecimalForm::String => Decimals::String,
+            DecimalForm::Double => Decimals::Double,
+        };
         let has_colour =
             std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-        Self { format, has_colour, zone: TimeZone::system(), batches: 0, out: Vec::new() }
+        Self { format, decimals, has_colour, zone: TimeZone::system(), batches: 0, out: Vec::new() }
     }
 
     /// What comes before a change that cannot be read is still printed.
     pub(super) fn print(&mut self, changes: &[Change]) -> anyhow::Result<()> {
         self.batches += i64::from(!changes.is_empty());
         self.out.clear();
-        let now = Timestamp::now().as_millisecond().cast_unsigned();
+        let micros = Timestamp::now().as_microsecond().cast_unsigned();
+        let mut debezium = DebeziumEncoder::new("canal", self.decimals);
         let written = changes.iter().try_for_each(|change| match self.format {
             Format::Text => self.text(change),
-            Format::Json => self.json(change, now),
+            Format::Json => self.json(change, micros / 1000),
+            Format::Debezium => debezium.load(change, micros, |_| {}).map(|rows| {
+                for row in 0..rows {
+                    self.out.extend_from_slice(debezium.value(row));
+                    self.out.push(b'\n');
+                }
+            }),
         });
         let mut stdout = std::io::stdout().lock();
         stdout.write_all(&self.out).and_then(|()| stdout.flush())?;

@@ -7,6 +7,7 @@
 
 mod holding;
 mod outbox;
+mod rows;
 mod savepoints;
 mod statements;
 mod tables;
@@ -237,12 +238,7 @@ impl Decoder {
 
     #[inline]
     fn rows_event(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
-        let filter = &self.rules.filter;
-        let is_skipped = match Operation::of(&located.event) {
-            Operation::Insert => filter.skip_inserts,
-            Operation::Update => filter.skip_updates,
-            Operation::Delete => filter.skip_deletes,
-        };
+        let is_skipped = self.rules.filter.skips(Operation::of(&located.event));
         let id = located.check(canal_binlog::TableMap::id(located.event.body))?;
         if is_skipped || id == DUMMY_TABLE_ID {
             return Ok(None);
@@ -250,8 +246,8 @@ impl Decoder {
         let rows = || located.check(Rows::parse(&located.event, located.block));
         match self.tables.look_up(id, &self.now.context.schema, &self.rules, || located.position())? {
             Lookup::Plan(plan) => {
-                let body = Body::Rows(plan.clone(), rows()?);
-                self.add(located.origin(), body)
+                let plan = plan.clone();
+                self.add_rows(located.origin(), plan, rows()?)
             }
             Lookup::Dropped => {
                 self.group.lost_rows = true;
@@ -281,7 +277,7 @@ impl Decoder {
         }
         let (schema, at) = (&self.now.context.schema, origin.position());
         match self.tables.settle(rows.table_id, schema, &self.rules, &at, &reason)? {
-            Some(plan) => self.add(origin, Body::Rows(plan, rows)),
+            Some(plan) => self.add_rows(origin, plan, rows),
             None => Ok(None),
         }
     }

@@ -7,12 +7,17 @@ use super::{Decoder, Need};
 use crate::log::{Located, parse_statement};
 use crate::{Body, Error, Result, Statement};
 
+/// Stands for text that may hold the values of masked columns.
+const WITHHELD: &str = "/* withheld, since columns are masked */";
+
 impl Decoder {
     pub(super) fn statement(&mut self, located: &Located<'_>, query: &Query<'_>) -> Result<Option<Need>> {
         self.group_offset.get_or_insert(located.offset);
         let mut body = None;
-        if let Some((statement, sql)) = parse_statement(located, query, self.rules.fold_names)? {
+        if let Some((statement, mut sql)) = parse_statement(located, query, self.rules.fold_names)? {
             let mut catalog = self.now.context.schema.catalog.clone();
+            let renames = self.rules.filter.check_renames(&statement, &catalog);
+            renames.map_err(|cause| Error::definite(format_args!("at {}, {cause}", located.position())))?;
             let mut edits = Vec::from_iter(self.presumed_charset(located, query, &statement)?);
             edits.iter().for_each(|edit| catalog.edit(edit));
             edits.extend(catalog.apply(&statement));
@@ -22,6 +27,11 @@ impl Decoder {
             }
             let default_database = located.check(query.database())?.to_owned();
             if self.is_wanted(&statement, &default_database)? {
+                use StatementKind::{Delete, Insert, NotUnderstood, Update};
+                let may_hold_values = matches!(statement.kind(), Insert | Update | Delete | NotUnderstood);
+                if may_hold_values && !self.rules.filter.rows.masks.is_empty() {
+                    sql = WITHHELD.to_owned();
+                }
                 let subject = statement.subject().cloned().unwrap_or_else(|| TableName::new("", ""));
                 body = Some(Body::Statement(Box::new(Statement {
                     kind: Some(statement.kind()),
@@ -83,7 +93,8 @@ impl Decoder {
     }
 
     pub(super) fn annotation(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
-        if self.rules.filter.skip_dml_statements {
+        // A statement on one table can name values of any other.
+        if self.rules.filter.skip_dml_statements || !self.rules.filter.rows.masks.is_empty() {
             return Ok(None);
         }
         let (sql, names_table) = located.check(canal_binlog::annotation(&located.event))?;

@@ -180,10 +180,14 @@ impl Mapped {
         };
         let wanted = |column: &Column| rules.filter.keeps_column(&name.database, &name.table, &column.name);
         match Layout::new(map, &table, &options, wanted) {
-            Ok(layout) => self.settle(
-                schema,
-                Some(Arc::new(TablePlan { name, table, layout, constants: Default::default() })),
-            ),
+            Ok(layout) => {
+                let mut plan = TablePlan { name, table, layout, sieve: None, constants: Default::default() };
+                let ruled = rules.filter.rows.apply(&mut plan, &options, |table, options, wanted| {
+                    Layout::new(map, table, options, wanted)
+                });
+                ruled.map_err(|cause| Error::definite(format_args!("at {at}, {cause}")))?;
+                self.settle(schema, Some(Arc::new(plan)));
+            }
             Err(mismatch) => {
                 self.give_up(schema, rules, at, &format!("its rows do not match its definition: {mismatch}"))?
             }

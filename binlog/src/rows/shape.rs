@@ -1,0 +1,166 @@
+//! Rows as a consumer is to see them: some left out, updates recast, and values masked.
+
+use std::fmt::Debug;
+use std::ops::Range;
+
+use jiff::tz::TimeZone;
+
+use super::{Cell, Operation, Row, Rows, State};
+use crate::cursor::bit;
+use crate::value::{Render, temporal};
+use crate::{Layout, Result};
+
+/// Gives the text that stands in for a value.
+pub trait Mask: Debug + Send + Sync {
+    /// Appends the stand-in for `text[value]` to `text`.
+    fn append(&self, text: &mut Vec<u8>, value: Range<usize>) -> State;
+}
+
+impl Rows {
+    /// Whether the before image, as it was logged, holds `column`.
+    pub fn has_before(&self, column: usize) -> bool {
+        self.logged != Operation::Insert && bit(&self.bytes, column)
+    }
+
+    /// Whether the after image, as it was logged, holds `column`.
+    pub fn has_after(&self, column: usize) -> bool {
+        match self.logged {
+            Operation::Insert => bit(&self.bytes, column),
+            Operation::Update => bit(&self.bytes[self.column_count.div_ceil(8)..], column),
+            Operation::Delete => false,
+        }
+    }
+
+    /// Whether the whole new value of `column` can be known. What an after image lacks has not changed.
+    pub fn tells_new_value(&self, layout: &Layout, column: usize) -> bool {
+        let may_be_diff = self.partial_json && layout.columns[column].json.is_some();
+        self.has_before(column) || self.has_after(column) && !may_be_diff
+    }
+
+    /// Whether these rows have the columns of `layout`. The three methods above ask for that.
+    pub fn fits(&self, layout: &Layout) -> bool {
+        self.column_count == layout.columns.len()
+    }
+
+    /// How many rows of the event come before these.
+    pub fn first_number(&self) -> u64 {
+        self.first_number.into()
+    }
+
+    /// Sends each row on as the operations that `judge` names: its own, or for an update a delete of the old
+    /// row and an insert of the new one. Neighbours of one operation stay together. The parts are copies, so
+    /// that a few rows do not keep the blocks of many.
+    pub fn sift<'a>(
+        &'a self,
+        layout: &Layout,
+        mut judge: impl FnMut(&Row<'a>) -> &'static [Operation],
+    ) -> Result<Vec<Self>> {
+        let bitmaps = self.column_count.div_ceil(8) * if self.logged == Operation::Update { 2 } else { 1 };
+        let (mut walk, mut row) = (self.walk(layout)?, Row::default());
+        let mut runs = Vec::<(Operation, u32, Vec<u8>)>::new();
+        let mut number = self.first_number;
+        while !walk.data.is_empty() {
+            let rest = walk.data.0;
+            walk.row::<true>(&mut row)?;
+            let bytes = &rest[..rest.len() - walk.data.0.len()];
+            for &operation in judge(&row) {
+                match runs.last_mut() {
+                    Some((last, _, run)) if *last == operation => run.extend_from_slice(bytes),
+                    _ => runs.push((operation, number, [&self.bytes[..bitmaps], bytes].concat())),
+                }
+            }
+            number = number.saturating_add(1);
+        }
+        let part = |(operation, first_number, bytes): (_, _, Vec<u8>)| Self {
+            operation,
+            first_number,
+            bytes: bytes.into_boxed_slice().into(),
+            first_row: bitmaps,
+            ..*self
+        };
+        Ok(runs.into_iter().map(part).collect())
+    }
+
+    #[inline]
+    pub(super) fn is_shaped(&self, layout: &Layout) -> bool {
+        self.operation != self.logged || !layout.masks.is_empty()
+    }
+
+    /// Turns a row as it was logged into what the consumer gets.
+    #[inline(never)]
+    pub(super) fn shape(&self, layout: &Layout, row: &mut Row<'_>) {
+        match (self.logged, self.operation) {
+            (Operation::Update, Operation::Delete) => {
+                row.after.clear();
+                row.is_deleted = true;
+            }
+            (Operation::Update, Operation::Insert) => {
+                for old in row.before.drain(..) {
+                    if let Err(place) = place_of(old.column, &row.after) {
+                        row.after.insert(place, old);
+                    }
+                }
+                row.after.iter_mut().for_each(|cell| cell.updated = true);
+            }
+            _ => {}
+        }
+        for (column, mask) in &layout.masks {
+            let mut last: Option<&Cell<'_>> = None;
+            for image in [&mut row.before, &mut row.after] {
+                let Ok(place) = place_of(*column, image) else { continue };
+                let (cell, start) = (&mut image[place], row.text.len());
+                match last {
+                    Some(old) if !cell.updated => *cell = old.clone(),
+                    _ if cell.state == State::Null => {}
+                    _ => {
+                        cell.state = mask.append(&mut row.text, cell.text.clone());
+                        (cell.text, cell.raw) = (start..row.text.len(), &[]);
+                    }
+                }
+                last = Some(cell);
+            }
+        }
+    }
+}
+
+fn place_of(column: usize, image: &[Cell<'_>]) -> std::result::Result<usize, usize> {
+    image.binary_search_by_key(&column, |cell| cell.column)
+}
+
+impl<'a> Row<'a> {
+    /// The cell of `column` before the change.
+    #[inline]
+    pub fn old(&self, column: usize) -> Option<&Cell<'a>> {
+        place_of(column, &self.before).ok().map(|place| &self.before[place])
+    }
+
+    /// The cell of `column` after the change, or as it was if the after image lacks it.
+    #[inline]
+    pub fn latest(&self, column: usize) -> Option<&Cell<'a>> {
+        place_of(column, &self.after).ok().map(|place| &self.after[place]).or_else(|| self.old(column))
+    }
+}
+
+impl Layout {
+    /// Has every decoded value of `column` replaced.
+    pub fn mask(&mut self, column: usize, mask: Box<dyn Mask>) {
+        self.masks.push((column, mask));
+    }
+
+    /// The columns that become cells.
+    pub fn wanted(&self) -> impl Iterator<Item = usize> {
+        self.columns.iter().enumerate().filter_map(|(index, reader)| reader.render.as_ref().map(|_| index))
+    }
+
+    /// Appends the text that a TIMESTAMP has in UTC. Its text in another zone can be that of two instants.
+    pub fn write_in_utc(&self, cell: &Cell<'_>, out: &mut Vec<u8>) {
+        match self.columns[cell.column].render {
+            _ if cell.raw.is_empty() => {}
+            Some(Render::Timestamp(digits, _)) => temporal::timestamp(cell.raw, digits, &TimeZone::UTC, out),
+            Some(Render::OldTimestamp(digits, _)) => {
+                temporal::old_timestamp(cell.raw, digits, &TimeZone::UTC, out)
+            }
+            _ => {}
+        }
+    }
+}

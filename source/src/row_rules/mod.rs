@@ -1,0 +1,79 @@
+//! Rules for rows: which to send, as what, and with which values hidden.
+//!
+//! The rules that name a table are compiled into its plan. Masks become part of the layout, so no
+//! format can decode around them. The rest becomes a [`Sieve`], which the decoder applies before it
+//! holds or counts any row.
+
+mod compare;
+mod condition;
+mod list;
+mod mask;
+mod scanner;
+mod sieve;
+
+use std::sync::Arc;
+
+use canal_binlog::{Layout, Mismatch, TextOptions};
+use canal_schema::{Column, Table, TableName};
+
+pub use self::list::{Conditions, Masks, Watches};
+pub(crate) use self::sieve::Sieve;
+use crate::{FilterError, Secret, TablePlan};
+
+/// Rules for the rows of the tables that they name. The default has none.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct RowRules {
+    /// An update is dropped unless it changes one of these columns, or the key.
+    pub watches: Watches,
+    /// The only rows to send. An update that leaves the set becomes a delete, and one that enters it an insert.
+    pub conditions: Conditions,
+    /// Columns whose values are replaced. With any, the text of statements that change rows is withheld.
+    pub masks: Masks,
+    /// The key of the masks that hash.
+    pub secret: Secret,
+    /// Send an update that changes the key as a delete and an insert.
+    pub split_key_changes: bool,
+}
+
+impl RowRules {
+    /// Refuses masks that hash without a fit secret.
+    pub fn check(&self) -> Result<(), FilterError> {
+        self.masks.check_secret(&self.secret)
+    }
+
+    /// Fits the rules to a plan. `compile` gives another layout of the same rows.
+    pub(crate) fn apply(
+        &self,
+        plan: &mut TablePlan,
+        options: &TextOptions,
+        compile: impl Fn(&Table, &TextOptions, &dyn Fn(&Column) -> bool) -> Result<Layout, Mismatch>,
+    ) -> Result<(), FilterError> {
+        let stored = Arc::clone(&plan.table);
+        let derived = self.masks.apply(plan, &self.secret)?;
+        plan.sieve = Sieve::new(self, plan, &stored, derived, options, compile)?;
+        Ok(())
+    }
+
+    /// These rules with those of one consumer: its watches and conditions replace them, and its masks are added.
+    #[must_use]
+    pub fn with(&self, own: &Self) -> Self {
+        Self {
+            watches: if own.watches.is_empty() { &self.watches } else { &own.watches }.clone(),
+            conditions: if own.conditions.is_empty() { &self.conditions } else { &own.conditions }.clone(),
+            masks: self.masks.followed_by(&own.masks),
+            secret: if own.secret.expose().is_empty() { &self.secret } else { &own.secret }.clone(),
+            split_key_changes: self.split_key_changes || own.split_key_changes,
+        }
+    }
+}
+
+/// The place of the column that a rule calls `name`, in any letter case.
+fn place_of(table: &Table, name: &str) -> Option<usize> {
+    let found = table.column(name).filter(|column| !column.internal)?;
+    table.columns.iter().position(|column| column.name == found.name)
+}
+
+fn absent(table: &TableName, column: &str, rule: &str, remedy: &str) -> FilterError {
+    FilterError(format!("{table} has no column `{column}`, which {rule} names; {remedy}"))
+}

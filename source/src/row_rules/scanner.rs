@@ -1,0 +1,123 @@
+//! The words and signs that rules are written in.
+
+use crate::FilterError;
+
+pub(super) type Result<T> = std::result::Result<T, FilterError>;
+
+/// How much of the text an error shows.
+const SHOWN_CHARS: usize = 24;
+
+/// A constant as it was written.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Literal {
+    /// Digits, perhaps with a minus and a point.
+    Number(String),
+    Text(String),
+}
+
+/// The text that is left. Each method skips the space before what it reads.
+pub(super) struct Scanner<'a>(pub(super) &'a str);
+
+fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '_' | '$')
+}
+
+impl<'a> Scanner<'a> {
+    pub(super) fn expected(&self, what: &str) -> FilterError {
+        match self.0.trim_start() {
+            "" => FilterError(format!("expected {what} at the end")),
+            rest => FilterError(format!("expected {what} at `{rest:.SHOWN_CHARS$}`")),
+        }
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.0.trim_start().is_empty()
+    }
+
+    pub(super) fn sign(&mut self, sign: &str) -> bool {
+        self.0.trim_start().strip_prefix(sign).map(|rest| self.0 = rest).is_some()
+    }
+
+    pub(super) fn require(&mut self, sign: &str) -> Result<()> {
+        if self.sign(sign) { Ok(()) } else { Err(self.expected(&format!("`{sign}`"))) }
+    }
+
+    fn peek_word(&self) -> (&'a str, &'a str) {
+        let text = self.0.trim_start();
+        text.split_at(text.find(|c| !is_in_word(c)).unwrap_or(text.len()))
+    }
+
+    /// Takes the next word if `read` makes something of it.
+    pub(super) fn word<T>(&mut self, read: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        let (word, rest) = self.peek_word();
+        read(word).inspect(|_| self.0 = rest)
+    }
+
+    pub(super) fn keyword(&mut self, keyword: &str) -> bool {
+        self.word(|word| word.eq_ignore_ascii_case(keyword).then_some(())).is_some()
+    }
+
+    /// A word, or anything in backticks.
+    pub(super) fn name(&mut self) -> Result<String> {
+        let name = self.quoted('`')?.or_else(|| self.word(|word| Some(word.to_owned())));
+        name.filter(|name| !name.is_empty()).ok_or_else(|| self.expected("a column's name"))
+    }
+
+    /// Text between two `quote`s, in which a doubled one stands for itself.
+    fn quoted(&mut self, quote: char) -> Result<Option<String>> {
+        let Some(mut rest) = self.0.trim_start().strip_prefix(quote) else { return Ok(None) };
+        let mut text = String::new();
+        loop {
+            let (part, after) = rest
+                .split_once(quote)
+                .ok_or_else(|| self.expected(&format!("a closing {quote} for the text")))?;
+            text.push_str(part);
+            match after.strip_prefix(quote) {
+                Some(more) => rest = more,
+                None => {
+                    self.0 = after;
+                    return Ok(Some(text));
+                }
+            }
+            text.push(quote);
+        }
+    }
+
+    pub(super) fn literal(&mut self) -> Result<Literal> {
+        if let Some(text) = self.quoted('\'')? {
+            return Ok(Literal::Text(text));
+        }
+        for (word, number) in [("TRUE", "1"), ("FALSE", "0")] {
+            if self.keyword(word) {
+                return Ok(Literal::Number(number.to_owned()));
+            }
+        }
+        if self.peek_word().0.eq_ignore_ascii_case("NULL") {
+            return Err(FilterError("nothing equals NULL; write IS NULL or IS NOT NULL".to_owned()));
+        }
+        let text = self.0.trim_start();
+        let (number, rest) =
+            text.split_at(text.find(|c| !is_in_word(c) && !matches!(c, '-' | '.')).unwrap_or(text.len()));
+        let mut parts = number.strip_prefix('-').unwrap_or(number).splitn(2, '.');
+        if !parts.all(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())) {
+            return Err(self.expected("a number such as -1.5, or text in 'single quotes',"));
+        }
+        self.0 = rest;
+        Ok(Literal::Number(number.to_owned()))
+    }
+
+    /// A regular expression, and the first colon that is outside its brackets.
+    pub(super) fn pattern(&mut self) -> Result<&'a str> {
+        let mut nesting = crate::filter::Nesting::default();
+        match self
+            .0
+            .split_at_checked(self.0.find(|c| nesting.is_outside(c) && matches!(c, ':' | ',')).unwrap_or(0))
+        {
+            Some((pattern, rest)) if rest.starts_with(':') && pattern.contains('.') => {
+                self.0 = &rest[1..];
+                Ok(pattern.trim())
+            }
+            _ => Err(self.expected(r"`schema\.table:`")),
+        }
+    }
+}
