@@ -95,6 +95,10 @@ fn carry_over(
     let carry = |part: &KeyPart| {
         let Some(name) = &part.column else { return Some(part.clone()) };
         let (before, now) = (old.column(name)?, table.column(&new_name(name)?)?);
+        // MariaDB notes a prefix of 8 for a hashed shape, and from then on needs no hash.
+        if key.hashed && before.kind == Kind::Geometry {
+            return Some(key_part(now, part.prefix.or(Some(8))));
+        }
         // Here the server takes the old length of the part for a prefix.
         let keeps_length = matches!(before.kind, Kind::Enum { .. } | Kind::Set { .. })
             || clauses.dropped_columns.iter().any(|target| same_name(&target.name, name));
