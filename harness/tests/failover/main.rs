@@ -1,0 +1,8 @@
+//! Pools of source nodes, and failover between real replicas, as an operator meets them.
+#![cfg(test)]
+
+mod candidates;
+mod gtid;
+mod health;
+mod lists;
+mod support;
