@@ -41,10 +41,11 @@ pub use canal_connector::routing::Routing;
 pub use canal_connector::{
     AccessKey, Broker, KafkaSettings, PulsarCompression, PulsarSettings, RabbitMqSettings, RocketMqSettings,
 };
+pub use canal_format::Decimals;
 pub use canal_source::{
-    Address, CheckSettings, ColumnFilter, FilterError, FilterSettings, ListHome, Node, NodeList, NodePath,
-    PoolSettings, Secret, Selector, SourceSettings, SslMode, Start, TableFilter, TlsSettings, TlsVersion,
-    ValueSettings, Zone,
+    Address, CheckSettings, ColumnFilter, Conditions, FilterError, FilterSettings, ListHome, Masks, Node,
+    NodeList, NodePath, PoolSettings, RowRules, Secret, Selector, SourceSettings, SslMode, Start,
+    TableFilter, TlsSettings, TlsVersion, ValueSettings, Watches, Zone,
 };
 pub use consumer::{Batch, Consumer, Wait};
 pub use error::{Error, ErrorKind};

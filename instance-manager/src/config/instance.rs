@@ -227,6 +227,7 @@ fn filter(view: &View) -> Result<FilterSettings> {
     filter.exclude_tables = with_warnings(view, table::EXCLUDE_TABLES, TableFilter::warnings)?;
     filter.columns = with_warnings(view, table::COLUMNS, ColumnFilter::warnings)?;
     filter.exclude_columns = with_warnings(view, table::EXCLUDE_COLUMNS, ColumnFilter::warnings)?;
+    filter.rows = super::row_rules::of_instance(view)?;
     filter.skip_inserts = view.get(table::SKIP_INSERTS)? || skip_rows;
     filter.skip_updates = view.get(table::SKIP_UPDATES)? || skip_rows;
     filter.skip_deletes = view.get(table::SKIP_DELETES)? || skip_rows;

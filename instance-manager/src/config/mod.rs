@@ -18,6 +18,7 @@ mod placeholder;
 mod pool;
 mod problem;
 mod properties;
+mod row_rules;
 mod server;
 mod server_config;
 mod sinks;

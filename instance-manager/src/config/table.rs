@@ -83,7 +83,8 @@ const SINK_TYPES: Kind = Choice(&[
     ("rocketmq", "rocketMQ"),
     ("pulsar", "pulsarMQ"),
 ]);
-const FORMATS: Kind = Choice(&[("flat", "flat"), ("protobuf", "protobuf")]);
+const FORMATS: Kind = Choice(&[("flat", "flat"), ("protobuf", "protobuf"), ("debezium", "debezium")]);
+const DECIMAL_FORMS: Kind = Choice(&[("precise", "precise"), ("string", "string"), ("double", "double")]);
 const COMPRESSIONS: Kind =
     Choice(&[("none", "none"), ("lz4", "lz4"), ("zlib", "zlib"), ("zstd", "zstd"), ("snappy", "snappy")]);
 
@@ -196,6 +197,12 @@ settings! {
         EXCLUDE_TABLES    "canal.instance.filter.black.regex" "filter.exclude_tables"      List, "";
         COLUMNS           "canal.instance.filter.field"       "filter.columns"             List, "";
         EXCLUDE_COLUMNS   "canal.instance.filter.black.field" "filter.exclude_columns"     List, "";
+        WATCH             "canal.instance.filter.watch"        "filter.watch"               List, "";
+        WHERE             "canal.instance.filter.where"        "filter.where"               List, "";
+        MASK              "canal.instance.filter.mask"         "filter.mask"                List, "";
+        MASK_SECRET       "canal.instance.filter.maskSecret"   "filter.mask_secret"         Secret, "";
+        MASK_SECRET_FILE  "canal.instance.filter.maskSecretFile" "filter.mask_secret_file"    Path, "";
+        SPLIT_KEYS        "canal.instance.filter.splitKeyChanges" "filter.split_key_changes"   Flag, "false";
         SKIP_ROWS         "canal.instance.filter.rows"        "filter.skip_rows"           Flag, "false";
         SKIP_INSERTS      "canal.instance.filter.dml.insert"  "filter.skip_inserts"        Flag, "false";
         SKIP_UPDATES      "canal.instance.filter.dml.update"  "filter.skip_updates"        Flag, "false";
@@ -229,7 +236,13 @@ settings! {
         SINK_TYPE            "canal.serverMode"                      "sink.type"                     SINK_TYPES, "none";
         SINK_ID              "canal.mq.clientId"                     "sink.client_id"                Number(1, 32767), "";
         SINK_TABLES          "canal.mq.filter.regex"                 "sink.tables"                   List, "";
+        SINK_WATCH           "canal.mq.filter.watch"                 "sink.watch"                    List, "";
+        SINK_WHERE           "canal.mq.filter.where"                 "sink.where"                    List, "";
+        SINK_MASK            "canal.mq.filter.mask"                  "sink.mask"                     List, "";
+        SINK_SPLIT_KEYS      "canal.mq.filter.splitKeyChanges"       "sink.split_key_changes"        Flag, "false";
         SINK_FORMAT          "canal.mq.format"                       "sink.format"                   FORMATS, "flat";
+        DECIMALS             "canal.mq.debezium.decimals"            "sink.debezium.decimals"        DECIMAL_FORMS, "precise";
+        TOMBSTONES           "canal.mq.debezium.tombstones"          "sink.debezium.tombstones"      Flag, "true";
         RAW_ENTRIES          "canal.instance.memory.rawEntry"        "sink.raw_entries"              Flag, "true";
         SINK_TRANSACTIONS    "canal.mq.transactionEntries"           "sink.transaction_entries"      Flag, "true";
         TOPIC                "canal.mq.topic"                        "sink.topic"                    Text, "";

@@ -103,6 +103,8 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         (table::POOL_TEMPLATE, _) => return ("#{host}:1", LISTED),
         (table::POOL_TARGET, _) => return ("x", &[(table::POOL_SELECTOR, "by_name")]),
         (table::CLIENT_HASH | table::ADMIN_HASH, _) => "14e65567abdb5135d0cfd9a70b3032c179a49ee7",
+        (table::WATCH | table::MASK | table::SINK_WATCH | table::SINK_MASK, _) => "d.t:a/b",
+        (table::WHERE | table::SINK_WHERE, _) => "d.t:a IN (1, 2)",
         (table::BIND, _) => "10.0.0.1",
         (table::DESTINATIONS_EXPR, _) => "p{1-2}",
         (table::ADDRESS, _) => "other:1",

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use canal_protocol::GtidSet;
-use canal_server::{Address, ColumnFilter, Secret, SslMode, TableFilter, Zone};
+use canal_server::{Address, ColumnFilter, Conditions, Masks, Secret, SslMode, TableFilter, Watches, Zone};
 use jiff::Timestamp;
 
 use super::Result;
@@ -147,7 +147,7 @@ macro_rules! read_parsed {
         }
     )*};
 }
-read_parsed!(Address, GtidSet, SslMode, TableFilter, Zone);
+read_parsed!(Address, Conditions, GtidSet, Masks, SslMode, TableFilter, Watches, Zone);
 
 impl Read for Duration {
     fn read(value: &Value) -> Result<Self, String> {

@@ -8,11 +8,13 @@ use canal_source::StreamSettings;
 use super::{Control, Instance, stop_pump};
 use crate::publisher::{Publisher, Sink};
 use crate::subscription::Subscription;
-use crate::{Error, InstanceSettings, Result, SinkSettings};
+use crate::{Error, InstanceSettings, PayloadFormat, Result, SinkSettings};
 
 pub(super) fn check(settings: &InstanceSettings) -> Result<()> {
+    settings.filter.rows.check().map_err(Error::invalid)?;
     let mut names = HashMap::new();
     for sink in &settings.sinks {
+        settings.filter.rows.with(&sink.rows).check().map_err(Error::invalid)?;
         Sink::new(sink, settings.delivery.window_bytes)?;
         if let Some(other) = names.insert(sink.client_id, &sink.name) {
             return Err(Error::invalid(format_args!(
@@ -66,7 +68,11 @@ impl Instance {
     ) {
         let (id, settings) = (subscription.id, self.settings());
         let tables = if sink.tables.is_empty() { &settings.filter.tables } else { &sink.tables };
-        streams.iter_mut().for_each(|stream| stream.filter.tables = tables.clone());
+        let mut rows = settings.filter.rows.with(&sink.rows);
+        rows.split_key_changes |= sink.format == PayloadFormat::Debezium;
+        for stream in &mut streams {
+            (stream.filter.tables, stream.filter.rows) = (tables.clone(), rows.clone());
+        }
         let sink = match Sink::new(sink, settings.delivery.window_bytes) {
             Ok(sink) => sink,
             Err(error) => return subscription.fail(error),

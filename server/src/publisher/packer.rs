@@ -22,6 +22,7 @@ const POSITION_HEADER: &str = "canal.position";
 const RECORD_COST: usize = 256;
 
 /// A record whose bytes lie in the packer's buffer. An empty range stands for no key, or no headers.
+#[derive(Clone)]
 struct Draft {
     topic: Arc<str>,
     partition: u32,
@@ -100,7 +101,7 @@ impl<'a> Packer<'a> {
         } else {
             let partitions = std::mem::take(&mut self.partitions);
             // Canal gives each hashed row an entry of its own.
-            let is_single = self.sink.settings.message_keys || self.payload.needs_packet();
+            let is_single = !self.keys.is_empty() || self.payload.needs_packet();
             if !is_single {
                 rows.sort_by_key(|&row| partitions[row]);
             }
@@ -117,8 +118,9 @@ impl<'a> Packer<'a> {
     fn load(&mut self, change: &'a Change, placement: &Placement) -> Result<Option<usize>, Error> {
         self.partitions.clear();
         self.keys.clear();
+        let has_own_keys = self.payload.has_own_keys();
         let keyed = match &change.body {
-            Body::Rows(plan, _) if self.sink.settings.message_keys => Some(plan),
+            Body::Rows(plan, _) if self.sink.settings.message_keys && !has_own_keys => Some(plan),
             _ => None,
         };
         let visit = |row: &canal_binlog::Row<'a>| {
@@ -129,7 +131,11 @@ impl<'a> Packer<'a> {
                 self.keys.push(start..self.out.len());
             }
         };
-        self.payload.load(change, (keyed.is_some() || placement.hashes_columns()).then_some(visit))
+        let visits = keyed.is_some() || has_own_keys || placement.hashes_columns();
+        let count = self.payload.load(change, visits.then_some(visit))?;
+        let rows = 0..count.filter(|_| has_own_keys).unwrap_or(0);
+        self.keys.extend(rows.map(|row| append(self.payload.own_key(row), &mut self.out)));
+        Ok(count)
     }
 
     /// Makes one message of `rows`, or several if that one is too large.
@@ -165,7 +171,15 @@ impl<'a> Packer<'a> {
             payload = self.packet_of(&entry);
         }
         let [id, position] = [&self.id, &self.position].map(|text| append(text.as_bytes(), &mut self.out));
-        self.drafts.push(Draft { topic: current.topic.clone(), partition, key, payload, id, position });
+        let draft = Draft { topic: current.topic.clone(), partition, key, payload, id, position };
+        if rows.first().is_some_and(|&row| self.payload.has_tombstone(row)) {
+            // With the delete's id, it would be taken for a repeat.
+            self.id.extend(current.ordinal.map(|_| ":tombstone"));
+            let id = append(self.id.as_bytes(), &mut self.out);
+            self.drafts.extend([draft.clone(), Draft { payload: 0..0, id, ..draft }]);
+        } else {
+            self.drafts.push(draft);
+        }
         Ok(())
     }
 

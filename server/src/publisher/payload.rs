@@ -1,7 +1,7 @@
 //! The one place that knows the payload formats.
 
 use canal_binlog::Row;
-use canal_format::{FlatEncoder, SplittableEntry, append_json_text};
+use canal_format::{DebeziumEncoder, FlatEncoder, SplittableEntry, append_json_text};
 use canal_source::{Body, Change, Error};
 
 use super::{PayloadFormat, SinkSettings};
@@ -10,11 +10,12 @@ use super::{PayloadFormat, SinkSettings};
 pub(super) enum Payload<'a> {
     Flat { encoder: Box<FlatEncoder<'a>>, batch_id: i64, now: u64 },
     Protobuf { entry: Box<SplittableEntry<'a>>, row: Row<'a>, keeps_markers: bool, batch_id: Option<i64> },
+    Debezium { encoder: Box<DebeziumEncoder<'a>>, now: u64, has_tombstones: bool },
 }
 
 impl<'a> Payload<'a> {
     /// `is_fixed` says that there are no routing rules.
-    pub(super) fn new(sink: &SinkSettings, is_fixed: bool, batch_id: i64) -> Self {
+    pub(super) fn new(sink: &'a SinkSettings, is_fixed: bool, batch_id: i64) -> Self {
         match sink.format {
             PayloadFormat::FlatJson => {
                 let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
@@ -25,6 +26,11 @@ impl<'a> Payload<'a> {
                 row: Row::default(),
                 keeps_markers: is_fixed && sink.transaction_entries && !sink.message_keys && !sink.event_ids,
                 batch_id: (is_fixed && sink.raw_entries).then_some(batch_id),
+            },
+            PayloadFormat::Debezium => Self::Debezium {
+                encoder: Box::new(DebeziumEncoder::new(&sink.routing.topic, sink.decimals)),
+                now: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
+                has_tombstones: sink.tombstones,
             },
         }
     }
@@ -54,6 +60,11 @@ impl<'a> Payload<'a> {
                 }
                 entry.load(change).map(Some)
             }
+            Self::Debezium { encoder, now, .. } => {
+                let count =
+                    encoder.load(change, *now, |row| visit.iter_mut().for_each(|visit| visit(row)))?;
+                Ok((count > 0).then_some(count))
+            }
         }
     }
 
@@ -63,7 +74,25 @@ impl<'a> Payload<'a> {
         match self {
             Self::Flat { encoder, .. } => encoder.write(rows, out),
             Self::Protobuf { entry, .. } => entry.write(rows, out),
+            Self::Debezium { encoder, .. } => rows.iter().for_each(|&row| out.extend(encoder.value(row))),
         }
+    }
+
+    /// Whether each row travels alone, under a key in the format's own form.
+    #[inline]
+    pub(super) fn has_own_keys(&self) -> bool {
+        matches!(self, Self::Debezium { .. })
+    }
+
+    /// That key, for a row of the loaded change; empty if there is none.
+    pub(super) fn own_key(&self, row: usize) -> &[u8] {
+        if let Self::Debezium { encoder, .. } = self { encoder.key(row) } else { &[] }
+    }
+
+    /// Whether the row's message is followed by one with the same key and no payload.
+    #[inline]
+    pub(super) fn has_tombstone(&self, row: usize) -> bool {
+        matches!(self, Self::Debezium { encoder, has_tombstones: true, .. } if encoder.has_tombstone(row))
     }
 
     /// Adds the event id and the position to what was just written, for consumers that cannot read headers.

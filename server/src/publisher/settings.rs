@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use canal_connector::Broker;
 use canal_connector::routing::Routing;
-use canal_source::TableFilter;
+use canal_format::Decimals;
+use canal_source::{RowRules, TableFilter};
 
 /// The ids that are derived from names lie clear of those that people choose.
 const FIRST_DERIVED_ID: u32 = 20_000;
@@ -22,10 +23,16 @@ pub struct SinkSettings {
     pub broker: Broker,
     /// Unless it is empty, it replaces the instance's table filter.
     pub tables: TableFilter,
+    /// Its watches and conditions replace the instance's, and its masks are added to them.
+    pub rows: RowRules,
     /// Each change's topic and partition.
     pub routing: Routing,
     /// How changes are written.
     pub format: PayloadFormat,
+    /// How Debezium's format writes a DECIMAL.
+    pub decimals: Decimals,
+    /// In Debezium's format, a delete is followed by a message with its key and no value.
+    pub tombstones: bool,
     /// A protobuf packet has a batch id and no version, unless there are routing rules.
     pub raw_entries: bool,
     /// Protobuf keeps each transaction's begin and end, unless there are routing rules, keys or ids.
@@ -52,8 +59,11 @@ impl SinkSettings {
             name,
             broker,
             tables: TableFilter::default(),
+            rows: RowRules::default(),
             routing: Routing::new(topic),
             format: PayloadFormat::FlatJson,
+            decimals: Decimals::Precise,
+            tombstones: true,
             raw_entries: true,
             transaction_entries: true,
             message_keys: false,
@@ -73,6 +83,8 @@ pub enum PayloadFormat {
     FlatJson,
     /// A `Packet` of entries, without its length.
     Protobuf,
+    /// Debezium's JSON envelope, a keyed message for each row. A change of key is a delete and an insert.
+    Debezium,
 }
 
 #[cfg(test)]

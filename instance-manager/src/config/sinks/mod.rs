@@ -7,7 +7,7 @@ pub(super) mod kafka;
 use std::collections::BTreeSet;
 
 use canal_connector::routing::Router;
-use canal_server::{Broker, PayloadFormat, Routing, SinkSettings, TableFilter};
+use canal_server::{Broker, Decimals, PayloadFormat, Routing, SinkSettings, TableFilter};
 
 use super::Result;
 use super::input::Form;
@@ -74,13 +74,21 @@ fn settings(view: &View) -> Result<Option<SinkSettings>> {
     let usual_id = if view.sink.is_some() { sink.client_id } else { CANALS_CLIENT_ID };
     sink.client_id = view.get::<Option<u16>>(table::SINK_ID)?.map_or(usual_id, u16::cast_signed);
     sink.tables = with_warnings(view, table::SINK_TABLES, TableFilter::warnings)?;
+    sink.rows = super::row_rules::of_sink(view)?;
     sink.routing = routing(view)?;
     sink.routing.partitions_from_broker =
         matches!(sink.broker, Broker::RocketMq(_)) && view.get(table::ROCKET_QUEUE_COUNT)?;
     sink.format = match &*view.get::<String>(table::SINK_FORMAT)? {
         "protobuf" => PayloadFormat::Protobuf,
+        "debezium" => PayloadFormat::Debezium,
         _ => PayloadFormat::FlatJson,
     };
+    sink.decimals = match &*view.get::<String>(table::DECIMALS)? {
+        "string" => Decimals::String,
+        "double" => Decimals::Double,
+        _ => Decimals::Precise,
+    };
+    sink.tombstones = view.get(table::TOMBSTONES)?;
     sink.raw_entries = view.get(table::RAW_ENTRIES)?;
     sink.transaction_entries = view.get(table::SINK_TRANSACTIONS)?;
     sink.message_keys = view.get(table::MESSAGE_KEYS)?;
