@@ -1,13 +1,14 @@
 //! MySQL's binary JSON, written as SELECT prints it.
 
 mod diff;
+mod string;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use canal_charset::Charset;
 
 pub(crate) use diff::{write_expression, write_patched};
 
+pub use self::string::write_string;
 use crate::value::{decimal, digits, float, temporal};
 use crate::{Cursor, Malformed, Result};
 
@@ -212,29 +213,6 @@ fn write_opaque(column_type: u8, bytes: &[u8], out: &mut Vec<u8>) -> Result<()> 
     }
     out.push(b'"');
     Ok(())
-}
-
-/// Quotes and escapes text as both MySQL and Canal's flat messages do.
-pub fn write_string(mut text: &[u8], out: &mut Vec<u8>) {
-    out.push(b'"');
-    while let Some(at) = text.iter().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\')) {
-        Charset::UTF8MB4.decode_into(&text[..at], out);
-        match text[at] {
-            byte @ (b'"' | b'\\') => out.extend([b'\\', byte]),
-            byte @ (8..=10 | 12 | 13) => out.extend([b'\\', b"btn fr"[usize::from(byte - 8)]]),
-            byte => out.extend([
-                b'\\',
-                b'u',
-                b'0',
-                b'0',
-                b'0' + (byte >> 4),
-                b"0123456789abcdef"[usize::from(byte & 15)],
-            ]),
-        }
-        text = &text[at + 1..];
-    }
-    Charset::UTF8MB4.decode_into(text, out);
-    out.push(b'"');
 }
 
 #[cfg(test)]

@@ -1,0 +1,99 @@
+//! Text as a JSON string, looked through eight bytes at a time.
+
+use canal_charset::Charset;
+
+const ONES: u64 = u64::from_ne_bytes([1; 8]);
+const HIGH_BITS: u64 = ONES * 0x80;
+
+/// Writes `text` in quotes, with the escapes that MySQL and Canal use. Bytes that are not UTF-8 are replaced.
+#[inline]
+pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
+    out.reserve(text.len() + 2);
+    out.push(b'"');
+    if is_plain_ascii(text) {
+        out.extend_from_slice(text)
+    } else {
+        escape(text, out)
+    }
+    out.push(b'"');
+}
+
+/// Sets the high bit of the first byte of `word` that needs an escape, and perhaps of later ones.
+#[inline(always)]
+fn escapes(word: u64) -> u64 {
+    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word;
+    let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    (below(word, 0x20) | equal(b'"') | equal(b'\\')) & HIGH_BITS
+}
+
+#[inline(always)]
+fn is_plain_ascii(text: &[u8]) -> bool {
+    let is_plain = |word: u64| escapes(word) | word & HIGH_BITS == 0;
+    if let Some(last) = text.last_chunk() {
+        return text.as_chunks().0.iter().chain([last]).all(|word| is_plain(u64::from_le_bytes(*word)));
+    }
+    match (text.first_chunk(), text.last_chunk()) {
+        (Some(first), Some(last)) => {
+            is_plain(u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)))
+        }
+        _ => text.iter().all(|&byte| byte.is_ascii() && !needs_escape(byte)),
+    }
+}
+
+#[inline(always)]
+fn needs_escape(byte: u8) -> bool {
+    matches!(byte, ..0x20 | b'"' | b'\\')
+}
+
+fn escape(text: &[u8], out: &mut Vec<u8>) {
+    let text = Charset::UTF8MB4.decode(text);
+    let mut rest = text.as_bytes();
+    while let Some(word) = rest.first_chunk::<8>() {
+        // A copy of fixed length that is then cut is quicker than one of the right length.
+        let plain = escapes(u64::from_le_bytes(*word)).trailing_zeros() as usize / 8;
+        out.extend_from_slice(word);
+        if plain == 8 {
+            rest = &rest[8..];
+        } else {
+            out.truncate(out.len() - 8 + plain);
+            write_escaped(word[plain], out);
+            rest = &rest[plain + 1..];
+        }
+    }
+    for &byte in rest {
+        if needs_escape(byte) { write_escaped(byte, out) } else { out.push(byte) }
+    }
+}
+
+#[inline(always)]
+fn write_escaped(byte: u8, out: &mut Vec<u8>) {
+    match byte {
+        b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
+        8..=10 | 12 | 13 => out.extend_from_slice(&[b'\\', b"btn fr"[usize::from(byte - 8)]]),
+        _ => {
+            let low = b"0123456789abcdef"[usize::from(byte & 15)];
+            out.extend_from_slice(&[b'\\', b'u', b'0', b'0', b'0' + (byte >> 4), low]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_bytes_come_out_as_another_writer_has_them() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let rarity = rng.u8(1..40);
+            let piece = |_| match rng.u8(..rarity) {
+                0 if rng.bool() => vec![rng.u8(..)],
+                0 => rng.choice(["\"", "\\", "\n", "\x1f", "中", "😀"]).unwrap().into(),
+                _ => vec![rng.u8(0x20..0x80)],
+            };
+            let (text, mut out): (Vec<u8>, _) = ((0..rarity % 27).flat_map(piece).collect(), Vec::new());
+            write_string(&text, &mut out);
+            assert_eq!(out, serde_json::to_vec(&Charset::UTF8MB4.decode(&text)).unwrap(), "{text:?}");
+        }
+    }
+}
