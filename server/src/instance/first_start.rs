@@ -49,7 +49,8 @@ impl FirstStart {
         let checkpoint =
             found.inspect_err(|error| drop(lock(&self.errors).insert(source, error.to_string())))?;
         tracing::info!("{} is read from {}", checkpoint.context.server.address(), checkpoint.position());
-        // A subscription's own pump fills its cursor.
+        // Sinks are subscribed already, and their start must be saved before the instance counts as settled.
+        lock(&ledger.roster).subscriptions.values().for_each(|it| it.begin_at(source, &checkpoint));
         if let Some(origin) = lock(&ledger.roster).origin.get_mut(source).filter(|origin| is_unset(origin)) {
             *origin = Cursor::Exact(checkpoint);
         }

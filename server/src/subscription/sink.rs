@@ -1,5 +1,6 @@
 //! A subscription that a sink consumes. Its messages are held by the publisher, so its window only counts them.
 
+use canal_meta::Cursor;
 use canal_source::Checkpoint;
 
 use super::Subscription;
@@ -26,6 +27,13 @@ impl Subscription {
         state.filter = sink.tables.to_string();
         // Ends the get of a client that had this id.
         self.roll_back(&mut state);
+    }
+
+    /// Gives `source` its first cursor, unless its pump has been quicker.
+    pub(crate) fn begin_at(&self, source: usize, checkpoint: &Checkpoint) {
+        if let Some(cursor @ Cursor::Unset) = lock(&self.state).window.cursors.get_mut(source) {
+            *cursor = Cursor::Exact(checkpoint.clone());
+        }
     }
 
     fn with_sink(&self, change: impl FnOnce(&mut SinkState)) {
