@@ -74,6 +74,7 @@ impl<'a> Translation<'a> {
             ("acks", "all"),
             ("enable.idempotence", "true"),
             ("linger.ms", "1"),
+            ("reconnect.backoff.max.ms", "1000"),
             ("message.max.bytes", DEFAULT_MAX_BYTES),
             // A message that timed out alone would leave a gap. The publisher watches the time instead.
             ("message.timeout.ms", "0"),

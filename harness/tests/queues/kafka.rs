@@ -43,6 +43,8 @@ impl Kafka {
             ("group.id", "test"),
             ("enable.auto.commit", "false"),
             ("auto.offset.reset", "error"),
+            // A fetch that meets the broker's death can stay unanswered.
+            ("socket.timeout.ms", "1500"),
             ("fetch.wait.max.ms", "10"),
             ("fetch.error.backoff.ms", "10"),
             ("reconnect.backoff.max.ms", "200"),

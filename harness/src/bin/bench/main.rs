@@ -6,6 +6,7 @@ mod idle;
 mod latency;
 mod memory;
 mod process;
+mod queue;
 mod reloads;
 mod report;
 mod tables;
@@ -29,7 +30,7 @@ use self::workload::Workload;
 struct Options {
     /// The scenarios to run; by default all
     scenarios: Vec<Scenario>,
-    /// The workloads of `throughput` and `scale`
+    /// The workloads of `throughput`, `queue` and `scale`
     #[arg(long, value_delimiter = ',', default_value = "bulk,oltp,wide")]
     workloads: Vec<Workload>,
     /// How often `throughput` runs the limit and canal. Debezium runs in every third round
@@ -44,6 +45,8 @@ struct Options {
 enum Scenario {
     /// Rows a second and peak memory, beside the limit and Debezium
     Throughput,
+    /// A sink's rows a second and peak memory, beside the limit and a bare Kafka producer
+    Queue,
     /// Peak memory at ten times the size
     Scale,
     /// Peak memory with a 1 GB transaction and a stalled consumer
@@ -64,6 +67,7 @@ impl Scenario {
     async fn run(self, options: &Options) -> Result<Vec<Figure>> {
         match self {
             Self::Throughput => throughput::run(options).await,
+            Self::Queue => queue::run(options).await,
             Self::Scale => memory::at_ten_times(&options.workloads).await,
             Self::Transaction => memory::with_a_large_transaction().await,
             Self::Latency => latency::run().await,

@@ -11,7 +11,7 @@ use crate::report::{Figure, Quantity, median, print_table, thousands};
 use crate::workload::{Backlog, Workload};
 use crate::{Options, debezium};
 
-fn target_share(workload: Workload) -> f64 {
+pub(crate) fn target_share(workload: Workload) -> f64 {
     match workload {
         Workload::Bulk => 0.5,
         Workload::Oltp => 0.4,
@@ -71,7 +71,7 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-async fn read_and_discard(backlog: &mut Backlog) -> Result<Cost> {
+pub(crate) async fn read_and_discard(backlog: &mut Backlog) -> Result<Cost> {
     let (settings, logged) = (instance_settings(backlog.database.port()), backlog.bytes().await?);
     let read = async {
         let bytes = DumpMeter::run(&settings.sources[0], &backlog.start).await?;

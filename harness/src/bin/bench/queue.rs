@@ -1,0 +1,151 @@
+//! Flat JSON to a sink that discards it, beside the limit, and to Kafka's mock cluster, beside a bare producer.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+
+use crate::Options;
+use crate::process::{Cost, Process};
+use crate::report::{Figure, Quantity, median, print_table, thousands};
+use crate::throughput::{read_and_discard, target_share};
+use crate::workload::Backlog;
+
+const TOPIC: &str = "example";
+const SHARE_OF_BARE: f64 = 0.7;
+const PEAK_TARGET_MIB: f64 = 128.0;
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
+    let (mut table, mut figures) = (Vec::new(), Vec::new());
+    for &workload in &options.workloads {
+        let mut backlog = Backlog::new().await;
+        backlog.add(workload).await;
+        let cluster = MockCluster::new(1)?;
+        cluster.create_topic(TOPIC, 1, 1)?;
+        let address = cluster.bootstrap_servers();
+        let to_kafka = format!("type = 'kafka'\nkafka.servers = ['{address}']");
+        // Not timed: it warms the caches, and leaves the messages for the bare producer.
+        let (_, count) = publish(&mut backlog, &to_kafka).await?;
+        let messages = last_messages(&address, count)?;
+
+        let [mut limit, mut discard, mut bare, mut kafka]: [Vec<Cost>; 4] = Default::default();
+        for _ in 0..options.rounds {
+            limit.push(read_and_discard(&mut backlog).await?);
+            discard.push(publish(&mut backlog, "type = 'discard'").await?.0);
+            bare.push(produce(&address, &messages, count).await?);
+            kafka.push(publish(&mut backlog, &to_kafka).await?.0);
+        }
+
+        let per_second = |runs: &[Cost], time: fn(&Cost) -> Duration| {
+            backlog.rows as f64 / median(runs.iter().map(time)).as_secs_f64()
+        };
+        let speed = |runs: &[Cost]| per_second(runs, |run| run.time);
+        for (name, runs) in [
+            ("the limit", &limit),
+            ("canal, discarding", &discard),
+            ("bare rdkafka", &bare),
+            ("canal to Kafka", &kafka),
+        ] {
+            let per_cpu = per_second(runs, |run| run.cpu);
+            table.push([workload.to_string(), name.to_owned(), thousands(speed(runs)), thousands(per_cpu)]);
+        }
+        let share = |runs: &[Cost], of: &[Cost]| Quantity::ratio(speed(runs) / speed(of));
+        let peak =
+            Quantity::mebibytes(discard.iter().chain(&kafka).map(|run| run.peak_mib).fold(0.0, f64::max));
+        figures.extend([
+            Figure::new(format!("{workload}: discarding, share of the limit"), share(&discard, &limit))
+                .at_least(target_share(workload)),
+            Figure::new(format!("{workload}: to Kafka, share of bare rdkafka"), share(&kafka, &bare))
+                .at_least(SHARE_OF_BARE),
+            Figure::new(format!("{workload}: peak memory of a sink"), peak).under(PEAK_TARGET_MIB),
+        ]);
+    }
+    print_table(["Workload", "Writer", "Rows/s", "Rows per CPU second"], table);
+    Ok(figures)
+}
+
+/// Gives a new canal this `[sink]`. The clock runs from when the status shows it until its cursor is at the
+/// end. Also returns the number of messages.
+async fn publish(backlog: &mut Backlog, sink: &str) -> Result<(Cost, u64)> {
+    let (canal, (file, offset)) = (backlog.canal().await, backlog.session.binlog_end().await);
+    let path = canal.conf().join("example/instance.toml");
+    canal.write(&path, format!("{}[sink]\n{sink}", std::fs::read_to_string(&path)?));
+    let (client, deadline) = (canal_harness::http(), Instant::now() + PATIENCE);
+    let url = format!("http://127.0.0.1:{}/api/v1/instances/example", canal.http_port);
+    let until = async |pause: u64, is_reached: &dyn Fn(&serde_json::Value) -> bool| loop {
+        let status =
+            client.get(&url).send().await?.json::<serde_json::Value>().await?["subscriptions"][0].take();
+        ensure!(
+            status["state"] != "failed" && Instant::now() < deadline,
+            "the sink does not get on: {status}"
+        );
+        if is_reached(&status) {
+            return Ok(status);
+        }
+        tokio::time::sleep(Duration::from_millis(pause)).await;
+    };
+    until(1, &|status| status["sink"].is_object()).await?;
+    let mut count = None;
+    let publishing = async {
+        let is_at_end = |cursor: &serde_json::Value| cursor["file"] == file && cursor["offset"] == offset;
+        count = until(5, &|status| is_at_end(&status["sources"][0]["cursor"])).await?["sink"]["published"]
+            .as_u64();
+        Ok(())
+    };
+    let cost = Process(canal.pid()).during(publishing).await?;
+    Ok((cost, count.context("the status counts no messages")?))
+}
+
+/// The mock cluster keeps only the last 5 MB of the `count` that it was sent. A workload's messages are alike.
+fn last_messages(address: &str, count: u64) -> Result<Vec<Vec<u8>>> {
+    let consumer: BaseConsumer =
+        ClientConfig::new().set("bootstrap.servers", address).set("group.id", "bench").create()?;
+    let mut partitions = TopicPartitionList::new();
+    partitions.add_partition_offset(TOPIC, 0, Offset::Beginning)?;
+    consumer.assign(&partitions)?;
+    let mut messages = Vec::new();
+    while let Some(message) = consumer.poll(Duration::from_secs(10)).transpose()? {
+        messages.push(message.payload().unwrap_or_default().to_vec());
+        if message.offset().cast_unsigned() + 1 == count {
+            return Ok(messages);
+        }
+    }
+    bail!("the topic does not end at message {count}")
+}
+
+/// Sends `count` of `messages`, in turn, as safely as canal does.
+async fn produce(address: &str, messages: &[Vec<u8>], count: u64) -> Result<Cost> {
+    let producer: ThreadedProducer<DefaultProducerContext> = ClientConfig::new()
+        .set("bootstrap.servers", address)
+        .set("enable.idempotence", "true")
+        .set("linger.ms", "1")
+        .set("queue.buffering.max.kbytes", "65536")
+        .create()?;
+    let send = |message: &Vec<u8>| loop {
+        match producer.send(BaseRecord::<(), _>::to(TOPIC).partition(0).payload(message)) {
+            Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), _)) => {
+                std::thread::sleep(Duration::from_millis(1))
+            }
+            sent => return sent.map_err(|(error, _)| error),
+        }
+    };
+    let drain = || {
+        while producer.in_flight_count() > 0 {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    };
+    // Connecting is not timed.
+    send(&messages[0])?;
+    drain();
+    let sending = async {
+        messages.iter().cycle().take(count as usize).try_for_each(send)?;
+        drain();
+        Ok(())
+    };
+    Process(std::process::id()).during(sending).await
+}
