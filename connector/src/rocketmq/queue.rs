@@ -1,6 +1,7 @@
 //! Sends to one queue.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use futures::FutureExt;
@@ -11,6 +12,8 @@ use super::{TEMPLATE_TOPIC, in_namespace};
 use crate::transport::{Flight, Lane, Link, now_millis};
 use crate::{Error, Record, Result, RocketMqSettings};
 
+const SYSTEM_BUSY: i32 = 2;
+const BUSY_PAUSES_MS: [u64; 5] = [20, 50, 100, 300, 1000];
 const MAX_PROPERTIES_BYTES: usize = i16::MAX as usize;
 /// What a message in a batch costs beside its record and tag: our properties, and the broker's own fields.
 const MESSAGE_OVERHEAD: usize = 400;
@@ -40,12 +43,10 @@ impl Lane for Queue {
             bytes <= self.max_batch_bytes
         });
         let batch = &waiting[..fitting.count().max(1)];
-        let (id, link, topic) =
-            (remoting::opaque(self.link.next_id()), self.link.clone(), self.topic.clone());
-        let response = link.request(id, self.request(batch)?.encode(id, self.settings.access_key.as_ref()));
-        let largest = batch.iter().map(Record::size).max().unwrap_or(0);
+        let (link, topic, settings) = (self.link.clone(), self.topic.clone(), self.settings.clone());
+        let (request, largest) = (self.request(batch)?, batch.iter().map(Record::size).max().unwrap_or(0));
         let confirmation = async move {
-            match response.await? {
+            match send(&link, &request, &settings).await? {
                 Response { code: 0, .. } => Ok(()),
                 response if is_too_large(&response) => Err(Error::TooLarge(largest)),
                 response => {
@@ -54,6 +55,19 @@ impl Lane for Queue {
             }
         };
         Ok(Flight { records: batch.len(), is_probe: false, confirmation: confirmation.boxed() })
+    }
+}
+
+/// A busy broker has stored nothing. Asking it again spares the other queues a reconnect and its repeats.
+async fn send(link: &Link<Remoting>, request: &Request, settings: &RocketMqSettings) -> Result<Response> {
+    let mut pauses = BUSY_PAUSES_MS.into_iter();
+    loop {
+        let id = remoting::opaque(link.next_id());
+        let response = link.request(id, request.encode(id, settings.access_key.as_ref())).await?;
+        match pauses.next().filter(|_| response.code == SYSTEM_BUSY) {
+            Some(pause) => tokio::time::sleep(Duration::from_millis(pause)).await,
+            None => return Ok(response),
+        }
     }
 }
 
@@ -121,7 +135,7 @@ fn is_too_large(response: &Response) -> bool {
 
 pub(super) fn describe(Response { code, remark, .. }: &Response) -> String {
     let meaning = match code {
-        2 => "the broker is busy",
+        SYSTEM_BUSY => "the broker is busy",
         10 => "the message was not flushed to disk in time",
         11 => "the broker has no replica to copy the message to",
         12 => "the message was not copied to a replica in time",

@@ -28,16 +28,17 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub(super) fn encode(mut self, opaque: u64, key: Option<&AccessKey>) -> Bytes {
+    pub(super) fn encode(&self, opaque: u64, key: Option<&AccessKey>) -> Bytes {
+        let mut fields = self.fields.clone();
         if let Some(key) = key {
-            self.fields.insert("AccessKey", key.id.clone());
-            let signed = self.fields.values().map(String::as_bytes).chain([&*self.body]);
+            fields.insert("AccessKey", key.id.clone());
+            let signed = fields.values().map(String::as_bytes).chain([&*self.body]);
             let signature = BASE64_STANDARD.encode(hmac_sha1(key.secret.expose().as_bytes(), signed));
-            self.fields.insert("Signature", signature);
+            fields.insert("Signature", signature);
         }
         let header = json!({
             "code": self.code,
-            "extFields": self.fields,
+            "extFields": fields,
             "flag": 0,
             "language": "OTHER",
             "opaque": opaque,

@@ -18,21 +18,27 @@ use crate::{Error, Result};
 const TURN: Duration = Duration::from_secs(5);
 const MAX_QUOTED_CHARS: usize = 400;
 
-/// The first success of `attempt` on one of `servers`, or else the last failure.
+/// The first success of `attempt` on one of `servers`, or else what went wrong with each.
 pub(crate) async fn first_to_answer<'a, T, F: Future<Output = Result<T>>>(
     servers: &'a [Address],
     attempt: impl Fn(&'a Address) -> F,
 ) -> Result<T> {
-    let (last, others) =
-        servers.split_last().ok_or_else(|| Error::definite("no server is named; name one"))?;
-    for server in others {
-        match tokio::time::timeout(TURN, attempt(server)).await {
-            Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) => tracing::warn!("trying the next server: {error}"),
-            Err(_) => tracing::warn!("trying the next server: {server} has not answered for {TURN:?}"),
+    let mut causes = Vec::new();
+    for server in servers {
+        let patience = if causes.len() + 1 < servers.len() { TURN } else { Duration::MAX };
+        match tokio::time::timeout(patience, attempt(server)).await {
+            Ok(Ok(answer)) => {
+                causes.iter().for_each(|cause| tracing::warn!("{cause}; using {server}"));
+                return Ok(answer);
+            }
+            Ok(Err(error)) => causes.push(error.to_string()),
+            Err(_) => causes.push(format!("{server} has not answered for {TURN:?}")),
         }
     }
-    attempt(last).await
+    if causes.is_empty() {
+        return Err(Error::definite("no server is named; name one"));
+    }
+    Err(Error::transient(causes.join("; and ")))
 }
 
 /// A broker's own words, made fit for one line of a log.

@@ -1,0 +1,249 @@
+//! RocketMQ's wire format, signatures and statuses, against a mock that is both name server and broker.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Buf;
+use canal_connector::{AccessKey, Broker, Error, Record, RocketMqSettings};
+use canal_harness::{Proxy, free_port};
+use canal_source::SslMode;
+use ring::hmac;
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio_rustls::TlsAcceptor;
+
+use crate::kafka_gateway::tls_identity;
+use crate::producers::{
+    a_silent_link_is_given_up, assert_arrived, assert_transient, header, keyed, loopback, noise, publish,
+    record,
+};
+use crate::relay::{Listener, read_frame, with_length};
+use crate::scenario::{self, PARTITIONS, TestBroker};
+use crate::support::Message;
+
+const KEY_ID: &str = "writer";
+const SECRET: &str = "s3cret";
+
+/// The JSON header, and the body.
+pub(crate) fn split_frame(mut frame: &[u8]) -> (Value, &[u8]) {
+    let len = frame.get_u32() as usize;
+    (serde_json::from_slice(&frame[..len]).unwrap(), &frame[len..])
+}
+
+#[derive(Default)]
+struct State {
+    /// The broker's port, as routes give it.
+    port: u16,
+    /// Only this topic has a route, if one is named.
+    only_topic: Option<&'static str>,
+    /// The answers to the next sends.
+    refusals: Vec<(i32, &'static str)>,
+    stored: Vec<Message>,
+    /// The header's fields of each send.
+    sends: Vec<BTreeMap<String, String>>,
+}
+
+impl State {
+    /// The code, the remark and the body.
+    fn answer(&mut self, header: &Value, mut body: &[u8]) -> (i32, &'static str, String) {
+        let mut fields: BTreeMap<String, String> =
+            serde_json::from_value(header["extFields"].clone()).unwrap();
+        let signature = fields.remove("Signature").map(|it| BASE64_STANDARD.decode(it).unwrap());
+        let signed = [fields.values().cloned().collect::<String>().as_bytes(), body].concat();
+        let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, SECRET.as_bytes());
+        if hmac::verify(&key, &signed, &signature.unwrap_or_default()).is_err()
+            || fields["AccessKey"] != KEY_ID
+        {
+            return (16, "check signature failed", String::new());
+        }
+        let code = header["code"].as_i64().unwrap();
+        match code {
+            105 if self.only_topic.is_some_and(|it| it != fields["topic"]) => {
+                return (17, "no route", String::new());
+            }
+            105 => return (0, "", self.route(if fields["topic"] == "TBW102" { 8 } else { PARTITIONS })),
+            310 | 320 => assert_eq!(fields["m"], (code == 320).to_string()),
+            _ => return (0, "", String::new()),
+        }
+        if let Some((code, remark)) = self.refusals.pop() {
+            return (code, remark, String::new());
+        }
+        if code == 310 {
+            self.store(&fields, fields["i"].as_bytes(), body);
+        }
+        while code == 320 && !body.is_empty() {
+            let len = body.get_u32() as usize;
+            let mut message = &body.split_off(..len - 4).unwrap()[12..];
+            let len = message.get_u32() as usize;
+            let payload = message.split_off(..len).unwrap();
+            assert_eq!(usize::from(message.get_u16()), message.len());
+            self.store(&fields, message, payload);
+        }
+        self.sends.push(fields);
+        (0, "", String::new())
+    }
+
+    fn route(&self, queues: u32) -> String {
+        let brokers = format!(r#"[{{"brokerAddrs":{{0:"127.0.0.1:{}"}},"brokerName":"a"}}]"#, self.port);
+        let queues =
+            json!([{"brokerName": "a", "perm": 7, "readQueueNums": queues, "writeQueueNums": queues}]);
+        format!(r#"{{"brokerDatas":{brokers},"queueDatas":{queues}}}"#)
+    }
+
+    fn store(&mut self, fields: &BTreeMap<String, String>, properties: &[u8], payload: &[u8]) {
+        let pairs = str::from_utf8(properties)
+            .unwrap()
+            .split_terminator('\x02')
+            .map(|it| it.split_once('\x01').unwrap());
+        let headers: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let key = headers.iter().find(|(name, _)| name == "KEYS").map(|(_, key)| key.clone());
+        let (topic, partition) = (fields["b"].clone(), fields["e"].parse().unwrap());
+        self.stored.push(Message { topic, partition, key, headers, payload: payload.to_vec() });
+    }
+}
+
+async fn serve(mut socket: impl AsyncRead + AsyncWrite + Unpin, state: Arc<Mutex<State>>) -> io::Result<()> {
+    loop {
+        let frame = read_frame(&mut socket).await?;
+        let (request, body) = split_frame(&frame);
+        let (code, remark, body) = state.lock().unwrap().answer(&request, body);
+        let header =
+            json!({"code": code, "flag": 1, "opaque": request["opaque"], "remark": remark}).to_string();
+        socket.write_all(&with_length(&[with_length(header.as_bytes()), body.into()].concat())).await?;
+    }
+}
+
+struct Mock {
+    state: Arc<Mutex<State>>,
+    server: Listener,
+    link: Proxy,
+}
+
+impl Mock {
+    async fn start(tls: Option<TlsAcceptor>) -> Self {
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        let server = Listener::start(0, move |socket| {
+            let (state, tls) = (shared.clone(), tls.clone());
+            async move {
+                match tls {
+                    Some(tls) => serve(tls.accept(socket).await?, state).await,
+                    None => serve(socket, state).await,
+                }
+            }
+        });
+        let server = server.await;
+        let link = Proxy::start(server.port).await;
+        state.lock().unwrap().port = link.port();
+        Self { state, server, link }
+    }
+
+    async fn publish(
+        &self,
+        records: &[Record],
+        change: impl FnOnce(&mut RocketMqSettings),
+    ) -> Result<(), Error> {
+        let mut settings = RocketMqSettings::new(vec![loopback(free_port()), loopback(self.server.port)]);
+        settings.access_key = Some(AccessKey::new(KEY_ID, SECRET));
+        change(&mut settings);
+        publish(&Broker::RocketMq(settings), records).await
+    }
+}
+
+impl TestBroker for Mock {
+    fn sink_toml(&self) -> String {
+        let (port, login) = (self.link.port(), format!("access_key = '{KEY_ID}'\nsecret_key = '{SECRET}'"));
+        format!("type = 'rocketmq'\nrocketmq.name_servers = ['127.0.0.1:{port}']\n{login}\n")
+    }
+
+    fn link(&self) -> &Proxy {
+        &self.link
+    }
+
+    async fn kill(&mut self) {
+        self.link.set_upstream(free_port());
+        self.link.cut();
+    }
+
+    async fn resume(&mut self) {
+        self.link.set_upstream(self.server.port);
+    }
+
+    async fn read(&mut self) -> Vec<Message> {
+        std::mem::take(&mut self.state.lock().unwrap().stored)
+    }
+}
+
+#[tokio::test]
+async fn nothing_is_lost_or_reordered() {
+    let mut mock = Mock::start(None).await;
+    scenario::nothing_is_lost_or_reordered(&mut mock).await;
+    a_silent_link_is_given_up(&mut mock).await;
+}
+
+#[tokio::test]
+async fn a_new_topic_gets_signed_batches_over_tls_on_the_vip_port() {
+    let ((tls, authority), ca) = (tls_identity(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&ca, authority).unwrap();
+    let mut mock = Mock::start(Some(tls)).await;
+    *mock.state.lock().unwrap() =
+        State { port: mock.link.port() + 2, only_topic: Some("TBW102"), ..State::default() };
+    let mut records: Vec<_> = (0..300).map(|n| record("t", n % 7, n.to_string())).collect();
+    (records[8], records[9]) = (keyed(record("t", 1, "batched")), keyed(record("t", 2, noise(2 << 20))));
+    let change = |it: &mut RocketMqSettings| {
+        (it.namespace, it.tag, it.vip_channel) = (Some("ns".into()), Some("标签".into()), true);
+        (it.tls.mode, it.tls.ca) = (SslMode::VerifyIdentity, Some(ca.path().into()));
+    };
+    mock.publish(&records, change).await.unwrap();
+
+    let messages = mock.read().await;
+    assert_arrived(&records, &messages, 4);
+    for message in &messages {
+        assert_eq!([header(message, "TAGS"), header(message, "WAIT")], ["标签", "true"]);
+        assert_eq!(header(message, "UNIQ_KEY").len(), 32);
+    }
+    let sends = &mock.state.lock().unwrap().sends;
+    assert_eq!(
+        ["a", "b", "c", "d", "n"].map(|name| &sends[0][name]),
+        ["ns%canal", "ns%t", "TBW102", "4", "a"]
+    );
+    assert!(sends.len() < 20, "{} sends", sends.len());
+}
+
+#[tokio::test]
+async fn only_a_success_confirms_and_nothing_overtakes_a_failure() {
+    let mut mock = Mock::start(None).await;
+    let records = [record("t", 0, noise(2 << 20)), record("t", 0, "must not overtake")];
+    let refused = async |code, remark| {
+        mock.state.lock().unwrap().refusals = vec![(code, remark); 6];
+        mock.publish(&records, |_| ()).await
+    };
+    for (code, text) in
+        [(2, "busy"), (10, "not flushed"), (11, "no replica"), (12, "not copied"), (13, "code 13")]
+    {
+        assert_transient(refused(code, "").await, text);
+    }
+    assert_transient(refused(1, "is it s3cret?").await, "is it <hidden>?");
+    assert_eq!(refused(13, "msg body length limit 1024B").await, Err(Error::TooLarge(2 << 20)));
+
+    let unsigned = mock.publish(&records, |it| it.access_key = Some(AccessKey::new(KEY_ID, "wrong"))).await;
+    assert_transient(unsigned, "check the access key");
+    for (topic, tag, text) in
+        [("a.b", "", "cannot be a RocketMQ topic"), ("t", "a\x02b", "the property TAGS")]
+    {
+        let result = mock.publish(&[record(topic, 0, "x")], |it| it.tag = Some(tag.into())).await;
+        assert!(matches!(&result, Err(Error::Definite(it)) if it.contains(text)), "{result:?}");
+    }
+    assert!(mock.read().await.is_empty());
+
+    mock.state.lock().unwrap().refusals = vec![(2, "busy for a moment"); 2];
+    mock.publish(&records, |_| ()).await.unwrap();
+    assert_arrived(&records, &mock.read().await, 1);
+    mock.state.lock().unwrap().only_topic = Some("other");
+    assert_transient(
+        mock.publish(&records, |_| ()).await,
+        "the topic t has no route: there is no such topic",
+    );
+}
