@@ -2,10 +2,19 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test")]
 
+mod debezium;
 mod kafka;
 mod kafka_gateway;
 mod lifecycle;
 mod oversize;
 mod payloads;
+mod producers;
+mod programs;
+mod pulsar;
+mod pulsar_mock;
+mod rabbitmq;
+mod relay;
+mod rocketmq;
+mod rocketmq_mock;
 mod scenario;
 mod support;

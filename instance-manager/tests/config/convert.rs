@@ -112,3 +112,25 @@ fn a_failure_changes_nothing() {
     let error = Conversion::plan(unequal.dir(), &unequal.overrides).unwrap_err();
     assert_starts(error.message(), "the TOML would not mean the same");
 }
+
+#[test]
+fn row_rules_keep_their_commas_and_quotes() {
+    let instance = r"canal.instance.filter.where = d\\.a:s = 'x, y' AND t <> '', d\\.b:n > 1
+                     canal.instance.filter.mask = d\\.a:p=hash/q?, d\\.b:r=last4
+                     canal.instance.filter.maskSecret = sixteen bytes or more
+                     canal.serverMode = discard
+                     canal.mq.format = debezium
+                     canal.mq.debezium.decimals = string
+                     canal.mq.filter.where = d\\.a:n IN (1, 2)
+                     canal.mq.filter.watch = d\\.a:n";
+    let folder = Folder::properties("canal.destinations = a", instance);
+    convert(&folder);
+    let settings = folder.instance();
+    assert_eq!(settings.filter.rows.conditions, r"d\.a:s = 'x, y' AND t <> '',d\.b:n > 1".parse().unwrap());
+    assert_eq!(settings.sinks[0].rows.conditions, r"d\.a:n IN (1, 2)".parse().unwrap());
+
+    let error = Folder::toml("", "filter.mask = ['d\\.a:p=hash']\nfilter.mask_secret = 'hunter2'").error();
+    assert!(error.contains("needs a secret of 16 bytes") && !error.contains("hunter2"), "{error}");
+    let error = Folder::toml("", r"filter.where = ['d\.a:n = = 1']").error();
+    assert_starts(&error, "a/instance.toml:3: filter.where: expected a number");
+}
