@@ -1,4 +1,4 @@
--- What scripts/record-debezium runs on MySQL 8.4.
+-- What scripts/record-debezium runs on MySQL 9.
 SET NAMES utf8mb4, sql_mode = '', time_zone = '+00:00';
 CREATE DATABASE shop CHARACTER SET utf8mb4;
 USE shop;
@@ -80,6 +80,9 @@ INSERT INTO shapes VALUES (1, ST_GeomFromText('POINT(1 2)'), ST_GeomFromText('PO
         ST_GeomFromText('LINESTRING(0 0, 1 1)'), ST_GeomFromText('POLYGON((0 0, 1 0, 1 1, 0 0))'),
         ST_GeomFromText('MULTIPOINT(0 0, 1 1)'), ST_GeomFromText('GEOMETRYCOLLECTION(POINT(1 1))')),
     (2, ST_GeomFromText('POINT(1 2)', 4326), ST_GeomFromText('POINT(1 2)', 4326), NULL, NULL, NULL, NULL);
+
+CREATE TABLE vectors (id INT PRIMARY KEY, v VECTOR(3));
+INSERT INTO vectors VALUES (1, STRING_TO_VECTOR('[1.1, -2e10, 0]')), (2, NULL);
 
 -- Operations and keys.
 CREATE TABLE pairs (a INT, note VARCHAR(10), b VARCHAR(10), PRIMARY KEY (b, a));

@@ -1,0 +1,112 @@
+//! Conditions, held against the server's own WHERE.
+
+use canal_harness::Flavor;
+use fastrand::Rng;
+use futures::future::join_all;
+
+use crate::support::{Stage, events, filter, keeping, rebuild};
+
+/// Each column with its type, and the values that rows and conditions draw from.
+const COLUMNS: [(&str, &str, &[&str]); 13] = [
+    ("n", "INT", &["-100", "-9", "0", "9", "10", "100"]),
+    ("big", "BIGINT UNSIGNED", &["0", "9007199254740992", "9007199254740993", "18446744073709551615"]),
+    (
+        "price",
+        "DECIMAL(30, 3)",
+        &["-10.5", "-0.001", "-0.0", "0.1", "0.100", "009.99", "100000000000000000000.001"],
+    ),
+    ("ratio", "DOUBLE", &["-0.0", "0.0001", "0.1", "-2.5", "20000000"]),
+    ("flag", "BOOLEAN", &["TRUE", "FALSE"]),
+    ("Name", "VARCHAR(10)", &["''", "'10'", "'9'", "'a'", "'A'", "'it''s'", "'é'", "'中,😀'"]),
+    ("latin", "VARCHAR(10) CHARSET latin1 COLLATE latin1_bin", &["'e'", "'é'", "'z'"]),
+    ("raw", "VARBINARY(10)", &["''", "'a'", "'é'", "'中'"]),
+    ("state", "ENUM('paid', 'new', 'gone')", &["'paid'", "'new'", "'gone'"]),
+    ("day", "DATE", &["'1999-12-31'", "'2024-02-29'", "'2024-03-01'"]),
+    ("moment", "DATETIME(3)", &["'2024-02-29'", "'2024-02-29 00:00:00.5'", "'2024-02-29 13:00:00'"]),
+    ("instant", "TIMESTAMP NULL", &["'2024-02-29'", "'2024-02-29 07:00:00'", "'2024-02-28 20:00:00'"]),
+    ("span", "TIME(2)", &["TIME '-10:00:00'", "TIME '-00:00:00.5'", "TIME '9:00:00'", "TIME '100:00:00'"]),
+];
+const IDS: u32 = 120;
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+fn value(rng: &mut Rng, values: &[&'static str]) -> &'static str {
+    if rng.u8(..5) == 0 { "NULL" } else { pick(rng, values) }
+}
+
+fn write(rng: &mut Rng) -> String {
+    let (first, (name, _, values)) = (rng.u32(..IDS), pick(rng, &COLUMNS));
+    let some = format!("id BETWEEN {first} AND {}", first + rng.u32(..12));
+    match rng.u8(..10) {
+        0..3 => {
+            let row = |id| format!("({id}, {})", COLUMNS.map(|(.., values)| value(rng, values)).join(", "));
+            format!("REPLACE INTO t VALUES {}", (first..first + 5).map(row).collect::<Vec<_>>().join(", "))
+        }
+        3 => format!("DELETE FROM t WHERE {some} AND id % 3 = 0"),
+        4 => format!(
+            "UPDATE IGNORE t SET id = id + 1, {name} = {} WHERE {some} ORDER BY id DESC",
+            value(rng, values)
+        ),
+        _ => {
+            let [even, odd] = [(); 2].map(|()| value(rng, values));
+            format!("UPDATE t SET {name} = IF(id % 2, {odd}, {even}) WHERE {some}")
+        }
+    }
+}
+
+fn test(rng: &mut Rng, (name, _, values): (&str, &str, &[&str])) -> String {
+    let name = if rng.bool() { name.to_uppercase() } else { format!("`{}`", name.to_lowercase()) };
+    let (not, [a, b, c]) = (pick(rng, &["", "not "]), [(); 3].map(|()| pick(rng, values)));
+    match rng.u8(..7) {
+        0 => format!("{name} IS {not}NULL"),
+        1 => format!("{name} {not}IN ({a}, {b}, {c})"),
+        2 => format!("{name} {not}BETWEEN {a} AND {b}"),
+        _ => format!("{name} {} {a}", pick(rng, &["=", "!=", "<>", "<", "<=", ">", ">="])),
+    }
+}
+
+fn condition(rng: &mut Rng, depth: u32) -> String {
+    let column = pick(rng, &COLUMNS);
+    match if depth == 0 { 0 } else { rng.u8(..5) } {
+        0 => test(rng, column),
+        1 => format!("NOT ({})", condition(rng, depth - 1)),
+        2 => format!("{} AND {}", condition(rng, depth - 1), condition(rng, depth - 1)),
+        3 => format!("{} or {}", condition(rng, depth - 1), condition(rng, depth - 1)),
+        _ => format!("({} OR {})", condition(rng, depth - 1), condition(rng, depth - 1)),
+    }
+}
+
+#[tokio::test]
+async fn the_rebuilt_table_is_what_select_where_gives() {
+    join_all(Flavor::all().into_iter().map(async |flavor| {
+        let (mut stage, rng) = (Stage::start(flavor).await, &mut Rng::with_seed(flavor as u64));
+        let columns = COLUMNS.map(|(name, kind, _)| format!("{name} {kind}")).join(", ");
+        let log = stage.play(&format!("CREATE TABLE t (id INT PRIMARY KEY, {columns})")).await;
+        for _ in 0..50 {
+            let [a, b, c, undone] = [(); 4].map(|()| write(rng));
+            stage
+                .session
+                .run(&format!("BEGIN; {a}; {b}; SAVEPOINT s; {undone}; ROLLBACK TO s; {c}; COMMIT"))
+                .await;
+        }
+        let whole = rebuild(&events(&log.entries(filter(|_| {})).await));
+
+        let mut conditions = COLUMNS.map(|column| test(rng, column)).to_vec();
+        conditions.extend((0..12).map(|_| condition(rng, 3)));
+        let mut telling = 0;
+        for condition in &conditions {
+            let mut filter = keeping(&format!(r"D\.t:{}", condition.replace("TIME '", "'")));
+            filter.rows.split_key_changes = rng.bool();
+            let rebuilt = rebuild(&events(&log.entries(filter).await));
+            let ids = stage.session.rows(&format!("SELECT id FROM t WHERE {condition} ORDER BY id")).await;
+            let ids: Vec<u32> = ids.concat().into_iter().map(|id| id.unwrap().parse().unwrap()).collect();
+            assert_eq!(rebuilt.keys().copied().collect::<Vec<_>>(), ids, "{flavor}: {condition}");
+            assert!(rebuilt.iter().all(|(id, row)| whole[id] == *row), "{flavor}: {condition}");
+            telling += usize::from((1..whole.len()).contains(&ids.len()));
+        }
+        assert!(telling > conditions.len() / 2, "{flavor}: only {telling} conditions divide the rows");
+    }))
+    .await;
+}
