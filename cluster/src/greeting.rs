@@ -2,7 +2,6 @@
 //! server is serving, and the timeout that it grants, which may be shorter than the one asked for.
 
 use std::io;
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -11,8 +10,8 @@ use tokio::net::TcpStream;
 const PATIENCE: Duration = Duration::from_secs(2);
 const CLOSE_SESSION: i32 = -11;
 
-/// The server's address, and the timeout that it grants.
-pub(crate) async fn greet(server: &str, wanted: Duration) -> io::Result<(SocketAddr, Duration)> {
+/// The timeout that the server grants.
+pub(crate) async fn greet(server: &str, wanted: Duration) -> io::Result<Duration> {
     let conversation = async {
         let mut socket = TcpStream::connect(server).await?;
         // Length, protocol version, last zxid, timeout, session id, and a password of 16 zeros.
@@ -25,11 +24,10 @@ pub(crate) async fn greet(server: &str, wanted: Duration) -> io::Result<(SocketA
         if !(36..=37).contains(&len) || version != 0 || granted <= 0 {
             return Err(io::Error::other("it does not answer as ZooKeeper does"));
         }
-        let address = socket.peer_addr()?;
         socket.write_all([8, 1, CLOSE_SESSION].map(i32::to_be_bytes).as_flattened()).await?;
         // Leaving before its answer would put an error in the server's log.
         let _ = socket.read_exact(&mut vec![0; len as usize - 8 + 20]).await;
-        Ok((address, Duration::from_millis(granted as u64)))
+        Ok(Duration::from_millis(granted as u64))
     };
     tokio::time::timeout(PATIENCE, conversation).await?
 }

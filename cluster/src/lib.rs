@@ -9,6 +9,7 @@ mod election;
 mod ensemble;
 mod greeting;
 mod member;
+mod relay;
 mod session;
 pub mod tree;
 mod watch;

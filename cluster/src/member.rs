@@ -4,6 +4,7 @@
 //! hands one over, which no sequence of such moves can undo.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -59,13 +60,19 @@ struct Shared {
     session: Session,
     monitors: Mutex<BTreeMap<String, Controls>>,
     changed: Arc<Notify>,
+    is_balancing: AtomicBool,
 }
 
 impl Member {
     pub fn join(settings: ClusterSettings) -> Self {
         let session = Session::shared(&settings.zookeeper);
-        let shared =
-            Arc::new(Shared { settings, session, monitors: Mutex::default(), changed: Arc::default() });
+        let shared = Arc::new(Shared {
+            settings,
+            session,
+            is_balancing: true.into(),
+            monitors: Mutex::default(),
+            changed: Arc::default(),
+        });
         let member =
             Self { shared: shared.clone(), leaving: CancellationToken::new(), task: TaskTracker::new() };
         let leaving = member.leaving.clone();
@@ -95,6 +102,12 @@ impl Member {
         monitors.retain(|_, other| !other.is_stopped());
         monitors.insert(destination.to_owned(), monitor.controls());
         monitor
+    }
+
+    /// While it is off, nothing is handed to this member or by it.
+    pub fn set_balancing(&self, is_on: bool) {
+        self.shared.is_balancing.store(is_on, Ordering::Relaxed);
+        self.shared.changed.notify_one();
     }
 
     pub fn settings(&self) -> &ClusterSettings {
@@ -146,7 +159,8 @@ impl Shared {
     async fn balance(&self, watch: &Watch) -> Result<bool> {
         let mut owned: Vec<_> = lock(&self.monitors).clone().into_iter().collect();
         owned.retain(|(_, monitor)| monitor.is_active());
-        let load = self.settings.balance.then(|| tree::encode(&Load { destinations: owned.len() }));
+        let is_balancing = self.settings.balance && self.is_balancing.load(Ordering::Relaxed);
+        let load = is_balancing.then(|| tree::encode(&Load { destinations: owned.len() }));
         watch.maintain(&self.path_in(ROOT), load.as_deref().unwrap_or_default()).await?;
         if load.is_none() || owned.len() < 2 {
             return Ok(false);

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tracing::{Dispatch, dispatcher};
 
 use crate::greeting::greet;
+use crate::relay::Relay;
 use crate::{Connection, Ensemble};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -124,16 +125,14 @@ impl Keeper {
             let first = fastrand::usize(..list.len());
             for index in (first..list.len()).chain(0..first) {
                 match greet(&list[index], self.ensemble.session_timeout).await {
-                    Ok((address, timeout)) => {
-                        let mut addresses = vec![address];
-                        for other in list[index + 1..].iter().chain(&list[..index]) {
-                            let found: Vec<_> =
-                                tokio::net::lookup_host(other).await.into_iter().flatten().collect();
-                            addresses.extend(
-                                found.iter().min_by_key(|other| other.is_ipv4() != address.is_ipv4()),
-                            );
-                        }
-                        return Connection::open(&self.ensemble, &addresses, timeout).await;
+                    Ok(timeout) => {
+                        let relay = Relay::start([&list[index..], &list[..index]].concat()).await;
+                        return Connection::open(
+                            &self.ensemble,
+                            relay.map_err(|error| error.to_string())?,
+                            timeout,
+                        )
+                        .await;
                     }
                     Err(error) => failures.push(format!("{}: {error}", list[index])),
                 }

@@ -8,8 +8,18 @@ use crate::record::Id;
 
 /// Where a key has several secrets, comments included, the second is `********2`, and so on.
 const MASK: &str = "********";
-const WORDS: [&str; 8] =
-    ["password", "passwd", "pwd", "secret", "token", "accesskey", "credential", "jaas.config"];
+const WORDS: [&str; 10] = [
+    "password",
+    "passwd",
+    "pwd",
+    "secret",
+    "token",
+    "accesskey",
+    "credential",
+    "jaas.config",
+    "keystore.key",
+    "key.pem",
+];
 
 pub(crate) fn mask(text: &str) -> String {
     let entries = properties::entries(text);
@@ -122,6 +132,8 @@ mod tests {
             "db.password＝hush",
             "mine=hush\nother=a${mine}\ncanal.password=${other}",
             "canal.aliyun.secretKey=hush",
+            "kafka.ssl.keystore.key=hush",
+            "kafka.ssl.key.pem=hush",
             "canal.instance.tsdb.url=jdbc:mysql://db/x?user=a&Password=hush",
             "rabbitmq.host=amqp://guest:hush@broker",
         ];

@@ -166,7 +166,10 @@ impl ClusterClient {
                 Err(error) if is_outage(&error) => error.to_string(),
                 outcome => return outcome,
             };
-            self.link = None;
+            // A link that has worked makes this a new outage.
+            if self.link.take().is_some_and(|link| link.is_subscribed) {
+                first_failure = None;
+            }
             if first_failure.get_or_insert_with(Instant::now).elapsed() > self.builder.read_timeout {
                 return Err(Error::Unavailable(cause));
             }

@@ -1,6 +1,5 @@
 //! A connection's life, by our own clock, since the library notices a dead link only long after the server.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use zookeeper_async::{Acl, WatchedEvent, ZkError, ZkState, ZooKeeper};
 
 use super::{Connection, Inner};
+use crate::relay::Relay;
 use crate::watch::Watches;
 use crate::{Ensemble, Error, Result};
 
@@ -38,7 +38,7 @@ enum Phase {
 impl Connection {
     pub(crate) async fn open(
         ensemble: &Ensemble,
-        servers: &[SocketAddr],
+        relay: Relay,
         granted: Duration,
     ) -> std::result::Result<Self, String> {
         let (watches, chroot) = (Arc::new(Watches::default()), ensemble.chroot.clone());
@@ -48,8 +48,7 @@ impl Connection {
                 watches.fire(event.path.as_deref().and_then(|path| path.strip_prefix(&chroot)))
             }
         };
-        let servers: Vec<_> = servers.iter().map(ToString::to_string).collect();
-        let servers = servers.join(",");
+        let servers = relay.address.to_string();
         let connecting =
             timeout(granted, ZooKeeper::connect_with_retry_time(&servers, granted, watcher, PAUSE)).await;
         let client =
@@ -71,6 +70,7 @@ impl Connection {
         let acl = if ensemble.digest.is_some() { Acl::creator_all() } else { Acl::open_unsafe() }.clone();
         Ok(Self(Arc::new(Inner {
             client,
+            relay,
             chroot,
             acl,
             timeout: granted,
@@ -86,7 +86,11 @@ impl Connection {
         let mut answered = Instant::now();
         loop {
             let deadline = answered + self.0.timeout;
-            match timeout_at(deadline, self.probe(digest)).await {
+            let probe = async {
+                let late = timeout(self.0.timeout / 4, self.probe(digest)).await;
+                late.inspect_err(|_| self.0.relay.cut()).unwrap_or(None)
+            };
+            match timeout_at(deadline, probe).await {
                 _ if self.has_ended() => return "the session has expired",
                 // A frozen process may wake to find both the answer and the deadline.
                 Ok(Some(sent)) if Instant::now() < deadline => answered = sent,
@@ -148,6 +152,14 @@ impl Connection {
     pub async fn lease(&self) -> Result<()> {
         let link = self.until(|link| holds(link) || link.phase == Phase::Ended).await;
         if link.phase == Phase::Ended { Err(Error::Ended) } else { Ok(()) }
+    }
+
+    /// Waits until it is no longer so that [`Self::has_lease`].
+    pub async fn lapsed(&self) {
+        while self.has_lease() {
+            let end = self.0.link.borrow().lease_end;
+            let _ = timeout_at(end, self.ended()).await;
+        }
     }
 
     pub fn has_ended(&self) -> bool {

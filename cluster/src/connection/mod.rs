@@ -12,6 +12,7 @@ use tracing::subscriber::NoSubscriber;
 use zookeeper_async::{Acl, CreateMode, Stat, ZkError, ZkResult, ZooKeeper};
 
 use self::lease::Link;
+use crate::relay::Relay;
 use crate::tree::ROOT;
 use crate::watch::Watches;
 use crate::{Error, Result};
@@ -25,6 +26,7 @@ pub struct Connection(Arc<Inner>);
 
 struct Inner {
     client: ZooKeeper,
+    relay: Relay,
     chroot: String,
     acl: Vec<Acl>,
     timeout: Duration,

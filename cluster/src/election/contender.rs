@@ -53,8 +53,10 @@ impl<L: Listener> Contender<L> {
         let Self { mut seat, told, .. } = self;
         let mut leaving = std::pin::pin!(async {
             while let Some(connection) = &last
-                && seat.leave(connection).await == Err(Error::Disconnected)
-            {}
+                && seat.leave(connection).await.is_err_and(|error| error != Error::Ended)
+            {
+                sleep(RETRY).await;
+            }
         });
         let is_late = timeout(FAREWELL_PATIENCE, &mut leaving).await.is_err();
         told.send_modify(|standing| standing.is_stopped = true);
@@ -109,6 +111,7 @@ impl<L: Listener> Contender<L> {
         };
         let (owner, again) = match finding {
             Finding::Ours { created } if self.tenure.as_ref().is_some_and(|(_, held)| *held == created) => {
+                self.tell(|standing| standing.error = None);
                 return Ok(None);
             }
             Finding::Ours { created } => {
@@ -178,7 +181,7 @@ impl<L: Listener> Contender<L> {
 
     fn complain(&self, error: String) {
         if self.told.borrow().error.as_ref() != Some(&error) {
-            tracing::error!("cannot become active: {error}");
+            tracing::error!("cannot take part in the election: {error}");
             self.tell(|standing| standing.error = Some(error));
         }
     }

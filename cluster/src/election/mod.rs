@@ -51,6 +51,11 @@ impl Tenure {
             || self.over.run_until_cancelled(self.connection.lease()).await.is_some_and(|lease| lease.is_ok())
     }
 
+    /// Waits until it is no longer secure, if only for a while.
+    pub async fn lapsed(&self) {
+        self.over.run_until_cancelled(self.connection.lapsed()).await;
+    }
+
     pub async fn ended(&self) {
         tokio::select!(() = self.over.cancelled() => {}, () = self.connection.ended() => {});
     }

@@ -73,8 +73,10 @@ impl Seat {
             if let Some(node) = watch.get(&path).await? {
                 let holder = Running::of(&node);
                 (self.last, self.vacant_since) = (Some((holder.address.clone(), node.created)), None);
-                if self.claim.is_none() || !connection.owns(&node).await? {
-                    self.claim = None;
+                // Another contender in this process may have left it behind.
+                let is_ours = is_wanted && connection.owns(&node).await?;
+                self.claim = self.claim.take().or_else(|| connection.claim(&path)).filter(|_| is_ours);
+                if self.claim.is_none() {
                     return Ok(Finding::Taken(holder.address));
                 }
                 if holder.active == Some(false) {

@@ -134,7 +134,7 @@ fn is_too_large(response: &Response) -> bool {
 }
 
 pub(super) fn describe(Response { code, remark, .. }: &Response) -> String {
-    let meaning = match code {
+    let meaning = match *code {
         SYSTEM_BUSY => "the broker is busy",
         10 => "the message was not flushed to disk in time",
         11 => "the broker has no replica to copy the message to",

@@ -59,6 +59,19 @@ async fn lists_chroots_logins_and_watches() {
 }
 
 #[tokio::test]
+async fn a_server_that_goes_silent_is_left_for_the_next_within_the_session() {
+    let zookeeper = ZooKeeper::start().await;
+    let hosts = [Proxy::start(zookeeper.port()).await, Proxy::start(zookeeper.port()).await];
+    let text = format!("127.0.0.1:{},127.0.0.1:{}", hosts[0].port(), hosts[1].port());
+    let (_session, connection) = connect(text.parse().unwrap()).await;
+    connection.create("/mine", b"", Lifetime::Ephemeral).await.unwrap();
+    let (used, other) = if hosts[0].accepted() > 0 { (&hosts[0], &hosts[1]) } else { (&hosts[1], &hosts[0]) };
+    used.freeze();
+    eventually("the other server", async || (other.accepted() > 0).then_some(())).await;
+    assert!(eventually("an answer", async || connection.get("/mine").await.ok()).await.is_some());
+}
+
+#[tokio::test]
 async fn the_lease_goes_by_the_timeout_that_the_server_grants() {
     let zookeeper = ZooKeeper::start().await;
     let ((_held, observer), link) = (zookeeper.connect().await, Proxy::start(zookeeper.port()).await);

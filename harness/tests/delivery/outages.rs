@@ -20,7 +20,8 @@ fn settings(port: u16, gtid: bool) -> InstanceSettings {
 
 #[tokio::test]
 async fn restarts_and_crashes_of_the_database_leave_no_gap_and_no_repeat() {
-    for flavor in Flavor::all() {
+    // Most of the time goes in waiting, so the servers run side by side.
+    join_all(Flavor::all().into_iter().map(async |flavor| {
         let (mut database, mut session) = gtid_database(flavor, &[]).await;
         let by_offset = Served::start(settings(database.port(), false)).await;
         let by_gtid = Served::start(settings(database.port(), true)).await;
@@ -43,7 +44,8 @@ async fn restarts_and_crashes_of_the_database_leave_no_gap_and_no_repeat() {
             assert_eq!(outline(&through(consumer, 40).await), all);
         }
         by_offset.until("the outage to clear", |status| status["error"].is_null()).await;
-    }
+    }))
+    .await;
 }
 
 /// Small transactions, DDL, rotations, and two transactions that are too large to be held back.
@@ -87,12 +89,15 @@ async fn cuts_at_random_bytes_change_nothing_that_a_consumer_sees() {
 /// Cuts each connection: in its login, among small transactions, or ever further into a large one.
 async fn keep_cutting(proxy: &Proxy, seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
-    for round in 0.. {
+    // Few attempts in a row get nowhere, or the pauses between them would grow long.
+    // The last grows, since a look ahead through a transaction draws on the same bytes.
+    let places = |lap: usize| {
+        let far = 3_700_000 + lap * 2_500_000;
+        [1..2000, 2000..12_000, 1_200_000..1_600_000, 1..12_000, 2_300_000..2_700_000, far..far + 200_000]
+    };
+    for bytes in (0..).flat_map(places) {
         let accepted = proxy.accepted();
-        proxy.cut_after(match round % 3 {
-            0 => rng.usize(1..12_000),
-            _ => rng.usize(..300_000) + round * 300_000,
-        });
+        proxy.cut_after(rng.usize(bytes));
         proxy.thaw();
         // The next cut must be set while that connection is still logging in.
         while proxy.accepted() == accepted {

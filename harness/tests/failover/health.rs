@@ -79,6 +79,14 @@ async fn a_silent_node_is_left_long_before_its_dump_times_out() {
     insert(&primary, 2..=2).await;
     rig.expect(2..=2, "node1").await;
     rig.canal.logged("has not answered a check").await;
+
+    // The same when it falls silent just as the stream connects again.
+    master.0.thaw();
+    rig.has_nodes("master:available,standby:available*").await;
+    standby.0.freeze();
+    standby.0.cut();
+    insert(&primary, 3..=3).await;
+    rig.expect(3..=3, "node1").await;
 }
 
 #[tokio::test]

@@ -169,6 +169,20 @@ async fn a_restart_without_the_manager_takes_the_last_good_texts() {
 }
 
 #[tokio::test]
+async fn another_managers_address_waits_for_a_restart() {
+    let (mock, _source) = mock().await;
+    let node = Node::running(&mock.address(), "").await;
+    let file = node.canal.conf().join("canal_local.properties");
+    let text = std::fs::read_to_string(&file).unwrap();
+    let elsewhere = format!("127.0.0.1:{}", canal_harness::free_port());
+    std::fs::write(&file, text.replace(&mock.address(), &elsewhere)).unwrap();
+    node.complains("server", "a restart is needed for the change to the manager").await;
+    mock.polled().await;
+    node.runs(&["a"]).await;
+    assert!(!node.canal.log().contains("stopped"));
+}
+
+#[tokio::test]
 async fn a_name_from_the_manager_cannot_leave_a_folder() {
     let (mock, source) = mock().await;
     let mut node = Node::new(&mock.address(), "");

@@ -62,6 +62,8 @@ pub(super) struct Reading {
     pub(super) definitions: BTreeMap<String, Definition>,
     /// What to ask each manager for.
     pub(super) questions: BTreeMap<String, Questions>,
+    /// The manager that lists the destinations has not done so yet.
+    pub(super) lacks_list: bool,
     pub(super) problems: Vec<String>,
 }
 
@@ -87,6 +89,8 @@ impl Reading {
             names.extend(found.iter().filter(is_local).cloned());
             if let Mode::Manager(address) = config.default_mode()? {
                 reading.ask(config, &address).list = true;
+                reading.lacks_list =
+                    remote.answers.get(&address).is_none_or(|answers| answers.list.is_none());
                 let kept = remote.cache.managers.get(&address).cloned().unwrap_or_default();
                 names.retain(|name| {
                     !kept.withdrawn.contains(name)

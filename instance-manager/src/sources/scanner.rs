@@ -10,9 +10,10 @@ use tokio::sync::Notify;
 use super::cache::Cache;
 use super::manager::{Answers, Questions};
 use super::reading::{Definition, Main, Reading, Remote};
+use super::restart;
 use super::watch::Watch;
 use crate::config::files;
-use crate::{ConfigError, Overrides};
+use crate::{ConfigError, Mode, Overrides};
 
 /// A change counts once it has read the same for this long. That passes over the moments in which an
 /// editor has moved the old file away, or has written only a part of the new one.
@@ -97,6 +98,13 @@ impl Scanner {
         let fresh = self.home.0.as_ref().and_then(|address| answers.get(address)?.server.clone());
         let remote = fresh.or_else(|| self.main.remote.clone());
         match local.and_then(|local| Main::parse(&self.dir, local, remote, &self.overrides)) {
+            // Instances would go by the new manager or ensemble, while the server is still with the old.
+            Ok(Main { config, .. })
+                if (&config.settings.manager, &config.settings.cluster)
+                    != (&self.main.config.settings.manager, &self.main.config.settings.cluster) =>
+            {
+                self.problems.extend(restart::notice(&self.main.config.settings, &config.settings));
+            }
             Ok(main) => {
                 let (old, new) = (&self.main.config, &main.config);
                 new.warnings()
@@ -122,6 +130,12 @@ impl Scanner {
         let names = first.definitions.keys().chain(self.definitions.keys());
         let is_news = |name: &&String| match first.definitions.get(*name) {
             Some(Definition::Pending) => false,
+            // A manager that has given no list has not said that its instances are gone.
+            None if first.lacks_list
+                && self.main.config.destination(name).is_ok_and(|it| it.mode != Mode::Files) =>
+            {
+                false
+            }
             definition => definition != self.definitions.get(*name),
         };
         let changed: BTreeSet<_> = names.filter(is_news).cloned().collect();
@@ -148,7 +162,12 @@ impl Scanner {
     /// Puts the managers' texts that have proved valid on disk.
     fn keep(&mut self) {
         let managers = &mut self.cache.managers;
-        managers.retain(|address, _| self.questions.contains_key(address));
+        let is_in_use = |address: &String| {
+            self.definitions
+                .values()
+                .any(|it| matches!(it, Definition::Valid(_, Some((from, _))) if from == address))
+        };
+        managers.retain(|address, _| self.questions.contains_key(address) || is_in_use(address));
         for kept in managers.values_mut() {
             kept.instances.retain(|name, _| {
                 self.definitions.contains_key(name)

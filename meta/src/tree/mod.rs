@@ -4,7 +4,7 @@ mod cursors;
 mod history;
 mod nodes;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -24,13 +24,21 @@ pub(crate) struct Tree {
     session: Session,
     tenure: Option<Tenure>,
     nodes: RefCell<Option<Nodes>>,
+    /// A node that somebody else has written. No later call can succeed.
+    overwritten: OnceCell<String>,
 }
 
 impl Tree {
     /// With a `tenure`, shuts out every earlier owner. Without, refuses a destination that has an owner.
     pub(crate) fn open(ensemble: &Ensemble, destination: &str, tenure: Option<Tenure>) -> Result<Self> {
         let (session, is_owner) = (Session::shared(ensemble), tenure.is_some());
-        let tree = Self { destination: destination.to_owned(), session, tenure, nodes: RefCell::default() };
+        let tree = Self {
+            destination: destination.to_owned(),
+            session,
+            tenure,
+            nodes: RefCell::default(),
+            overwritten: OnceCell::new(),
+        };
         tree.with_nodes(async |nodes| {
             if !is_owner && let Some(node) = nodes.connection.get(&tree::running(&nodes.root)).await? {
                 return Err(Error::Owned {
@@ -47,6 +55,9 @@ impl Tree {
 
     /// Repeats `work` after each loss of the socket.
     fn with_nodes<T>(&self, work: impl AsyncFn(&mut Nodes) -> Result<T>) -> Result<T> {
+        if let Some(path) = self.overwritten.get() {
+            return Err(Error::Overwritten(path.clone()));
+        }
         let slot = &mut *self.nodes.borrow_mut();
         let attempts = async {
             loop {
@@ -70,8 +81,9 @@ impl Tree {
             }
         };
         let outcome = Handle::current().block_on(async { tokio::time::timeout(PATIENCE, attempts).await });
-        if let (Ok(Err(Error::Overwritten(_))), Some(tenure)) = (&outcome, &self.tenure) {
-            tenure.start_over();
+        if let Ok(Err(Error::Overwritten(path))) = &outcome {
+            self.overwritten.get_or_init(|| path.clone());
+            self.tenure.iter().for_each(Tenure::start_over);
         }
         outcome.unwrap_or_else(|_| {
             Err(Error::Unreachable(

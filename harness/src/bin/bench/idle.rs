@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use canal_harness::{Canal, source_toml};
+use canal_client::Client;
+use canal_harness::{Canal, Database, source_toml};
 use futures::future::try_join_all;
 
 use crate::consumer;
@@ -18,7 +19,9 @@ const WATCH: Duration = Duration::from_secs(20);
 
 pub(crate) async fn run() -> Result<Vec<Figure>> {
     let mut backlog = Backlog::new().await;
-    let (one, many) = (watch(&mut backlog, 1).await?, watch(&mut backlog, 200).await?);
+    let (one, many) = (start(&backlog.database, 1).await?, start(&backlog.database, 200).await?);
+    backlog.session.run("UPDATE bench.accounts SET version = version + 1 WHERE id = 1").await;
+    let (one, many) = tokio::try_join!(watch(one), watch(many))?;
     let load = |cost: Cost| Quantity::percent(cost.cpu.div_duration_f64(cost.time));
     Ok(vec![
         Figure::new("One idle instance: share of a core", load(one)).under(0.1),
@@ -28,18 +31,22 @@ pub(crate) async fn run() -> Result<Vec<Figure>> {
     ])
 }
 
-/// Each instance has delivered a row, and has a consumer that waits for the next.
-async fn watch(backlog: &mut Backlog, instances: usize) -> Result<Cost> {
+/// A server with a subscribed consumer for each of its instances.
+async fn start(database: &Database, instances: usize) -> Result<(Canal, Vec<Client>)> {
     let mut canal = Canal::new();
     for index in 0..instances {
-        canal.write(format!("idle{index}/instance.toml"), source_toml(backlog.database.port()));
+        canal.write(format!("idle{index}/instance.toml"), source_toml(database.port()));
     }
     canal.start().await;
     let mut clients = Vec::new();
     for index in 0..instances {
         clients.push(consumer::subscribe(&canal, &format!("idle{index}")).await?);
     }
-    backlog.session.run("UPDATE bench.accounts SET version = version + 1 WHERE id = 1").await;
+    Ok((canal, clients))
+}
+
+/// Each consumer takes one row, and then waits for the next.
+async fn watch((canal, mut clients): (Canal, Vec<Client>)) -> Result<Cost> {
     for client in &mut clients {
         consumer::drain(client, 1, consumer::decoded_rows).await?;
     }
