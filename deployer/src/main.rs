@@ -44,6 +44,8 @@ enum Command {
     /// Show or mend a destination's table definitions
     #[command(subcommand)]
     Schema(repair::SchemaCommand),
+    /// Copy the rows that tables already hold into a subscription, or show how far that has got
+    Snapshot(repair::SnapshotCommand),
     /// List or drop a destination's subscriptions
     #[command(subcommand)]
     Subscription(repair::SubscriptionCommand),
@@ -64,6 +66,7 @@ async fn main() -> ExitCode {
         Command::Replay(replay) => replay.run().await,
         Command::Position(command) => command.run().await,
         Command::Schema(command) => command.run().await,
+        Command::Snapshot(command) => command.run().await,
         Command::Subscription(command) => command.run().await,
         Command::Config(command) => command.run(),
     };

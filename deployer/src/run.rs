@@ -39,6 +39,7 @@ async fn serve(source: FolderSource, server: &Server, log_files: &LogFiles) -> a
         log_files.open(&settings.log_dir);
     }
 
+    server.set_balancing(false);
     let monitor = Arc::new(Monitor::start(source, server.clone()).await);
     if settings.manager.is_none() && monitor.started_nothing() {
         bail!("no instance could be started; the reasons are above");
@@ -47,6 +48,7 @@ async fn serve(source: FolderSource, server: &Server, log_files: &LogFiles) -> a
     server.settled().await;
     let [clients, http, admin] = [clients, http, admin].map(|port| port.map(Port::listen).transpose());
     let (clients, http, admin) = (clients?, http?, admin?);
+    server.set_balancing(true);
     let desk = Desk { server: server.clone(), monitor: monitor.clone(), is_running: true.into() };
     let ServerSettings { client, admin_login, log_dir, .. } = settings;
     tokio::join!(

@@ -173,6 +173,9 @@ impl<'a> EntryEncoder<'a> {
             out.pair(12, "curtGtidSn", digits.format(*sequence));
             out.pair(12, "curtGtidLct", digits.format(*last_committed));
         }
+        if let Some(part) = origin.snapshot {
+            out.pair(12, "snapshot", part.name());
+        }
         if let Some(row_count) = row_count {
             out.pair(12, "rowsCount", digits.format(row_count));
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use canal_protocol::Position;
 use canal_source::{
-    Address, Checkpoint, Context, ForeignCursor, GtidStamp, Prepared, Schema, ServerIdentity, VersionId,
+    Address, Checkpoint, Context, ForeignCursor, GtidStamp, Prepared, Schema, ServerIdentity,
+    SnapshotProgress, VersionId,
 };
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -108,6 +109,8 @@ struct Record {
     schema: VersionId,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     prepared: BTreeMap<String, Prepared>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    snapshot: Option<Arc<SnapshotProgress>>,
 }
 
 /// A number as operators type it: bare, in quotes, or left empty.
@@ -159,6 +162,7 @@ fn encode_cursor(cursor: &Cursor) -> Option<LogPosition> {
         gtids: checkpoint.gtids.as_ref().map(|stamp| stamp.executed.clone()),
         schema: checkpoint.context.schema.id.clone(),
         prepared: checkpoint.context.prepared.clone().into_iter().collect(),
+        snapshot: checkpoint.snapshot.clone(),
     };
     Some(LogPosition {
         identity: source_address.map(|source_address| Identity { slave_id: -1, source_address }),
@@ -236,6 +240,7 @@ fn decode_cursor(stored: LogPosition, schema: &mut impl FnMut(&VersionId) -> Opt
                 timestamp: record.timestamp,
                 origin_server_id: record.origin_server_id,
                 gtids: record.gtids.map(GtidStamp::of),
+                snapshot: record.snapshot,
             })
         });
     let exact = before.clone().map(Cursor::Exact).filter(|exact| exact.foreign().as_ref() == Some(&cursor));

@@ -1,7 +1,7 @@
 //! Get, ack and rollback, for callers in this process and for the client port alike.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -21,7 +21,7 @@ pub struct Consumer {
     server: Server,
     destination: String,
     client_id: i16,
-    reader: u64,
+    reader: Arc<Reader>,
 }
 
 /// How long a get may wait for entries.
@@ -44,14 +44,23 @@ pub struct Batch {
     pub(crate) parts: Vec<Bytes>,
 }
 
-/// Numbers connections and consumers, so that a later one can be told from an earlier.
-pub(crate) fn next_reader() -> u64 {
-    static LAST: AtomicU64 = AtomicU64::new(0);
-    LAST.fetch_add(1, Ordering::Relaxed) + 1
+/// A connection or a consumer in this process. It can outlive an instance.
+pub(crate) struct Reader {
+    /// A later reader has a higher one.
+    pub(crate) number: u64,
+    /// The highest batch id that it has been given.
+    pub(crate) last_batch: AtomicI64,
+}
+
+impl Reader {
+    pub(crate) fn next() -> Arc<Self> {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self { number: LAST.fetch_add(1, Ordering::Relaxed) + 1, last_batch: AtomicI64::new(0) })
+    }
 }
 
 impl Consumer {
-    pub(crate) fn new(server: Server, destination: String, client_id: i16, reader: u64) -> Self {
+    pub(crate) fn new(server: Server, destination: String, client_id: i16, reader: Arc<Reader>) -> Self {
         Self { server, destination, client_id, reader }
     }
 
@@ -78,7 +87,7 @@ impl Consumer {
     pub async fn get(&self, size: u32, wait: Wait) -> Result<Option<Batch>> {
         let (instance, size) =
             (self.server.instance(&self.destination)?, if size == 0 { DEFAULT_SIZE } else { size });
-        instance.subscription(self.client_id)?.get(self.reader, size, wait, instance.tenure()).await
+        instance.subscription(self.client_id)?.get(&self.reader, size, wait, instance.tenure()).await
     }
 
     /// Confirms the oldest outstanding batch, which moves the cursor.

@@ -7,6 +7,7 @@ use canal_cluster::Member;
 use futures::future::join_all;
 
 use crate::candidacy::Candidacy;
+use crate::consumer::Reader;
 use crate::instance::Instance;
 use crate::slot::Slot;
 use crate::status::{InstanceState, InstanceStatus};
@@ -45,13 +46,21 @@ impl Server {
     }
 
     /// As [`Server::start`], but the instance leaves its sources alone until a client subscribes.
+    /// One with sinks runs at once.
     pub async fn start_lazily(&self, destination: &str, settings: InstanceSettings) -> Result<()> {
+        let has_sinks = !settings.sinks.is_empty();
+        self.open(destination, settings).await?;
+        if has_sinks { self.wake(destination).await } else { Ok(()) }
+    }
+
+    /// Reads an instance's state and runs nothing, for repairs.
+    #[doc(hidden)]
+    pub async fn open(&self, destination: &str, settings: InstanceSettings) -> Result<()> {
         let taken =
             || Error::invalid(format_args!("{destination} is started already; reload it, or stop it first"));
         if self.slot(destination).is_ok() {
             return Err(taken());
         }
-        let has_sinks = !settings.sinks.is_empty();
         let slot = Arc::new(match &self.0.member {
             Some(member) => Slot::Contested(Candidacy::stand(member, destination, settings)?),
             None => Slot::Alone(Arc::new(Instance::open(destination, settings, None).await?)),
@@ -62,7 +71,13 @@ impl Server {
         ) {
             return Err(taken());
         }
-        if has_sinks { slot.wake().await } else { Ok(()) }
+        Ok(())
+    }
+
+    /// Keeps handovers away from a server whose client port is not open yet.
+    #[doc(hidden)]
+    pub fn set_balancing(&self, is_on: bool) {
+        self.0.member.iter().for_each(|member| member.set_balancing(is_on));
     }
 
     /// Makes a lazy instance run, as a subscription would.
@@ -151,7 +166,7 @@ impl Server {
 
     /// The consumer `client_id` of `destination`. It first gets what earlier ones left unacknowledged.
     pub fn consumer(&self, destination: &str, client_id: i16) -> Consumer {
-        Consumer::new(self.clone(), destination.to_owned(), client_id, crate::consumer::next_reader())
+        Consumer::new(self.clone(), destination.to_owned(), client_id, Reader::next())
     }
 
     pub(crate) fn slot(&self, destination: &str) -> Result<Arc<Slot>> {

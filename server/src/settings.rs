@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use canal_cluster::Ensemble;
-use canal_source::{FilterSettings, Secret, SourceSettings, ValueSettings};
+use canal_source::{FilterSettings, Secret, SnapshotSettings, SourceSettings, ValueSettings};
 
 use crate::{Error, SinkSettings};
 
@@ -21,6 +21,8 @@ pub struct InstanceSettings {
     pub filter: FilterSettings,
     /// How values are written.
     pub values: ValueSettings,
+    /// When and how existing rows are copied.
+    pub snapshot: SnapshotSettings,
     /// How entries reach consumers.
     pub delivery: DeliverySettings,
     /// The message brokers to publish to. An instance that has any is never lazy.
@@ -36,6 +38,7 @@ impl InstanceSettings {
             sources: vec![source],
             filter: FilterSettings::default(),
             values: ValueSettings::default(),
+            snapshot: SnapshotSettings::default(),
             delivery: DeliverySettings::default(),
             sinks: Vec::new(),
             storage: StorageSettings {

@@ -35,6 +35,7 @@ pub(crate) struct InstanceStatus {
     /// Where the first subscription will begin, while there is none.
     pub(crate) start: Vec<SourceStatus>,
     pub(crate) subscriptions: Vec<SubscriptionStatus>,
+    pub(crate) snapshots: Vec<crate::instance::snapshots::SnapshotReport>,
 }
 
 #[derive(Serialize)]

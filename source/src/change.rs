@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use canal_binlog::{Layout, Rows};
+use canal_binlog::{Layout, Rows, TableMap};
 use canal_protocol::Position;
 use canal_schema::{Key, StatementKind, Table, TableName};
 
 use crate::row_rules::Sieve;
-use crate::{Checkpoint, GtidStamp, SchemaVersion};
+use crate::{Alteration, Checkpoint, GtidStamp, SchemaVersion, SnapshotPart};
 
 /// Changes in binlog order, with the checkpoints between them.
 #[derive(Debug, Default)]
@@ -19,6 +19,8 @@ pub struct Batch {
     pub versions: Vec<SchemaVersion>,
     /// The batch ends inside a transaction.
     pub is_open: bool,
+    /// The DDL among its transactions, for a snapshot to follow.
+    pub alterations: Vec<Alteration>,
 }
 
 /// A checkpoint within a batch.
@@ -49,6 +51,8 @@ pub struct Origin {
     pub server_id: u32,
     /// Seconds since the epoch.
     pub timestamp: u32,
+    /// The change is part of a snapshot, and has the place in the binlog at which it was merged.
+    pub snapshot: Option<SnapshotPart>,
 }
 
 impl Origin {
@@ -105,6 +109,8 @@ pub struct TablePlan {
     pub table: Arc<Table>,
     pub layout: Layout,
     pub(crate) sieve: Option<Sieve>,
+    /// What another layout of the same rows is made from.
+    pub(crate) logged: (TableMap, Arc<Table>),
     /// One slot for each output format, where it keeps the bytes that it has encoded in advance.
     pub constants: [OnceLock<Box<dyn Any + Send + Sync>>; 3],
 }

@@ -8,7 +8,7 @@ use canal_schema::{Catalog, Edit};
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
-use crate::Address;
+use crate::{Address, SnapshotProgress};
 
 /// There is one for each transaction, so what seldom changes is shared in `context`.
 #[derive(Clone, Debug)]
@@ -24,6 +24,8 @@ pub struct Checkpoint {
     pub origin_server_id: u32,
     /// Present when following by GTID.
     pub gtids: Option<Arc<GtidStamp>>,
+    /// What is left to copy of existing rows.
+    pub snapshot: Option<Arc<SnapshotProgress>>,
 }
 
 impl Checkpoint {

@@ -31,7 +31,7 @@ impl Error {
         Self { kind, message: message.to_string() }
     }
 
-    pub(crate) fn transient(message: impl Display) -> Self {
+    pub fn transient(message: impl Display) -> Self {
         Self::new(ErrorKind::Transient, message)
     }
 

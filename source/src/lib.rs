@@ -19,6 +19,7 @@ mod reader;
 mod replay;
 mod row_rules;
 mod settings;
+mod snapshot;
 mod start;
 mod stream;
 
@@ -38,6 +39,10 @@ pub use replay::Replay;
 pub use row_rules::{Conditions, Masks, RowRules, Watches};
 pub use settings::{
     Address, Node, Secret, SourceSettings, SslMode, Start, TlsSettings, TlsVersion, ValueSettings, Zone,
+};
+pub use snapshot::{
+    Alteration, MergedStream, SnapshotCommand, SnapshotControl, SnapshotPart, SnapshotProgress,
+    SnapshotRequest, SnapshotSettings, SnapshotState, SnapshotStatus,
 };
 pub use start::{ForeignCursor, KnownSchema, Placed, Target, Whereabouts, place};
 pub use stream::{Backoff, Stream, StreamSettings};

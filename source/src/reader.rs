@@ -4,6 +4,7 @@ use std::pin::Pin;
 
 use crate::decode::{Decoder, Need};
 use crate::log::{Events, Log};
+use crate::snapshot::Lookout;
 use crate::{Batch, Error, Origin, Result, start};
 
 /// A batch is cut at this size even though more events have arrived.
@@ -13,6 +14,7 @@ pub(crate) struct Reader {
     log: Log,
     pub(crate) events: Events,
     pub(crate) decoder: Decoder,
+    pub(crate) lookout: Option<Lookout>,
     /// What came up behind changes that had to be handed over first.
     deferred: Option<Result<Need>>,
     /// The reader of a prepared XA transaction, and the event that commits it.
@@ -21,7 +23,7 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(log: Log, events: Events, decoder: Decoder) -> Self {
-        Self { log, events, decoder, deferred: None, recall: None }
+        Self { log, events, decoder, lookout: None, deferred: None, recall: None }
     }
 
     /// The next batch, as soon as there is one; `None` when the events end. After an error, or
@@ -46,6 +48,11 @@ impl Reader {
                     Ok(None) => {
                         if let Some(batch) = self.decoder.take() {
                             return Ok(Some(batch));
+                        }
+                        if let Some(lookout) = &self.lookout
+                            && self.decoder.open_group().is_none()
+                        {
+                            lookout.reach(self.events.position());
                         }
                         if self.decoder.is_done || !self.events.fill().await? {
                             return Ok(None);

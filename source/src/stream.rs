@@ -11,9 +11,10 @@ use crate::log::{Dump, DumpFrom, Log};
 use crate::pool::Lease;
 use crate::pool::handover::{find_begun, hand_over};
 use crate::reader::Reader;
+use crate::snapshot::Lookout;
 use crate::{
-    Batch, Checkpoint, Error, FilterSettings, KnownSchema, Mark, Placed, Pool, Result, Start, Target,
-    ValueSettings, place,
+    Batch, Checkpoint, Error, FilterSettings, KnownSchema, Mark, Placed, Pool, Result, SnapshotSettings,
+    Start, Target, ValueSettings, place,
 };
 
 const UNKNOWN_TABLE_REMEDY: &str = "Give the definition that it had then with `canal schema reset`, start after its \
@@ -24,6 +25,7 @@ pub struct StreamSettings {
     pub source: Pool,
     pub filter: FilterSettings,
     pub values: ValueSettings,
+    pub snapshot: SnapshotSettings,
     /// The server id to read under; a random one if `None`.
     pub replica_id: Option<u32>,
 }
@@ -43,6 +45,7 @@ pub struct Stream {
     is_taken_over: bool,
     /// High, to keep clear of the ids that people choose.
     random_id: u32,
+    pub(crate) lookout: Lookout,
 }
 
 impl Stream {
@@ -58,6 +61,7 @@ impl Stream {
             announcement: None,
             is_taken_over: false,
             random_id: fastrand::u32(1 << 30..1 << 31),
+            lookout: Lookout::default(),
         }
     }
 
@@ -144,6 +148,7 @@ impl Stream {
         while let Some(node) = round.next() {
             let dial = Dial {
                 settings: &self.settings,
+                lookout: &self.lookout,
                 replica_id: self.settings.replica_id.unwrap_or(self.random_id),
                 released: self.released.clone(),
                 is_taken_over: self.is_taken_over,
@@ -163,6 +168,7 @@ impl Stream {
 /// One attempt to begin a dump. It changes nothing in the stream, since it may fail or be dropped.
 struct Dial<'a> {
     settings: &'a StreamSettings,
+    lookout: &'a Lookout,
     replica_id: u32,
     released: Option<Released>,
     is_taken_over: bool,
@@ -190,7 +196,7 @@ impl Dial<'_> {
             let placed = place(source, Target::Start(&Start::At(from.position())), |_| Some(known)).await?;
             from.gtids = placed.checkpoint.gtids;
         }
-        from.context_mut().server = facts.identity;
+        from.context_mut().server = facts.identity.clone();
         let (mut position, mut executed) = (from.position(), from.executed()?);
         // This server may have logged other transactions first, so the unfinished one is fetched by itself.
         let begun = begun.filter(|_| self.is_taken_over || moved.is_some());
@@ -208,9 +214,13 @@ impl Dial<'_> {
             unknown_table_remedy: UNKNOWN_TABLE_REMEDY,
         };
         tracing::info!("following {} from {position}", source.node.address);
+        let lookout = self.lookout.connected(source.clone(), facts, from.position());
         let mut decoder = Decoder::new(Arc::new(rules), from, self.released)?;
         decoder.stops_after_one = begun.is_some();
-        Ok((Reader::new(Log::Server(source.clone()), events, decoder), moved))
+        let mut reader = Reader::new(Log::Server(source.clone()), events, decoder);
+        // A transaction that is fetched by itself lies ahead of others that are not read yet.
+        reader.lookout = begun.is_none().then_some(lookout);
+        Ok((reader, moved))
     }
 }
 

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use canal_source::{
-    FilterSettings, Pool, Start, Stream, StreamSettings, TableFilter, Target, ValueSettings, Zone,
+    FilterSettings, MergedStream, Pool, SnapshotControl, SnapshotProgress, SnapshotSettings, SnapshotState,
+    Start, StreamSettings, TableFilter, Target, ValueSettings, Zone,
 };
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -60,6 +61,9 @@ pub(crate) struct Tail {
     /// mysql://user:password@host:port/database?ssl-mode=required. All but the user and the host may be left
     /// out; MYSQL_PWD can hold the password, and a database limits the output to its tables
     url: String,
+    /// Also print the rows that the tables already hold, as inserts
+    #[arg(long)]
+    snapshot: bool,
     #[command(flatten, next_help_heading = "Where to begin, by default at the present end")]
     place: Place,
     #[command(flatten, next_help_heading = "Output")]
@@ -76,13 +80,18 @@ impl Tail {
         let start = self.place.start()?;
         source.gtid = matches!(start, Start::After(_));
         let source = Pool::new(source);
-        let from = source.place(Some(Target::Start(&start)), None, |_| None).await?.checkpoint;
+        let mut from = source.place(Some(Target::Start(&start)), None, |_| None).await?.checkpoint;
+        from.snapshot = self.snapshot.then(SnapshotProgress::initial);
         let termination = crate::signals::termination()?;
         eprintln!("Following {source} from {}. Ctrl-C stops.", from.position());
-        let mut stream = Stream::new(StreamSettings { source, filter, values, replica_id: None }, from);
+        let (snapshot, control) = (SnapshotSettings::default(), SnapshotControl::default());
+        let settings = StreamSettings { source, filter, values, snapshot, replica_id: None };
+        let mut stream = MergedStream::new(settings, from, control.clone(), |_| {});
         let printing = async {
             loop {
-                printer.print(&stream.next(|_| {}).await?.changes)?;
+                printer.print(&stream.next().await?.changes)?;
+                let has_failed = control.status().is_some_and(|it| it.state == SnapshotState::Failed);
+                anyhow::ensure!(!has_failed, "the snapshot is incomplete");
             }
         };
         tokio::select!(failure = printing => failure, () = termination => Ok(()))

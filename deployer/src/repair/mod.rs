@@ -1,6 +1,7 @@
-//! `canal position`, `canal schema` and `canal subscription`.
+//! `canal position`, `canal schema`, `canal snapshot` and `canal subscription`.
 
 mod report;
+mod snapshot;
 mod target;
 
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+pub(crate) use self::snapshot::SnapshotCommand;
 use self::target::Target;
 use crate::place::Place;
 

@@ -87,7 +87,7 @@ impl Target {
             Ok(config) if config.settings.storage.place == Storage::Memory => {
                 format!("the cursors of {} are kept only in memory", self.destination)
             }
-            Ok(config) => match server.start_lazily(&self.destination, config.settings).await {
+            Ok(config) => match server.open(&self.destination, config.settings).await {
                 Ok(()) => return in_this_process(&server, call).await,
                 Err(error) if error.kind() == ErrorKind::InUse => error.to_string(),
                 Err(error) => return Err(error.into()),

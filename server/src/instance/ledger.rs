@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use canal_cluster::Tenure;
 use canal_meta::{Cursor, History, State, Store};
-use canal_source::{Address, Checkpoint, Pool, SchemaVersion, Target};
+use canal_source::{Address, Checkpoint, Pool, SchemaVersion, SnapshotControl, Target};
 use tokio::sync::{Notify, OnceCell};
 
 use crate::subscription::Subscription;
 use crate::{Error, ErrorKind, Result, Storage, StorageSettings, lock};
+
+/// An instance that reloads or moves daily would never see the end of a whole period.
+const FIRST_PRUNE: Duration = Duration::from_mins(10);
 
 pub(crate) struct Ledger {
     pub(super) name: String,
@@ -25,6 +28,8 @@ pub(crate) struct Ledger {
     /// For each source, the one checkpoint that every unset cursor gets.
     pub(super) first_starts: Mutex<HashMap<usize, Arc<OnceCell<Checkpoint>>>>,
     pub(super) save_error: Mutex<Option<Error>>,
+    /// By client id and source.
+    pub(super) snapshots: Mutex<BTreeMap<(i16, usize), SnapshotControl>>,
 }
 
 #[derive(Default)]
@@ -78,6 +83,7 @@ impl Ledger {
             moved,
             first_starts: Mutex::default(),
             save_error: Mutex::default(),
+            snapshots: Mutex::default(),
         }))
     }
 
@@ -148,8 +154,9 @@ impl Ledger {
             }
         };
         let prune = async {
+            let mut pause = settings.history_prune_period.min(FIRST_PRUNE);
             loop {
-                tokio::time::sleep(settings.history_prune_period).await;
+                tokio::time::sleep(std::mem::replace(&mut pause, settings.history_prune_period)).await;
                 let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
                 let cutoff = now.saturating_sub(settings.history_retention).as_secs() as u32;
                 if let Err(error) = self.with_store(move |store, state| store.prune(&state, cutoff)).await {
@@ -184,7 +191,7 @@ impl Ledger {
         target: Option<Target<'_>>,
         near: Option<&Address>,
     ) -> Result<Checkpoint, canal_source::Error> {
-        let (history, anchors) = self.history(source).await.map_err(canal_source::Error::definite)?;
+        let (history, anchors) = self.history(source).await.map_err(canal_source::Error::transient)?;
         let placed = pool.place(target, near, |found| history.known_at(&anchors, found)).await?;
         self.add_versions(placed.versions);
         Ok(placed.checkpoint)

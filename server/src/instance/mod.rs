@@ -5,6 +5,7 @@ mod first_start;
 mod ledger;
 pub(crate) mod repair;
 mod sinks;
+pub(crate) mod snapshots;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -231,6 +232,7 @@ impl Instance {
             source,
             filter: filter.clone(),
             values: settings.values.clone(),
+            snapshot: settings.snapshot.clone(),
         });
         let streams = streams.collect();
         if let Some(sink) = settings.sink(id) {
@@ -284,8 +286,9 @@ impl Instance {
             )));
         }
         let state = roster.state();
-        let cursors =
-            (0..settings.sources.len()).map(|source| Cursor::oldest(state.cursors_of(source))).collect();
+        let oldest = |source| Cursor::oldest(state.cursors_of(source));
+        let inherited = |source| self.ledger.inherit(client_id, source, oldest(source), &settings.snapshot);
+        let cursors = (0..settings.sources.len()).map(inherited).collect();
         let saved = canal_meta::Subscription { filter: String::new(), cursors };
         let subscription = Subscription::new(client_id, saved, self.ledger.moved.clone());
         roster.origin.clear();
@@ -299,6 +302,7 @@ impl Instance {
         self.refuse_sink(client_id)?;
         stop_pump(&mut control, client_id).await;
         control.filters.remove(&client_id);
+        self.ledger.forget_snapshots(client_id);
         control.replica_id_holder.take_if(|holder| *holder == client_id);
         {
             let mut roster = lock(&self.ledger.roster);
@@ -335,6 +339,7 @@ impl Instance {
             nodes: self.pools.nodes(),
             start: roster.origin.iter().map(|cursor| SourceStatus::new(cursor, None)).collect(),
             subscriptions,
+            snapshots: self.ledger.snapshot_reports(),
         }
     }
 }
@@ -351,6 +356,7 @@ pub(crate) fn check_change(old: &InstanceSettings, settings: &InstanceSettings) 
 
 pub(crate) fn check(settings: &InstanceSettings) -> Result<()> {
     sinks::check(settings)?;
+    snapshots::check(&settings.snapshot)?;
     if settings.sources.is_empty()
         || settings.delivery.window_bytes == 0
         || settings.storage.history_prune_period.is_zero()

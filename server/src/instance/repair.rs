@@ -35,6 +35,10 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    pub(super) fn whose(client: Option<i16>, sink: Option<String>, all: bool, source: Option<usize>) -> Self {
+        Self { client, sink, all, source, ..Self::default() }
+    }
+
     fn place(&self) -> Result<Option<Start>> {
         Ok(Some(match (&self.file, self.offset, &self.gtid, self.time, self.end) {
             (None, None, None, None, false) => return Ok(None),
@@ -94,7 +98,7 @@ struct ColumnReport {
 }
 
 impl Instance {
-    fn owners(&self, request: &Request) -> Result<Vec<Owner>> {
+    pub(super) fn owners(&self, request: &Request) -> Result<Vec<Owner>> {
         let client =
             request.sink.as_deref().map(|name| self.id_of_sink(name)).transpose()?.or(request.client);
         let mut subscriptions = self.subscriptions();
@@ -112,7 +116,7 @@ impl Instance {
     }
 
     /// The sources that are meant. In a group that is all of them only if `may_be_all`.
-    fn sources(&self, request: &Request, may_be_all: bool) -> Result<Vec<(usize, Pool)>> {
+    pub(super) fn sources(&self, request: &Request, may_be_all: bool) -> Result<Vec<(usize, Pool)>> {
         let pools = self.pools.in_use();
         let all = pools.iter().cloned().enumerate();
         let meant: Vec<_> =
@@ -140,7 +144,8 @@ impl Instance {
     async fn amend(&self, control: &mut Control, owner: &Owner, changes: &[(usize, Checkpoint)]) {
         let amend = |cursors: &mut Vec<Cursor>| {
             for (source, checkpoint) in changes {
-                cursors[*source] = Cursor::Exact(checkpoint.clone());
+                let snapshot = cursors[*source].anchor().and_then(|old| old.snapshot.clone());
+                cursors[*source] = Cursor::Exact(Checkpoint { snapshot, ..checkpoint.clone() });
             }
         };
         let Some(subscription) = owner else { return amend(&mut lock(&self.ledger.roster).origin) };

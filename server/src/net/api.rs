@@ -9,6 +9,7 @@ use tokio::net::TcpListener;
 
 use super::web::{self, Refusal};
 use crate::instance::repair::{Request, SchemaReport};
+use crate::instance::snapshots::SnapshotOrder;
 use crate::status::{InstanceStatus, ServerStatus};
 use crate::{Error, ErrorKind, Login, Server, to_the_end};
 
@@ -23,6 +24,7 @@ impl Server {
             .route("/api/v1/instances/{name}", get(status))
             .route("/api/v1/instances/{name}/subscriptions/{client}", delete(drop_subscription))
             .route("/api/v1/instances/{name}/position", put(set_position))
+            .route("/api/v1/instances/{name}/snapshot", put(order_snapshot))
             .route("/api/v1/instances/{name}/schema", get(show_schema).put(reset_schema));
         web::serve(listener, web::guarded(routes, admin).with_state(self.clone())).await;
     }
@@ -55,6 +57,15 @@ async fn set_position(
 ) -> Answer<InstanceStatus> {
     let (instance, request) = (server.instance(&name)?, request?);
     to_the_end(async move { instance.set_position(&request).await }).await?;
+    Ok(Json(server.status(&name)?))
+}
+
+async fn order_snapshot(
+    State(server): State<Server>,
+    Path(name): Path<String>,
+    order: Result<Json<SnapshotOrder>, JsonRejection>,
+) -> Answer<InstanceStatus> {
+    server.instance(&name)?.order_snapshot(order?.0).await?;
     Ok(Json(server.status(&name)?))
 }
 

@@ -13,6 +13,7 @@ use prost::Message as _;
 use tokio::net::TcpListener;
 
 use super::framed::{Framed, invalid, seed};
+use crate::consumer::Reader;
 use crate::{Batch, ClientPortSettings, Consumer, Server, Wait};
 
 /// Makes guessing a password slow.
@@ -26,10 +27,7 @@ impl Server {
             let (server, settings, link) =
                 (self.clone(), settings.clone(), Framed::new(socket, settings.max_frame_bytes));
             async move {
-                match (Connection { server, link, peer, reader: crate::consumer::next_reader() })
-                    .serve(&settings)
-                    .await
-                {
+                match (Connection { server, link, peer, reader: Reader::next() }).serve(&settings).await {
                     Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                         tracing::warn!("closing {peer}: {error}")
                     }
@@ -46,7 +44,7 @@ struct Connection {
     server: Server,
     link: Framed,
     peer: SocketAddr,
-    reader: u64,
+    reader: Arc<Reader>,
 }
 
 enum Reply {
@@ -175,7 +173,12 @@ impl Connection {
         let wrong = |_| {
             self.failure(format_args!("the client id {client_id:?} is not a number from -32768 to 32767"))
         };
-        Ok(Consumer::new(self.server.clone(), destination, client_id.parse().map_err(wrong)?, self.reader))
+        Ok(Consumer::new(
+            self.server.clone(),
+            destination,
+            client_id.parse().map_err(wrong)?,
+            self.reader.clone(),
+        ))
     }
 
     fn failure(&self, cause: impl std::fmt::Display) -> Ack {

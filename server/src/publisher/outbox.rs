@@ -1,7 +1,7 @@
 //! What lies between a sink's pumps and its sender: the unconfirmed parcels, and what the broker has told.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use canal_cluster::Tenure;
@@ -27,6 +27,8 @@ pub(super) struct Outbox {
     pub(super) state: watch::Sender<State>,
     routes: Mutex<HashMap<TableName, Route>>,
     last_batch_id: AtomicI64,
+    /// Begins at the time in nanoseconds, so no earlier run has had its values.
+    next_unique: AtomicU64,
     /// For each source, the event of its last change.
     last_events: Mutex<HashMap<usize, Event>>,
 }
@@ -58,6 +60,7 @@ impl Outbox {
             state: watch::Sender::default(),
             routes: Mutex::default(),
             last_batch_id: AtomicI64::new(0),
+            next_unique: AtomicU64::new(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64),
             last_events: Mutex::default(),
         })
     }
@@ -114,6 +117,10 @@ impl Outbox {
         let mut events = lock(&self.last_events);
         let last = events.entry(source).or_default();
         let number = |Change { origin, body, .. }: &Change| {
+            if origin.snapshot.is_some() {
+                // Rows that are read anew are no repeats, and a later run may put others at the same place.
+                return self.next_unique.fetch_add(1, Ordering::Relaxed);
+            }
             if (last.offset, &last.file) != (origin.offset, &origin.file) {
                 *last = Event { file: origin.file.clone(), offset: origin.offset, changes: 0 };
             }

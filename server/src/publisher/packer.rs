@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use canal_connector::Record;
 use canal_format::PACKET_OVERHEAD;
 use canal_source::{Body, Change, Error};
@@ -15,13 +14,14 @@ use super::oversize::{Limits, Oversize};
 use super::parcel::Parcel;
 use super::payload::Payload;
 use super::placement::Placement;
+use crate::subscription::Page;
 
 const ID_HEADER: &str = "canal.id";
 const POSITION_HEADER: &str = "canal.position";
 /// What a record costs beside its bytes, here and in a broker's client.
 const RECORD_COST: usize = 256;
 
-/// A record whose bytes lie in the packer's buffer. An empty range stands for no key, or no headers.
+/// A record whose bytes lie in the packer's page. An empty range stands for no key, or no headers.
 #[derive(Clone)]
 struct Draft {
     topic: Arc<str>,
@@ -44,13 +44,18 @@ pub(super) struct Packer<'a> {
     limits: Limits,
     source: usize,
     payload: Payload<'a>,
-    out: Vec<u8>,
+    page: Page,
     drafts: Vec<Draft>,
+    /// The most bytes that one change has added to a page.
+    largest: usize,
+    /// What earlier pages hold, and the memory that this takes.
+    records: Vec<Record>,
+    sealed: usize,
     dead_letters: u64,
     /// Entries that wait for their packet, by topic and partition, and their bytes in all.
     packs: IndexMap<(Arc<str>, u32), Vec<u8>>,
     packed: usize,
-    /// For each row of the current change, as far as they are needed: its partition, and its key in `out`.
+    /// For each row of the current change, as far as they are needed: its partition, and its key in the page.
     partitions: Vec<u32>,
     keys: Vec<Range<usize>>,
     rows: Vec<usize>,
@@ -59,14 +64,17 @@ pub(super) struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    pub(super) fn new(sink: &'a Sink, limits: Limits, source: usize, batch_id: i64, capacity: usize) -> Self {
+    pub(super) fn new(sink: &'a Sink, limits: Limits, source: usize, batch_id: i64) -> Self {
         Self {
             sink,
             limits,
             source,
             payload: Payload::new(&sink.settings, sink.router.is_fixed(), batch_id),
-            out: Vec::with_capacity(capacity),
+            page: Page::new(),
             drafts: Vec::new(),
+            largest: 0,
+            records: Vec::new(),
+            sealed: 0,
             dead_letters: 0,
             packs: IndexMap::new(),
             packed: 0,
@@ -80,7 +88,7 @@ impl<'a> Packer<'a> {
 
     #[inline]
     pub(super) fn size(&self) -> usize {
-        self.out.len() + self.packed + self.drafts.len() * RECORD_COST
+        self.sealed + self.page.0.len() + self.packed + self.drafts.len() * RECORD_COST
     }
 
     /// `ordinal` is given if the messages are to have ids.
@@ -91,6 +99,11 @@ impl<'a> Packer<'a> {
         ordinal: Option<u64>,
         placement: &Placement,
     ) -> Result<(), Error> {
+        // Changes come in like sizes, so a page is left before one like the largest could overflow it.
+        if self.page.room() < self.largest + self.largest / 4 && !self.drafts.is_empty() {
+            self.turn_page();
+        }
+        let start = self.page.0.len();
         let Some(count) = self.load(change, placement)? else { return Ok(()) };
         let current = Current { change, ordinal, topic: &placement.route.topic };
         let mut rows = std::mem::take(&mut self.rows);
@@ -110,7 +123,7 @@ impl<'a> Packer<'a> {
             }
             self.partitions = partitions;
         }
-        self.rows = rows;
+        (self.rows, self.largest) = (rows, self.largest.max(self.page.0.len() - start));
         Ok(())
     }
 
@@ -126,56 +139,56 @@ impl<'a> Packer<'a> {
         let visit = |row: &canal_binlog::Row<'a>| {
             self.partitions.push(placement.partition_of(row));
             if let Some(plan) = keyed {
-                let start = self.out.len();
-                canal_format::write_row_key(plan, row, &mut self.out);
-                self.keys.push(start..self.out.len());
+                let start = self.page.0.len();
+                canal_format::write_row_key(plan, row, &mut self.page.0);
+                self.keys.push(start..self.page.0.len());
             }
         };
         let visits = keyed.is_some() || has_own_keys || placement.hashes_columns();
         let count = self.payload.load(change, visits.then_some(visit))?;
         let rows = 0..count.filter(|_| has_own_keys).unwrap_or(0);
-        self.keys.extend(rows.map(|row| append(self.payload.own_key(row), &mut self.out)));
+        self.keys.extend(rows.map(|row| append(self.payload.own_key(row), &mut self.page.0)));
         Ok(count)
     }
 
     /// Makes one message of `rows`, or several if that one is too large.
     fn emit(&mut self, current: &Current<'_>, partition: u32, rows: &[usize]) -> Result<(), Error> {
         let key = rows.first().and_then(|&row| self.keys.get(row)).cloned().unwrap_or_default();
-        let start = self.out.len();
-        self.payload.write(rows, &mut self.out);
+        let start = self.page.0.len();
+        self.payload.write(rows, &mut self.page.0);
         let mut size = key.len() + if self.payload.needs_packet() { PACKET_OVERHEAD } else { 0 };
         if let Some(ordinal) = current.ordinal {
             self.identify(current.change, ordinal, rows);
-            self.payload.stamp(&self.id, &self.position, &mut self.out);
+            self.payload.stamp(&self.id, &self.position, &mut self.page.0);
             size += ID_HEADER.len() + self.id.len() + POSITION_HEADER.len() + self.position.len();
         }
-        size += self.out.len() - start;
+        size += self.page.0.len() - start;
 
         if size > self.limits.pack && rows.len() > 1 {
-            self.out.truncate(start);
+            self.page.0.truncate(start);
             let (first, second) = rows.split_at(rows.len() / 2);
             return self.emit(current, partition, first).and_then(|()| self.emit(current, partition, second));
         }
         if size > self.limits.record {
-            self.out.truncate(start);
+            self.page.0.truncate(start);
             let (row, limit) = (rows.first().copied(), self.limits.record);
             return self.give_up(&Oversize { change: current.change, row, size, limit });
         }
-        let mut payload = start..self.out.len();
+        let mut payload = start..self.page.0.len();
         if self.payload.needs_packet() {
             if !self.sink.settings.message_keys && current.ordinal.is_none() {
                 self.add_to_pack(current.topic, partition, start);
                 return Ok(());
             }
-            let entry = self.out.split_off(start);
+            let entry = self.page.0.split_off(start);
             payload = self.packet_of(&entry);
         }
-        let [id, position] = [&self.id, &self.position].map(|text| append(text.as_bytes(), &mut self.out));
+        let [id, position] = [&self.id, &self.position].map(|text| append(text.as_bytes(), &mut self.page.0));
         let draft = Draft { topic: current.topic.clone(), partition, key, payload, id, position };
         if rows.first().is_some_and(|&row| self.payload.has_tombstone(row)) {
             // With the delete's id, it would be taken for a repeat.
             self.id.extend(current.ordinal.map(|_| ":tombstone"));
-            let id = append(self.id.as_bytes(), &mut self.out);
+            let id = append(self.id.as_bytes(), &mut self.page.0);
             self.drafts.extend([draft.clone(), Draft { payload: 0..0, id, ..draft }]);
         } else {
             self.drafts.push(draft);
@@ -194,14 +207,14 @@ impl<'a> Packer<'a> {
         let _ = write!(self.id, "{source}:{server}:{time}:{}:{ordinal}:{first}-{last}", self.position);
     }
 
-    /// Moves the entry at the end of `out` to its partition's packet.
+    /// Moves the entry at the end of the page to its partition's packet.
     fn add_to_pack(&mut self, topic: &Arc<str>, partition: u32, start: usize) {
         let pack = self.packs.entry((topic.clone(), partition)).or_default();
-        let len = self.out.len() - start;
+        let len = self.page.0.len() - start;
         let is_full = !pack.is_empty() && pack.len() + len + PACKET_OVERHEAD > self.limits.pack;
         let full = is_full.then(|| std::mem::take(pack));
-        pack.extend_from_slice(&self.out[start..]);
-        self.out.truncate(start);
+        pack.extend_from_slice(&self.page.0[start..]);
+        self.page.0.truncate(start);
         self.packed += len;
         if let Some(entries) = full {
             self.close_pack(topic.clone(), partition, &entries);
@@ -215,9 +228,9 @@ impl<'a> Packer<'a> {
     }
 
     fn packet_of(&mut self, entries: &[u8]) -> Range<usize> {
-        let start = self.out.len();
-        self.payload.write_packet(entries, &mut self.out);
-        start..self.out.len()
+        let start = self.page.0.len();
+        self.payload.write_packet(entries, &mut self.page.0);
+        start..self.page.0.len()
     }
 
     #[cold]
@@ -227,7 +240,7 @@ impl<'a> Packer<'a> {
         let topic = topic
             .filter(|_| key.len() + notice.len() <= self.limits.record)
             .ok_or_else(|| oversize.error())?;
-        let [key, payload] = [key, notice].map(|bytes| append(&bytes, &mut self.out));
+        let [key, payload] = [key, notice].map(|bytes| append(&bytes, &mut self.page.0));
         self.drafts.push(Draft { topic: topic.into(), partition: 0, key, payload, id: 0..0, position: 0..0 });
         self.dead_letters += 1;
         Ok(())
@@ -237,7 +250,15 @@ impl<'a> Packer<'a> {
         for ((topic, partition), entries) in std::mem::take(&mut self.packs) {
             self.close_pack(topic, partition, &entries);
         }
-        let (size, bytes) = (self.size(), Bytes::from(self.out.into_boxed_slice()));
+        self.turn_page();
+        let (records, size, dead_letters) = (self.records, self.sealed, self.dead_letters);
+        Parcel { records, size, dead_letters, topics: Vec::new(), checkpoint: None }
+    }
+
+    /// Makes records of the drafts, and goes on in an empty page.
+    fn turn_page(&mut self) {
+        let (bytes, unused) = std::mem::replace(&mut self.page, Page::new()).seal();
+        self.sealed += bytes.len() + unused + self.drafts.len() * RECORD_COST;
         let part = |range: Range<usize>| (!range.is_empty()).then(|| bytes.slice(range));
         let record = |draft: Draft| Record {
             topic: draft.topic,
@@ -248,8 +269,7 @@ impl<'a> Packer<'a> {
                 .zip(part(draft.position))
                 .map_or(Vec::new(), |(id, position)| vec![(ID_HEADER, id), (POSITION_HEADER, position)]),
         };
-        let records = self.drafts.into_iter().map(record).collect();
-        Parcel { records, size, dead_letters: self.dead_letters, topics: Vec::new(), checkpoint: None }
+        self.records.extend(self.drafts.drain(..).map(record));
     }
 }
 

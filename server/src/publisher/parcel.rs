@@ -16,8 +16,6 @@ use crate::subscription::Encode;
 
 /// A row can grow a hundredfold when it is encoded, so one batch may make several parcels.
 const MAX_PARCEL_BYTES: usize = 2 << 20;
-/// The usual growth.
-const GROWTH: usize = 4;
 
 pub(super) struct Parcel {
     pub(super) records: Vec<Record>,
@@ -51,8 +49,7 @@ impl Encode for Unpacked {
     }
 
     fn encode(mut self) -> (Parcel, Result<Option<Self>, Error>) {
-        let capacity = (self.size() * GROWTH).min(MAX_PARCEL_BYTES);
-        let mut packer = Packer::new(&self.outbox.sink, self.limits, self.source, self.batch_id, capacity);
+        let mut packer = Packer::new(&self.outbox.sink, self.limits, self.source, self.batch_id);
         // By the address of the table's plan.
         let (mut placements, mut checkpoint) =
             (HashMap::<_, _, foldhash::fast::RandomState>::default(), None);

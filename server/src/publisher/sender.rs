@@ -5,9 +5,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use canal_cluster::Tenure;
 use canal_common::Executor;
 use canal_connector::{Error, Producer, Result};
 use canal_source::Backoff;
+use futures::future::OptionFuture;
 use tokio::time::{Instant, timeout};
 
 use super::outbox::Outbox;
@@ -31,7 +33,11 @@ pub(super) async fn publish(outbox: &Outbox, limits: Limits) -> Error {
         }
         let error = match Session::open(outbox, limits, has_failed).await {
             Ok(mut session) => {
-                let Err(error) = session.run().await;
+                // Dropping the producer ends its retries, which would go on behind a new owner's back.
+                let error = tokio::select! {
+                    Err(error) = session.run() => error,
+                    Some(()) = OptionFuture::from(outbox.tenure.as_ref().map(Tenure::lapsed)) => in_doubt(),
+                };
                 if session.has_confirmed {
                     backoff = Backoff::default();
                 }
@@ -165,10 +171,7 @@ impl<'a> Session<'a> {
             }
         }
         if self.outbox.tenure.as_ref().is_some_and(|tenure| !tenure.is_secure()) {
-            // The error drops the producer, which would otherwise go on retrying behind a new owner's back.
-            return Err(Error::transient(
-                "publishing waits until ZooKeeper confirms that this server is the owner",
-            ));
+            return Err(in_doubt());
         }
         let confirmation = in_time(self.outbox, self.producer.send(&parcel.records)).await?;
         if self.in_flight.is_empty() {
@@ -183,4 +186,8 @@ async fn in_time<T>(outbox: &Outbox, call: impl Future<Output = Result<T>>) -> R
     let patience = outbox.sink.settings.timeout;
     let late = |_| Err(Error::transient(format_args!("the broker has not answered for {patience:?}")));
     timeout(patience, call).await.unwrap_or_else(late)
+}
+
+fn in_doubt() -> Error {
+    Error::transient("publishing waits until ZooKeeper confirms that this server is the owner")
 }

@@ -6,6 +6,7 @@ mod pump;
 mod sink;
 mod window;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use canal_cluster::Tenure;
@@ -15,10 +16,12 @@ use futures::future::OptionFuture;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+pub(crate) use page::Page;
 pub(crate) use pump::{Encode, Outlet, Pumps, internal_fault};
 
 use self::chunk::Chunk;
 use self::window::{Window, WrongBatch};
+use crate::consumer::Reader;
 use crate::status::{Link, SourceStatus, SubscriptionState, SubscriptionStatus};
 use crate::{Batch, DeliverySettings, Error, Result, Wait, lock};
 
@@ -99,10 +102,10 @@ impl Subscription {
         self.readable.notify_waiters();
     }
 
-    /// `reader` numbers the connections. A newer one gets again what an older one left unacknowledged.
+    /// A newer `reader` gets again what an older one left unacknowledged.
     pub(crate) async fn get(
         &self,
-        reader: u64,
+        reader: &Reader,
         size: u32,
         wait: Wait,
         tenure: Option<&Tenure>,
@@ -118,9 +121,10 @@ impl Subscription {
             let doubt = tenure.filter(|tenure| !tenure.is_secure());
             {
                 let mut state = lock(&self.state);
-                if reader > state.newest_reader {
-                    state.newest_reader = reader;
+                if reader.number > state.newest_reader {
+                    state.newest_reader = reader.number;
                     self.roll_back(&mut state);
+                    state.window.pass_id(reader.last_batch.load(Relaxed));
                 }
                 if *epoch.get_or_insert(state.epoch) != state.epoch {
                     return Ok(None);
@@ -129,7 +133,7 @@ impl Subscription {
                     let batch = if doubt.is_none() { state.window.take(size) } else { None };
                     return match (batch, &state.failure) {
                         (None, Some(failure)) => Err(failure.clone()),
-                        (batch, _) => Ok(batch),
+                        (batch, _) => Ok(batch.inspect(|it| _ = reader.last_batch.fetch_max(it.id, Relaxed))),
                     };
                 }
             }

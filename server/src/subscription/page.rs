@@ -15,20 +15,20 @@ const MAX_FREE_PAGES: usize = 64;
 
 static FREE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
-pub(super) struct Page(pub(super) Vec<u8>);
+pub(crate) struct Page(pub(crate) Vec<u8>);
 
 impl Page {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let free = lock(&FREE).pop();
         Self(free.unwrap_or_else(|| Vec::with_capacity(PAGE_BYTES)))
     }
 
-    pub(super) fn room(&self) -> usize {
+    pub(crate) fn room(&self) -> usize {
         PAGE_BYTES.saturating_sub(self.0.len())
     }
 
     /// The content, and the unused bytes that it keeps allocated.
-    pub(super) fn seal(mut self) -> (Bytes, usize) {
+    pub(crate) fn seal(mut self) -> (Bytes, usize) {
         match self.0.len() {
             len if len < PAGE_BYTES / 4 => (Bytes::copy_from_slice(&self.0), 0),
             len if len <= PAGE_BYTES => (Bytes::from_owner(self), PAGE_BYTES - len),

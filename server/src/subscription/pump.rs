@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use canal_source::{Backoff, Batch, Change, Checkpoint, Mark, SchemaVersion, Stream, StreamSettings};
+use canal_source::{
+    Backoff, Batch, Change, Checkpoint, Mark, MergedStream, SchemaVersion, SnapshotProgress, StreamSettings,
+};
 use futures::{FutureExt, StreamExt};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
@@ -153,7 +155,11 @@ impl<O: Outlet> Pump<O> {
         held_turn: &mut Option<tokio::sync::MutexGuard<'t, ()>>,
     ) -> Result<std::convert::Infallible> {
         let from = self.find_start(&mut tuning).await?;
-        let stream = Stream::new(tuning.borrow_and_update().clone(), from);
+        let (subscription, source) = (self.subscription.clone(), self.source);
+        let control = self.ledger.snapshot_control(subscription.id, source);
+        let stream = MergedStream::new(tuning.borrow_and_update().clone(), from, control, move |error| {
+            subscription.set_link(source, error.map_or(Link::Up, |error| Link::Down(error.to_string())));
+        });
         let batches = futures::stream::unfold((stream, tuning), |(mut stream, mut tuning)| async move {
             Some((self.next_work(&mut stream, &mut tuning).await, (stream, tuning)))
         });
@@ -199,7 +205,11 @@ impl<O: Outlet> Pump<O> {
             tokio::select! {
                 Ok(()) = tuning.changed() => {}
                 found = attempt => if let Some(found) = found {
-                    let checkpoint = found?;
+                    let snapshot = match &cursor {
+                        canal_meta::Cursor::Unset => tuning.borrow().snapshot.initial.then(SnapshotProgress::initial),
+                        edited => edited.anchor().and_then(|old| old.snapshot.clone()),
+                    };
+                    let checkpoint = Checkpoint { snapshot, ..found? };
                     self.subscription.set_cursor(self.source, checkpoint.clone());
                     self.ledger.save_or_retry().await;
                     return Ok(checkpoint);
@@ -210,28 +220,24 @@ impl<O: Outlet> Pump<O> {
 
     async fn next_work(
         &self,
-        stream: &mut Stream,
+        stream: &mut MergedStream,
         tuning: &mut watch::Receiver<StreamSettings>,
     ) -> Result<Staged<O::Work>> {
-        let Batch { changes, marks, versions, is_open } = self.next_batch(stream, tuning).await?;
+        let Batch { changes, marks, versions, is_open, .. } = self.next_batch(stream, tuning).await?;
         Ok((self.outlet.accept(self.source, changes, marks).await?, versions, is_open))
     }
 
     /// Rides out transient errors, and takes up new settings as they come.
     async fn next_batch(
         &self,
-        stream: &mut Stream,
+        stream: &mut MergedStream,
         tuning: &mut watch::Receiver<StreamSettings>,
     ) -> Result<Batch> {
         loop {
-            let attempt = stream.next(|error| {
-                self.subscription
-                    .set_link(self.source, error.map_or(Link::Up, |error| Link::Down(error.to_string())));
-            });
             tokio::select! {
                 biased;
                 Ok(()) = tuning.changed() => stream.retune(tuning.borrow_and_update().clone()),
-                batch = attempt => return Ok(batch?),
+                batch = stream.next() => return Ok(batch?),
             }
         }
     }

@@ -77,6 +77,13 @@ impl Window {
         *self = Self { settings, cursors, last_id, voided_id: last_id, ..Self::default() };
     }
 
+    /// Keeps clear of the ids that an earlier run of the instance gave out, whose acks may yet come.
+    pub(super) fn pass_id(&mut self, id: i64) {
+        if id > self.last_id {
+            (self.last_id, self.voided_id) = (id, id);
+        }
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.held_size >= self.settings.window_bytes
     }

@@ -17,6 +17,7 @@ fn checkpoint(offset: u64) -> Checkpoint {
         context: Arc::new(context),
         offset,
         last_event_len: 0,
+        snapshot: None,
         timestamp: 0,
         origin_server_id: 1,
         gtids: None,

@@ -1,6 +1,6 @@
 //! Changes on their way out: held while their transaction could still be undone, then released.
 
-use crate::{Batch, Body, Change, Checkpoint, Error, Mark, Result, SchemaVersion};
+use crate::{Alteration, Batch, Body, Change, Checkpoint, Error, Mark, Result, SchemaVersion};
 
 /// Canal lets a transaction with nothing in it through this often, as a sign of life.
 const SIGN_OF_LIFE_SECONDS: u32 = 5;
@@ -88,6 +88,10 @@ impl Outbox {
 
     pub(super) fn add_version(&mut self, version: SchemaVersion) {
         self.batch.versions.push(version);
+    }
+
+    pub(super) fn add_alteration(&mut self, alteration: Alteration) {
+        self.batch.alterations.push(alteration);
     }
 
     /// Part of the open transaction has left.

@@ -5,7 +5,7 @@ use canal_schema::{Edit, Session, StatementKind, TableName};
 
 use super::{Decoder, Need};
 use crate::log::{Located, parse_statement};
-use crate::{Body, Error, Result, Statement};
+use crate::{Alteration, Body, Error, Result, Statement};
 
 /// Stands for text that may hold the values of masked columns.
 const WITHHELD: &str = "/* withheld, since columns are masked */";
@@ -24,6 +24,9 @@ impl Decoder {
             if !edits.is_empty() {
                 let version = self.now.amend_schema(edits, located.end(), located.event.header.timestamp);
                 self.outbox.add_version(version);
+            }
+            if let Some(alteration) = Alteration::of(&statement) {
+                self.outbox.add_alteration(alteration);
             }
             let default_database = located.check(query.database())?.to_owned();
             if self.is_wanted(&statement, &default_database)? {

@@ -181,7 +181,8 @@ impl Mapped {
         let wanted = |column: &Column| rules.filter.keeps_column(&name.database, &name.table, &column.name);
         match Layout::new(map, &table, &options, wanted) {
             Ok(layout) => {
-                let mut plan = TablePlan { name, table, layout, sieve: None, constants: Default::default() };
+                let (logged, constants) = ((map.clone(), table.clone()), Default::default());
+                let mut plan = TablePlan { name, table, layout, sieve: None, logged, constants };
                 let ruled = rules.filter.rows.apply(&mut plan, &options, |table, options, wanted| {
                     Layout::new(map, table, options, wanted)
                 });

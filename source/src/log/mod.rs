@@ -86,6 +86,7 @@ impl Located<'_> {
             length,
             server_id: header.server_id,
             timestamp: header.timestamp,
+            snapshot: None,
         }
     }
 
@@ -128,6 +129,11 @@ impl Events {
     pub(crate) async fn wait_for_acceptance(&mut self) -> Result<()> {
         // The first event only names the file, which `next` takes note of.
         self.find(|_| Ok(Some(()))).await.map(drop)
+    }
+
+    /// Where the last event ended.
+    pub(crate) fn position(&self) -> &Position {
+        &self.position
     }
 
     /// Bytes of files that have been read.

@@ -145,15 +145,15 @@ impl Lease {
         let _ = self.pool.roster.subscribe().wait_for(|roster| holds(self, roster)).await;
     }
 
-    /// Does `work`, unless the node leaves the pool first.
+    /// Does `work`, unless the node is given up first. A silent one would take the whole timeout to fail.
     pub(crate) async fn while_listed<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::select! {
+        let why = tokio::select! {
             biased;
-            outcome = work => outcome,
-            () = self.until(Self::has_left) => {
-                Err(Error::new(ErrorKind::Unfit, format_args!("the node {} has left the pool", self.site.name)))
-            }
-        }
+            outcome = work => return outcome,
+            () = self.until(Self::has_left) => "has left the pool",
+            () = self.until(Self::is_outdone), if self.reconsider_at.is_none() => "fails its checks",
+        };
+        Err(Error::new(ErrorKind::Unfit, format_args!("the node {} {why}", self.site.name)))
     }
 
     /// Waits until a stream had better go to another node.

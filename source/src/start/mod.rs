@@ -176,6 +176,7 @@ impl Spot {
             context: Arc::new(context),
             offset: self.position.offset,
             last_event_len: 0,
+            snapshot: None,
             timestamp: self.timestamp,
             origin_server_id,
             gtids: self.gtids.map(GtidStamp::of),

@@ -1,0 +1,300 @@
+//! Reading chunks, each in a task of its own.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use canal_binlog::{Cursor, Rows};
+use canal_protocol::Position;
+use tokio::sync::{mpsc, oneshot};
+
+use super::progress::Key;
+use super::query::Query;
+use super::transcribe::Transcript;
+use super::vantage::Link;
+use super::{SnapshotSettings, lock};
+use crate::link::Connection;
+use crate::{Error, ErrorKind, Result, SourceSettings};
+
+const COM_QUERY: u8 = 3;
+/// Until the size of the rows is known.
+const FIRST_ROWS: u64 = 256;
+/// A chunk whose rows are larger than expected is cut at this many times its size.
+const OVERSHOOT: usize = 4;
+/// A SELECT can wait for DDL, or scan long for a row that meets the condition.
+const PATIENCE: Duration = Duration::from_hours(1);
+/// A shutdown, a lock wait, a deadlock, two kinds of KILL, and DDL that overtook the read.
+const PASSING_ERRORS: [u16; 6] = [1053, 1205, 1213, 1317, 1927, 1412];
+
+/// Connections to the server that a stream reads.
+pub(super) struct Readers {
+    pub(super) link: Arc<Link>,
+    idle: Mutex<Vec<Connection>>,
+    /// A binlog end before which all is known to be visible.
+    visible: Mutex<Option<Position>>,
+}
+
+impl Readers {
+    pub(super) fn new(link: Arc<Link>) -> Arc<Self> {
+        Arc::new(Self { link, idle: Mutex::default(), visible: Mutex::default() })
+    }
+
+    async fn take(&self) -> Result<Connection> {
+        if let Some(connection) = lock(&self.idle).pop() {
+            return Ok(connection);
+        }
+        let node = &*self.link.node;
+        let patient = SourceSettings { timeout: node.timeout.max(PATIENCE), ..node.clone() };
+        let opened = tokio::time::timeout(node.timeout, Connection::open(&patient)).await;
+        let mut connection =
+            opened.map_err(|_| Error::transient("the server does not answer"))?.map_err(Error::transient)?;
+        if connection.facts.identity != self.link.facts.identity {
+            return Err(Error::transient(format_args!(
+                "{} is not the server that the stream reads",
+                node.node.address
+            )));
+        }
+        connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
+        let setup = "SET autocommit = 1, time_zone = '+00:00', character_set_results = NULL, \
+            sql_mode = 'ALLOW_INVALID_DATES', sql_select_limit = 18446744073709551615, max_sort_length = 4096";
+        connection.query(setup).await?;
+        Ok(connection)
+    }
+
+    async fn wait_until_visible(&self, connection: &mut Connection) -> Result<()> {
+        let end = connection.binlog_end().await?;
+        if lock(&self.visible).as_ref() != Some(&end) {
+            connection.wait_until_visible(&end, &self.link.node).await?;
+            *lock(&self.visible) = Some(end);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Readers {
+    fn drop(&mut self) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            lock(&self.idle).drain(..).for_each(|connection| drop(runtime.spawn(connection.close())));
+        }
+    }
+}
+
+pub(super) enum Sequel {
+    /// The table goes on past this key.
+    After(Key),
+    /// The same, but the chunks that were begun behind this one leave a gap.
+    Cut(Key),
+    /// The same read goes on.
+    More,
+    End,
+}
+
+pub(super) struct Chunk {
+    pub(super) events: Vec<Rows>,
+    pub(super) rows: u64,
+    pub(super) sequel: Sequel,
+    pub(super) estimate: Option<u64>,
+}
+
+/// A chunk, or why there is none. Either holds only if the stream meets no DDL before the high watermark.
+pub(super) type Watermarked = (Position, Result<Chunk>);
+
+/// What the tasks of one table share.
+pub(super) struct TableReader {
+    pub(super) query: Query,
+    readers: Arc<Readers>,
+    settings: SnapshotSettings,
+    /// How many rows make a chunk.
+    size: AtomicU64,
+}
+
+/// One task's place in the chain of chunks.
+pub(super) struct Turn {
+    pub(super) is_first: bool,
+    pub(super) after: oneshot::Receiver<Option<Key>>,
+    pub(super) next: oneshot::Sender<Option<Key>>,
+    /// An error here is a transient one.
+    pub(super) out: mpsc::Sender<Result<Watermarked>>,
+}
+
+impl TableReader {
+    pub(super) fn new(query: Query, readers: Arc<Readers>, settings: SnapshotSettings) -> Arc<Self> {
+        Arc::new(Self {
+            query,
+            readers,
+            size: FIRST_ROWS.min(settings.chunk_bytes as u64 / 64).max(1).into(),
+            settings,
+        })
+    }
+
+    /// Under a limit, chunks come at least ten times a second.
+    fn most_rows(&self) -> u64 {
+        self.settings.rows_per_second.map_or(u64::MAX, |rate| u64::from(rate).div_ceil(10).max(1))
+    }
+
+    pub(super) async fn run(self: Arc<Self>, turn: Turn) {
+        let out = turn.out.clone();
+        let Err(error) = self.read(turn).await else { return };
+        let is_lasting = match error.kind {
+            ErrorKind::Refused(code) => !PASSING_ERRORS.contains(&code),
+            _ => !error.is_transient(),
+        };
+        let high = async { self.readers.take().await?.binlog_end().await };
+        let _ =
+            out.send(if is_lasting { high.await.map(|high| (high, Err(error))) } else { Err(error) }).await;
+    }
+
+    async fn read(&self, Turn { is_first, after, next, out }: Turn) -> Result<()> {
+        let mut connection = self.readers.take().await?;
+        let estimate = if is_first { self.survey(&mut connection).await? } else { None };
+        self.readers.wait_until_visible(&mut connection).await?;
+        if self.query.key.is_empty() {
+            self.read_whole(&mut connection, estimate, &out).await?;
+        } else if let Ok(after) = after.await {
+            let chunk = Chunk { estimate, ..self.read_chunk(&mut connection, after, next).await? };
+            let is_cut = matches!(chunk.sequel, Sequel::Cut(_));
+            if is_cut {
+                connection = self.readers.take().await?;
+            }
+            let _ = out.send(Ok((connection.binlog_end().await?, Ok(chunk)))).await;
+        }
+        lock(&self.readers.idle).push(connection);
+        Ok(())
+    }
+
+    /// Refuses a server whose log cannot replace a row, and asks it for the table's size.
+    async fn survey(&self, connection: &mut Connection) -> Result<Option<u64>> {
+        let [format, image] =
+            connection.query_row("SELECT @@global.binlog_format, @@global.binlog_row_image").await?;
+        for (name, value, needed) in [("binlog_format", format, "ROW"), ("binlog_row_image", image, "FULL")] {
+            if value != needed {
+                return Err(Error::definite(format_args!(
+                    "the server's {name} is {value}, so a logged change could not replace a copied row; set it to {needed}"
+                )));
+            }
+        }
+        let Some(sql) = self.query.estimate() else { return Ok(None) };
+        Ok(connection.query(&sql).await?.concat().first().and_then(|rows| rows.parse().ok()))
+    }
+
+    async fn read_chunk(
+        &self,
+        connection: &mut Connection,
+        after: Option<Key>,
+        next: oneshot::Sender<Option<Key>>,
+    ) -> Result<Chunk> {
+        let (size, mut until) = (self.size.load(Relaxed).min(self.most_rows()), None);
+        if self.settings.readers > 1 {
+            // Knowing the end in advance lets the next reader begin.
+            select(connection, &self.query.boundary(after.as_ref(), size)?).await?;
+            let note = |packet: &[u8]| {
+                let mut data = Cursor(packet);
+                let key = self.query.key.iter().map(|_| Ok(hex::encode(data.packed_bytes()?)));
+                until = Some(key.collect::<Result<Key>>()?);
+                Ok(true)
+            };
+            read_rows(connection, note).await?;
+        }
+        let mut sql = self.query.rows(after.as_ref(), until.as_ref())?;
+        let next = if until.is_some() {
+            let _ = next.send(until.clone());
+            None
+        } else {
+            sql += &format!(" LIMIT {size}");
+            Some(next)
+        };
+        select(connection, &sql).await?;
+        let mut transcript = Transcript::new(&self.query);
+        let is_whole = transcribe(
+            connection,
+            &mut transcript,
+            self.settings.chunk_bytes.saturating_mul(OVERSHOOT),
+            u64::MAX,
+        )
+        .await?;
+        if let Some(fitting) =
+            (transcript.rows * self.settings.chunk_bytes as u64).checked_div(transcript.bytes as u64)
+        {
+            self.size.store(fitting.clamp(1, size.saturating_mul(16)), Relaxed);
+        }
+        let sequel = match until {
+            _ if !is_whole => Sequel::Cut(transcript.last_key()),
+            Some(until) => Sequel::After(until),
+            None if transcript.rows < size => Sequel::End,
+            None => Sequel::After(transcript.last_key()),
+        };
+        if let (Sequel::After(key), Some(next)) = (&sequel, next) {
+            let _ = next.send(Some(key.clone()));
+        }
+        Ok(Chunk { rows: transcript.rows, events: transcript.take()?, sequel, estimate: None })
+    }
+
+    /// One consistent read, handed over in pieces.
+    async fn read_whole(
+        &self,
+        connection: &mut Connection,
+        estimate: Option<u64>,
+        out: &mpsc::Sender<Result<Watermarked>>,
+    ) -> Result<()> {
+        connection.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await?;
+        // Opening the table keeps DDL from coming between the watermark and the read.
+        connection.query(&format!("SELECT 1 FROM {} LIMIT 1", self.query.quoted_name())).await?;
+        let high = connection.binlog_end().await?;
+        select(connection, &self.query.rows(None, None)?).await?;
+        let (mut transcript, mut is_over) = (Transcript::new(&self.query), false);
+        while !is_over {
+            is_over =
+                transcribe(connection, &mut transcript, self.settings.chunk_bytes, self.most_rows()).await?;
+            if is_over {
+                connection.query("COMMIT").await?;
+            }
+            let sequel = if is_over { Sequel::End } else { Sequel::More };
+            let chunk = Chunk { rows: transcript.rows, events: transcript.take()?, sequel, estimate };
+            out.send(Ok((high.clone(), Ok(chunk)))).await.map_err(Error::transient)?;
+        }
+        Ok(())
+    }
+}
+
+/// Sends a query, and reads as far as its first row.
+async fn select(connection: &mut Connection, sql: &str) -> Result<()> {
+    let packets = &mut connection.packets;
+    packets.command(COM_QUERY, sql.as_bytes()).await?;
+    // The column definitions, and the packet that ends them.
+    for _ in 0..=Cursor(&packets.reply().await?).packed()? {
+        packets.reply().await?;
+    }
+    Ok(())
+}
+
+/// Shows `visit` each row until it says false. Returns whether the result has ended.
+async fn read_rows(
+    connection: &mut Connection,
+    mut visit: impl FnMut(&[u8]) -> Result<bool>,
+) -> Result<bool> {
+    loop {
+        while let Some((_, packet)) = connection.packets.next_packet() {
+            match packet {
+                [0xfe, _, _, _, _] => return Ok(true),
+                [0xff, ..] => return Err(crate::link::refusal(packet)),
+                _ if !visit(packet)? => return Ok(false),
+                _ => {}
+            }
+        }
+        connection.packets.fill().await?;
+    }
+}
+
+/// Reads until `transcript` has so many bytes or rows. Returns whether the result has ended.
+async fn transcribe(
+    connection: &mut Connection,
+    transcript: &mut Transcript,
+    bytes: usize,
+    rows: u64,
+) -> Result<bool> {
+    let add = |packet: &[u8]| {
+        transcript.push(packet).map_err(Error::definite)?;
+        Ok(transcript.bytes < bytes && transcript.rows < rows)
+    };
+    read_rows(connection, add).await
+}

@@ -1,0 +1,162 @@
+//! One attempt at the rest of a table. Dropping it voids its chunks, and loses nothing.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use canal_binlog::{Rows, TextOptions};
+use canal_protocol::Position;
+use canal_schema::{Column, Dialect, Table};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+
+use super::chunk::{Chunk, Readers, Sequel, TableReader, Turn, Watermarked};
+use super::progress::Key;
+use super::query::Query;
+use super::touched::Touched;
+use super::transcribe;
+use crate::{Body, Change, Error, Result, StreamSettings, TablePlan};
+
+pub(super) struct TableCopy {
+    reader: Arc<TableReader>,
+    dialect: Dialect,
+    pub(super) plan: Arc<TablePlan>,
+    touched: Touched,
+    tasks: JoinSet<()>,
+    /// The chunks under way, oldest first, and how many have been begun in all.
+    flights: VecDeque<mpsc::Receiver<Result<Watermarked>>>,
+    begun: u64,
+    /// Where the next chunk to be begun will start.
+    next_after: oneshot::Receiver<Option<Key>>,
+    /// The oldest chunk, while it waits for the stream.
+    pub(super) arrived: Option<Watermarked>,
+    /// A table with no key has changed while its read began.
+    pub(super) is_disturbed: bool,
+    /// A table with no key is partly delivered, so its changes must wait.
+    pub(super) is_exclusive: bool,
+}
+
+impl TableCopy {
+    pub(super) fn new(
+        query: Query,
+        after: Option<Key>,
+        readers: Arc<Readers>,
+        settings: &StreamSettings,
+    ) -> Result<Self> {
+        let (name, table, dialect) = (&query.name, &query.table, readers.link.facts.dialect);
+        let map = transcribe::table_map(table).map_err(Error::definite)?;
+        let options = TextOptions {
+            time_zone: settings.values.time_zone.0.clone(),
+            enum_labels: settings.values.enum_labels,
+            bare_json_doubles: false,
+        };
+        let compile = |table: &Table, options: &TextOptions, wanted: &dyn Fn(&Column) -> bool| {
+            transcribe::layout(&map, table, options, wanted)
+        };
+        let wanted =
+            |column: &Column| settings.filter.keeps_column(&name.database, &name.table, &column.name);
+        let layout = compile(table, &options, &wanted).map_err(Error::definite)?;
+        let (logged, constants) = ((map.clone(), table.clone()), Default::default());
+        let mut plan =
+            TablePlan { name: name.clone(), table: table.clone(), layout, sieve: None, logged, constants };
+        settings.filter.rows.apply(&mut plan, &options, compile).map_err(Error::definite)?;
+        let (start, next_after) = oneshot::channel();
+        let _ = start.send(after);
+        let mut copy = Self {
+            touched: Touched::new(&query, &map)?,
+            reader: TableReader::new(query, readers, settings.snapshot.clone()),
+            dialect,
+            plan: Arc::new(plan),
+            tasks: JoinSet::new(),
+            flights: VecDeque::new(),
+            begun: 0,
+            next_after,
+            arrived: None,
+            is_disturbed: false,
+            is_exclusive: false,
+        };
+        // A lone reader goes on to a second chunk while the first waits for the stream.
+        let flights = if copy.is_keyed() { settings.snapshot.readers.max(2) } else { 1 };
+        (0..flights).for_each(|_| copy.begin_chunk());
+        Ok(copy)
+    }
+
+    pub(super) fn query(&self) -> &Query {
+        &self.reader.query
+    }
+
+    pub(super) fn is_keyed(&self) -> bool {
+        !self.query().key.is_empty()
+    }
+
+    fn begin_chunk(&mut self) {
+        let ((next, next_after), (out, flight)) = (oneshot::channel(), mpsc::channel(1));
+        let after = std::mem::replace(&mut self.next_after, next_after);
+        while self.tasks.try_join_next().is_some() {}
+        self.tasks.spawn(self.reader.clone().run(Turn { is_first: self.begun == 0, after, next, out }));
+        self.flights.push_back(flight);
+        self.begun += 1;
+    }
+
+    /// Waits for the oldest chunk. An error is a transient one.
+    pub(super) async fn arrival(&mut self) -> Result<()> {
+        let Some(flight) = self.flights.front_mut().filter(|_| self.arrived.is_none()) else {
+            return std::future::pending().await;
+        };
+        let lost = || Error::transient("a fault in canal has stopped a reader; report it, with the log");
+        self.arrived = Some(flight.recv().await.ok_or_else(lost)??);
+        Ok(())
+    }
+
+    /// The rows of this table among `changes`.
+    pub(super) fn own<'a>(
+        &self,
+        changes: &'a [Change],
+    ) -> impl Iterator<Item = (&'a Arc<TablePlan>, &'a Rows)> + use<'a> {
+        let (reader, dialect) = (self.reader.clone(), self.dialect);
+        changes.iter().filter_map(move |change| {
+            let (Body::Rows(plan, rows), name) = (&change.body, &reader.query.name) else { return None };
+            let is_same = |logged: &str, listed: &str| {
+                logged == listed || dialect.fold_names && dialect.fold(logged) == listed
+            };
+            (is_same(&plan.name.table, &name.table) && is_same(&plan.name.database, &name.database))
+                .then_some((plan, rows))
+        })
+    }
+
+    /// Takes note of what the stream delivers. False if that has become too much to remember.
+    pub(super) fn watch(&mut self, changes: &[Change]) -> Result<bool> {
+        for (plan, rows) in self.own(changes) {
+            if self.is_keyed() {
+                self.touched.note(plan, rows, self.begun)?;
+            } else {
+                self.is_disturbed = true;
+            }
+        }
+        Ok(!self.touched.is_full())
+    }
+
+    /// The oldest chunk as it is to be delivered, if the stream has passed its high watermark.
+    pub(super) fn merge(&mut self, reached: &Position) -> Result<Option<Chunk>> {
+        let Some((_, chunk)) = self.arrived.take_if(|(high, _)| *high <= *reached) else { return Ok(None) };
+        let (mut chunk, number) = (chunk?, self.begun + 1 - self.flights.len() as u64);
+        chunk.events = self.touched.overrule(chunk.events, number)?;
+        if let Some(sieve) = &self.plan.sieve {
+            let parts = chunk.events.into_iter().map(|rows| sieve.sift(&self.plan, rows, || reached.clone()));
+            chunk.events = parts.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        }
+        match chunk.sequel {
+            Sequel::After(_) => {
+                self.flights.pop_front();
+                self.begin_chunk();
+            }
+            Sequel::More => self.is_exclusive = true,
+            Sequel::Cut(_) | Sequel::End => {}
+        }
+        Ok(Some(chunk))
+    }
+
+    /// Lets the readers behind the last chunk put their connections back.
+    pub(super) fn finish(mut self) {
+        self.tasks.detach_all();
+    }
+}

@@ -1,0 +1,91 @@
+//! Copies the rows that tables already hold into a stream, with no lock and no write.
+//!
+//! A table is read in chunks, in key order. For each chunk:
+//!
+//! 1. the stream begins to note the keys that it delivers for the table;
+//! 2. a reader waits until all that is in the binlog is visible to SELECT (`visibility`);
+//! 3. it selects the chunk, and then asks for the binlog's end, which is the high watermark;
+//! 4. once the stream has passed that, the chunk is delivered between two transactions, less the noted keys.
+//!
+//! A row whose key was not noted is the same at that place as when it was read, and the stream has
+//! delivered the newest version of any other. DDL on the table voids the chunks that are under way.
+
+mod chunk;
+mod condition;
+mod control;
+mod copier;
+mod copy;
+mod entries;
+mod merged;
+mod progress;
+mod query;
+mod touched;
+mod transcribe;
+mod vantage;
+mod visibility;
+
+use canal_schema::{Statement, StatementKind, TableName};
+
+pub use control::{SnapshotCommand, SnapshotControl, SnapshotState, SnapshotStatus};
+pub use merged::MergedStream;
+pub use progress::{SnapshotProgress, SnapshotRequest};
+pub(crate) use vantage::{Lookout, Vantage};
+
+/// When and how existing rows are copied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SnapshotSettings {
+    /// A subscription that has no cursor begins with a copy of every table that passes its filter.
+    pub initial: bool,
+    /// How many chunks of a table are read at once.
+    pub readers: usize,
+    /// The size that a chunk aims at, as the database sends it.
+    pub chunk_bytes: usize,
+    /// The most rows that each subscription copies from each source in a second.
+    pub rows_per_second: Option<u32>,
+}
+
+impl Default for SnapshotSettings {
+    fn default() -> Self {
+        Self { initial: false, readers: 1, chunk_bytes: 1 << 20, rows_per_second: None }
+    }
+}
+
+/// What a change is within the copy of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SnapshotPart {
+    Begin,
+    Rows,
+    End,
+}
+
+impl SnapshotPart {
+    /// The value of an entry's `snapshot` prop.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Begin => "begin",
+            Self::Rows => "true",
+            Self::End => "end",
+        }
+    }
+}
+
+/// DDL that the stream has passed, whether or not a filter dropped it.
+#[derive(Debug)]
+pub struct Alteration {
+    kind: StatementKind,
+    tables: Vec<TableName>,
+}
+
+impl Alteration {
+    pub(crate) fn of(statement: &Statement) -> Option<Self> {
+        use StatementKind::*;
+        let kind = statement.kind();
+        matches!(kind, CreateTable | DropTable | Truncate | Rename | CreateIndex | DropIndex | AlterTable)
+            .then(|| Self { kind, tables: statement.tables().cloned().collect() })
+    }
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

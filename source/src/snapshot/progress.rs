@@ -1,0 +1,177 @@
+//! What is left to copy. Its JSON form is stored in checkpoints, so it may only grow.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use canal_schema::{Catalog, TableName};
+use serde::{Deserialize, Serialize};
+
+use super::condition::Condition;
+use crate::{Error, FilterSettings, Result, TableFilter};
+
+/// A checkpoint holds each request whole.
+const MAX_TEXT_LEN: usize = 16 << 10;
+const SYSTEM_DATABASES: [&str; 4] = ["information_schema", "mysql", "performance_schema", "sys"];
+
+/// Which rows to copy. The default is all that pass the filter.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SnapshotRequest {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    tables: String,
+    #[serde(default, rename = "where", skip_serializing_if = "String::is_empty")]
+    pub(super) condition: String,
+}
+
+impl SnapshotRequest {
+    /// `tables` is a table filter, and `condition` may be empty.
+    pub fn new(tables: &str, condition: &str) -> Result<Self> {
+        if tables.len().max(condition.len()) > MAX_TEXT_LEN {
+            return Err(Error::definite(
+                "a snapshot's tables and its condition may each take 16 KiB; split it",
+            ));
+        }
+        tables.parse::<TableFilter>().map_err(Error::definite)?;
+        Condition::parse(condition)?;
+        Ok(Self { tables: tables.to_owned(), condition: condition.trim().to_owned() })
+    }
+
+    /// Refuses a request that would copy nothing, or whose condition does not fit a table.
+    pub fn check(&self, catalog: &Catalog, filter: &FilterSettings) -> Result<()> {
+        let (selection, mut count) = (Selection::new(self, filter)?, 0);
+        let condition = Condition::parse(&self.condition)?;
+        for (name, definition) in catalog.tables() {
+            if selection.has(name)? {
+                count += 1;
+                if let canal_schema::Definition::Known(table) = definition {
+                    condition.to_sql(name, table)?;
+                }
+            }
+        }
+        if count == 0 {
+            return Err(Error::definite(format_args!(
+                "`{}` matches no table that passes the subscription's filter; give regular expressions for \
+                 database.table, and see `canal schema show`",
+                self.tables
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The tables of a request.
+pub(super) struct Selection<'a> {
+    tables: TableFilter,
+    filter: &'a FilterSettings,
+}
+
+impl<'a> Selection<'a> {
+    pub(super) fn new(request: &SnapshotRequest, filter: &'a FilterSettings) -> Result<Self> {
+        Ok(Self { tables: request.tables.parse().map_err(Error::definite)?, filter })
+    }
+
+    pub(super) fn has(&self, name: &TableName) -> Result<bool> {
+        let is_named = match self.tables.is_empty() {
+            true => !SYSTEM_DATABASES.contains(&&*name.database),
+            false => self.tables.matches(&name.to_string().to_lowercase()).map_err(Error::definite)?,
+        };
+        Ok(is_named && self.filter.passes(&name.database, &name.table).map_err(Error::definite)?)
+    }
+}
+
+/// The snapshots that a subscription has yet to finish, of which the first is under way.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SnapshotProgress {
+    pub(super) jobs: Vec<Job>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) paused: bool,
+}
+
+impl SnapshotProgress {
+    /// A copy of every table, not yet begun.
+    pub fn initial() -> Arc<Self> {
+        Arc::new(Self { jobs: vec![Job::default()], paused: false })
+    }
+}
+
+/// Tables are taken in the order of their names, so its size does not depend on their number.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Job {
+    pub(super) request: SnapshotRequest,
+    /// The last name that has had its turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) passed: Option<TableName>,
+    /// Names that were given to another table after their turn.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) renamed: BTreeSet<TableName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) current: Option<Current>,
+    pub(super) tables_done: u64,
+    pub(super) rows: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Current {
+    pub(super) table: TableName,
+    /// The names and types of the columns that `after` is a value of.
+    pub(super) key: Vec<String>,
+    /// The last key that was delivered.
+    pub(super) after: Option<Key>,
+    pub(super) rows: u64,
+}
+
+/// The value of each column of a key as SELECT sends it, in hexadecimal.
+pub(super) type Key = Vec<String>;
+
+impl Current {
+    pub(super) fn new(table: TableName) -> Self {
+        Self { table, key: Vec::new(), after: None, rows: 0 }
+    }
+}
+
+impl Job {
+    fn is_ahead(&self, name: &TableName) -> bool {
+        self.passed.as_ref().is_none_or(|passed| name > passed)
+    }
+
+    /// Moves on to a table that exists and is wanted, unless the current one is. False if none is left.
+    pub(super) fn choose(&mut self, catalog: &Catalog, selection: &Selection<'_>) -> Result<bool> {
+        loop {
+            if let Some(Current { table, .. }) = &self.current
+                && catalog.table(table).is_some()
+                && selection.has(table)?
+            {
+                return Ok(true);
+            }
+            self.current = self.renamed.pop_first().map(Current::new);
+            if self.current.is_none() {
+                break;
+            }
+        }
+        for (name, _) in catalog.tables() {
+            if self.is_ahead(name) && selection.has(name)? {
+                (self.passed, self.current) = (Some(name.clone()), Some(Current::new(name.clone())));
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// How many tables are not finished.
+    pub(super) fn tables_left(&self, catalog: &Catalog, selection: &Selection<'_>) -> u64 {
+        let is_left = |name: &TableName| {
+            (self.is_ahead(name) || self.renamed.contains(name)) && selection.has(name).unwrap_or(false)
+        };
+        catalog.tables().filter(|(name, _)| is_left(name)).count() as u64 + u64::from(self.current.is_some())
+    }
+
+    /// Rows have come under `name` without passing through the binlog.
+    pub(super) fn revisit(&mut self, name: &TableName) {
+        let is_ahead = self.is_ahead(name);
+        match &mut self.current {
+            Some(current) if current.table == *name => *current = Current::new(name.clone()),
+            _ if is_ahead => {}
+            _ => drop(self.renamed.insert(name.clone())),
+        }
+    }
+}
