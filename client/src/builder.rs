@@ -6,9 +6,9 @@ use canal_protocol::packet::{Ack, ClientAuth, Handshake, Packet, PacketType};
 use prost::Message;
 use tokio::net::TcpStream;
 
-use crate::connection::Connection;
+use crate::connection::{Connection, Socket};
 use crate::reply::Reply;
-use crate::{Client, Error};
+use crate::{Client, Error, Tls};
 
 /// Far above any reply during login, and far below what another protocol's greeting reads as.
 const MAX_LOGIN_FRAME: usize = 64 << 10;
@@ -22,6 +22,7 @@ pub struct Builder<Target = String> {
     pub(crate) destination: String,
     user: String,
     password: String,
+    tls: Option<Tls>,
     pub(crate) client_id: i16,
     connect_timeout: Duration,
     pub(crate) read_timeout: Duration,
@@ -41,6 +42,7 @@ impl<Target> Builder<Target> {
             destination,
             user: String::new(),
             password: String::new(),
+            tls: None,
             client_id: 1001,
             connect_timeout: Duration::from_secs(10),
             read_timeout: Duration::from_secs(60),
@@ -50,6 +52,11 @@ impl<Target> Builder<Target> {
     /// The server's `canal.user` and the plain password behind its `canal.passwd`.
     pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
         Self { user: user.into(), password: password.into(), ..self }
+    }
+
+    /// Encrypts the connection, and verifies the server as `tls` says. The port must have a certificate.
+    pub fn tls(self, tls: Tls) -> Self {
+        Self { tls: Some(tls), ..self }
     }
 
     /// Names the consumer, whose cursor the server keeps. The default is 1001, as in the Java client.
@@ -77,6 +84,10 @@ impl<Target> Builder<Target> {
         let unreachable = |cause| Error::Connect { address: address.to_owned(), cause };
         let socket = TcpStream::connect(address).await.map_err(unreachable)?;
         socket.set_nodelay(true).map_err(unreachable)?;
+        let socket = match &self.tls {
+            None => Socket::Left(socket),
+            Some(tls) => Socket::Right(Box::new(Box::pin(tls.connect(address, socket)).await?)),
+        };
         let mut connection = Connection::new(socket, self.read_timeout);
 
         let handshake: Handshake = self.expect(&mut connection, PacketType::Handshake).await?;

@@ -10,6 +10,8 @@ use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 
 use crate::Error;
 
@@ -17,19 +19,30 @@ const MIN_READ: usize = 8 << 10;
 /// How much is set aside on a frame's word alone. Up to this size, a frame is read into place.
 const MAX_ADVANCE: usize = 32 << 20;
 
+pub(crate) type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
 pub(crate) struct Connection {
     /// `None` after a fatal error.
-    socket: Option<TcpStream>,
+    socket: Option<Socket>,
     received: BytesMut,
     unsent: BytesMut,
+    /// TLS may still hold bytes when `unsent` is empty.
+    needs_flush: bool,
     patience: Duration,
     last_activity: Instant,
 }
 
 impl Connection {
-    pub(crate) fn new(socket: TcpStream, patience: Duration) -> Self {
+    pub(crate) fn new(socket: Socket, patience: Duration) -> Self {
         let (received, unsent) = Default::default();
-        Self { socket: Some(socket), received, unsent, patience, last_activity: Instant::now() }
+        Self {
+            socket: Some(socket),
+            received,
+            unsent,
+            needs_flush: false,
+            patience,
+            last_activity: Instant::now(),
+        }
     }
 
     pub(crate) fn is_open(&self) -> bool {
@@ -37,7 +50,10 @@ impl Connection {
     }
 
     pub(crate) fn local_address(&self) -> Option<std::net::SocketAddr> {
-        self.socket.as_ref()?.local_addr().ok()
+        match self.socket.as_ref()? {
+            Socket::Left(plain) => plain.local_addr().ok(),
+            Socket::Right(encrypted) => encrypted.get_ref().0.local_addr().ok(),
+        }
     }
 
     pub(crate) fn close(&mut self) {
@@ -46,13 +62,18 @@ impl Connection {
 
     pub(crate) fn queue(&mut self, packet: &Packet) {
         self.unsent.extend_from_slice(&frame::encode(packet));
+        self.needs_flush = true;
     }
 
     pub(crate) async fn flush(&mut self) -> Result<(), Error> {
         let socket = self.socket.as_mut().ok_or(Error::Closed)?;
-        if !self.unsent.is_empty() {
-            within(self.patience, Instant::now(), socket.write_all_buf(&mut self.unsent)).await?;
-            self.last_activity = Instant::now();
+        if self.needs_flush {
+            let send = async {
+                socket.write_all_buf(&mut self.unsent).await?;
+                socket.flush().await
+            };
+            within(self.patience, Instant::now(), send).await?;
+            (self.needs_flush, self.last_activity) = (false, Instant::now());
         }
         Ok(())
     }
@@ -66,10 +87,13 @@ impl Connection {
             }
             self.make_room();
             let read = self.socket.as_mut().ok_or(Error::Closed)?.read_buf(&mut self.received);
-            if within(self.patience.saturating_add(wait), self.last_activity, read).await? == 0 {
-                return Err(Error::Io(io::Error::new(io::ErrorKind::UnexpectedEof, "the server closed it")));
+            match within(self.patience.saturating_add(wait), self.last_activity, read).await {
+                Ok(1..) => self.last_activity = Instant::now(),
+                // Frames have lengths, so TLS's farewell is not needed to tell that one is whole.
+                Err(Error::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return Err(closed()),
+                Ok(0) => return Err(closed()),
+                Err(error) => return Err(error),
             }
-            self.last_activity = Instant::now();
         }
     }
 
@@ -84,6 +108,10 @@ impl Connection {
             buffer.reserve(MIN_READ);
         }
     }
+}
+
+fn closed() -> Error {
+    Error::Io(io::Error::new(io::ErrorKind::UnexpectedEof, "the server closed it"))
 }
 
 /// Runs `io` until `limit` has passed `since` an instant.

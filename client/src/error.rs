@@ -40,6 +40,10 @@ pub enum Error {
         cause: io::Error,
     },
 
+    /// The server's certificate is refused, or TLS cannot be used for another lasting reason.
+    #[error("TLS cannot be used: {0}")]
+    Tls(String),
+
     /// The connection broke, or the server closed it.
     #[error("lost the connection: {0}")]
     Io(io::Error),
@@ -65,6 +69,10 @@ impl Error {
     /// Whether the connection is gone. A new one resumes after the last acknowledged batch.
     pub fn is_fatal(&self) -> bool {
         !matches!(self, Self::Server { .. } | Self::AckFailed { .. } | Self::Decode(_) | Self::Unavailable(_))
+    }
+
+    pub(crate) fn tls(cause: impl ToString) -> Self {
+        Self::Tls(cause.to_string())
     }
 
     pub(crate) fn protocol(cause: impl ToString) -> Self {

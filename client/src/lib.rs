@@ -29,6 +29,7 @@ mod cluster;
 mod connection;
 mod error;
 mod reply;
+mod tls;
 
 pub use batch::Batch;
 pub use builder::Builder;
@@ -37,3 +38,4 @@ pub use canal_protocol::{Message, entry};
 pub use client::Client;
 pub use cluster::ClusterClient;
 pub use error::Error;
+pub use tls::Tls;

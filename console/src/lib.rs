@@ -19,8 +19,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use canal_protocol::login::hash_password;
-use canal_server::{Login, web};
-use tokio::net::TcpListener;
+use canal_server::{Listener, Login, web};
 
 use crate::error::{Error, Result};
 use crate::service::Service;
@@ -37,7 +36,7 @@ impl Manager {
     }
 
     /// Serves nodes and operators until the future is dropped.
-    pub async fn serve(&self, listener: TcpListener, user: &str, password: &str) {
+    pub async fn serve(&self, listener: Listener, user: &str, password: &str) {
         let mut login = Login::default();
         login.user = user.to_owned();
         login.password_hash = hash_password(password).into();

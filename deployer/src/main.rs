@@ -1,9 +1,12 @@
 //! The `canal` command: arguments and wiring only.
 
 mod changes;
+mod completions;
 mod conf;
 mod convert;
 mod log_files;
+mod log_json;
+mod logging;
 mod manager;
 mod place;
 mod repair;
@@ -11,18 +14,20 @@ mod run;
 mod signals;
 mod text;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use tracing_subscriber::prelude::*;
-use tracing_subscriber::{EnvFilter, fmt};
+use clap::error::ErrorKind::InvalidValue;
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::log_files::LogFiles;
+use crate::logging::LogFormat;
 
 /// Follows a MySQL or MariaDB binlog, and delivers every change to Canal clients.
 #[derive(Parser)]
-#[command(name = "canal", version, after_help = "CANAL_LOG sets the log level: error, warn, info or debug.")]
+#[command(
+    name = "canal",
+    version,
+    after_help = "CANAL_LOG sets the log level: error, warn, info or debug. CANAL_LOG_FORMAT sets its form: text or json."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -52,13 +57,17 @@ enum Command {
     /// Work on configuration files
     #[command(subcommand)]
     Config(convert::ConfigCommand),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Completions),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let command = Cli::parse().command;
     let is_service = matches!(command, Command::Run(_) | Command::Manager(_));
-    let log_files = start_logging(if is_service { "info" } else { "warn" });
+    let log_format =
+        LogFormat::from_env().unwrap_or_else(|error| Cli::command().error(InvalidValue, error).exit());
+    let log_files = log_format.start(if is_service { "info" } else { "warn" });
     let outcome = match command {
         Command::Run(conf) => run::run(&conf, &log_files).await,
         Command::Manager(arguments) => manager::run(arguments).await,
@@ -69,25 +78,15 @@ async fn main() -> ExitCode {
         Command::Snapshot(command) => command.run().await,
         Command::Subscription(command) => command.run().await,
         Command::Config(command) => command.run(),
+        Command::Completions(completions) => completions.run(Cli::command()),
     };
     match outcome {
         Err(error) if !is_broken_pipe(&error) => {
-            eprintln!("error: {error:#}");
+            log_format.report(&error);
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
     }
-}
-
-fn start_logging(default_level: &str) -> LogFiles {
-    let filter = EnvFilter::try_from_env("CANAL_LOG").unwrap_or_else(|_| EnvFilter::new(default_level));
-    let terminal = fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false);
-    let files = LogFiles::default();
-    tracing_subscriber::registry().with(filter).with(terminal).with(files.clone()).init();
-    files
 }
 
 /// As after `canal tail | head`.
@@ -97,7 +96,7 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 
 #[test]
 fn the_arguments_are_consistent() {
-    <Cli as clap::CommandFactory>::command().debug_assert();
+    Cli::command().debug_assert();
     assert!(Cli::try_parse_from(["canal", "position", "set", "example"]).is_err());
     assert!(Cli::try_parse_from(["canal", "position", "set", "example", "--end"]).is_ok());
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use canal_console::Manager;
+use canal_server::{Certificate, Listener};
 use tokio::net::TcpListener;
 
 const PASSWORD_VARIABLE: &str = "CANAL_MANAGER_PASSWORD";
@@ -23,22 +24,34 @@ pub(crate) struct Arguments {
     /// A file that holds their password [default: the variable CANAL_MANAGER_PASSWORD]
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
+    /// A certificate chain in PEM, with which the port takes only HTTPS
+    #[arg(long, value_name = "FILE")]
+    tls_certificate: Option<PathBuf>,
+    /// Its unencrypted key, in PEM [default: read from the same file]
+    #[arg(long, value_name = "FILE", requires = "tls_certificate")]
+    tls_key: Option<PathBuf>,
 }
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { database, listen, user, password_file } = arguments;
+    let Arguments { database, listen, user, password_file, tls_certificate, tls_key } = arguments;
     ensure!(!user.is_empty() && !user.contains(':'), "--user needs a name without a colon");
     let password = password(password_file)?;
+    let certificate = match &tls_certificate {
+        Some(chain) => Some(Certificate::load(chain, tls_key.as_ref().unwrap_or(chain)).await?),
+        None => None,
+    };
     let termination = crate::signals::termination()?;
     let manager = Manager::open(&database)?;
     let listener = TcpListener::bind(listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {listen}; choose another --listen"))?;
-    if !listen.ip().is_loopback() {
-        tracing::warn!("passwords cross the network in the clear; put a TLS proxy in front of {listen}");
+    if !listen.ip().is_loopback() && certificate.is_none() {
+        tracing::warn!(
+            "passwords cross the network in the clear; give a --tls-certificate, or put a TLS proxy in front of {listen}"
+        );
     }
     tracing::info!("the manager listens on {}", listener.local_addr()?);
     tokio::select! {
-        () = manager.serve(listener, &user, &password) => {}
+        () = manager.serve(Listener::new(listener, certificate), &user, &password) => {}
         () = termination => {}
     }
     Ok(())

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, bail};
-use canal_instance_manager::{FolderSource, Monitor, ServerSettings};
-use canal_server::Server;
+use canal_instance_manager::{FolderSource, Monitor, ServerSettings, TlsFiles};
 use canal_server::admin::{self, Administration, Order};
+use canal_server::{Certificate, Listener, Server};
 use futures::future::OptionFuture;
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -35,6 +35,8 @@ async fn serve(source: FolderSource, server: &Server, log_files: &LogFiles) -> a
         [("client", settings.client_port), ("HTTP", settings.http_port), ("admin", settings.admin_port)]
             .map(|(role, port)| port.map(|port| Port::reserve(role, &settings, port)).transpose());
     let (clients, http, admin) = (clients?, http?, admin?);
+    let client_tls = certificate("client", clients.as_ref().and(settings.client_tls.as_ref())).await?;
+    let http_tls = certificate("HTTP", http.as_ref().and(settings.http_tls.as_ref())).await?;
     if admin.is_some() {
         log_files.open(&settings.log_dir);
     }
@@ -48,6 +50,8 @@ async fn serve(source: FolderSource, server: &Server, log_files: &LogFiles) -> a
     server.settled().await;
     let [clients, http, admin] = [clients, http, admin].map(|port| port.map(Port::listen).transpose());
     let (clients, http, admin) = (clients?, http?, admin?);
+    let clients = clients.map(|socket| Listener::new(socket, client_tls));
+    let http = http.map(|socket| Listener::new(socket, http_tls));
     server.set_balancing(true);
     let desk = Desk { server: server.clone(), monitor: monitor.clone(), is_running: true.into() };
     let ServerSettings { client, admin_login, log_dir, .. } = settings;
@@ -57,6 +61,11 @@ async fn serve(source: FolderSource, server: &Server, log_files: &LogFiles) -> a
         OptionFuture::from(admin.map(|listener| admin::serve(listener, admin_login.clone(), log_dir, desk))),
     );
     std::future::pending().await
+}
+
+async fn certificate(role: &str, files: Option<&TlsFiles>) -> anyhow::Result<Option<Certificate>> {
+    let loading = OptionFuture::from(files.map(|files| Certificate::load(&files.certificate, &files.key)));
+    loading.await.transpose().with_context(|| format!("the {role} port cannot use TLS"))
 }
 
 /// A port that is bound before any instance starts, so that a clash shows at once.

@@ -1,5 +1,6 @@
 //! Throwaway servers, integration tests and the benchmark.
 
+mod authority;
 mod canal;
 pub mod charsets;
 mod database;
@@ -13,6 +14,7 @@ mod steady;
 mod wait;
 mod zookeeper;
 
+pub use authority::Authority;
 pub use canal::{Canal, canal_program, http, source_toml};
 pub use database::Database;
 pub use feed::{Feed, embed, instance_settings};

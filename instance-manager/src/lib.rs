@@ -26,7 +26,7 @@ mod sources;
 
 pub use config::{
     ConfigError, Conversion, Destination, Document, ManagerSettings, Mode, Overrides, ServerConfig,
-    ServerSettings, Warning,
+    ServerSettings, TlsFiles, Warning,
 };
 pub use contract::{BoxError, ConfigSource, InstanceAction, InstanceConfig};
 pub use monitor::Monitor;

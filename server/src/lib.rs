@@ -53,6 +53,7 @@ pub use error::{Error, ErrorKind};
 pub use net::admin;
 #[doc(hidden)]
 pub use net::web;
+pub use net::{Certificate, Listener};
 pub use pools::{NodeEntry, Registration};
 pub use publisher::{PayloadFormat, SinkSettings};
 pub use server::Server;

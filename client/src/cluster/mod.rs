@@ -275,6 +275,7 @@ fn is_outage(error: &Error) -> bool {
         Error::AckFailed { message, .. } => {
             message.contains("should start first") || message.contains("is not exist")
         }
+        Error::Tls(_) => false,
         error => error.is_fatal(),
     }
 }

@@ -6,4 +6,5 @@ mod failover;
 mod scene;
 mod session;
 mod spread;
+mod tls;
 mod tree;

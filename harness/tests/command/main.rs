@@ -4,6 +4,8 @@
 mod changes;
 mod edits;
 mod folders;
+mod output;
+mod tls;
 
 use canal_harness::{Canal, eventually};
 

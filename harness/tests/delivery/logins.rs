@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use canal_harness::{Database, Flavor, Session, instance_settings, test_home};
+use canal_harness::{Authority, Database, Flavor, Session, instance_settings, test_home};
 use canal_server::{InstanceSettings, SourceSettings, SslMode, TlsVersion};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
 use crate::support::{Served, assert_has, database, expect, insert};
@@ -17,24 +16,13 @@ impl Certificates {
     fn new() -> Self {
         let files = Self(tempfile::tempdir().unwrap());
         let write = |name: &str, pem: String| std::fs::write(files.path(name), pem).unwrap();
-        let named = |name: &str| {
-            let mut params = CertificateParams::new([name.to_owned()]).unwrap();
-            params.distinguished_name.push(DnType::CommonName, name);
-            params
-        };
-        let authority = |name: &str| {
-            let mut params = named(name);
-            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-            let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-            write(name, issuer.pem());
-            issuer
-        };
-        let (ca, _) = (authority("ca"), authority("other"));
+        let ca = Authority::new("ca");
+        write("ca", ca.pem());
+        write("other", Authority::new("other").pem());
         for (file, name) in [("server", "localhost"), ("client", "reader")] {
-            let key = KeyPair::generate().unwrap();
-            let certificate = named(name).signed_by(&key, &ca).unwrap().pem();
-            write(&format!("{file}-and-key"), certificate.clone() + &key.serialize_pem());
-            write(&format!("{file}-key"), key.serialize_pem());
+            let (certificate, key) = ca.issue(name);
+            write(&format!("{file}-and-key"), certificate.clone() + &key);
+            write(&format!("{file}-key"), key);
             write(file, certificate);
         }
         files

@@ -33,7 +33,7 @@ pub use convert::Conversion;
 pub use input::{Document, Overrides};
 pub use problem::{ConfigError, Warning};
 pub(crate) use server::MAX_DESTINATIONS;
-pub use server::{Destination, ManagerSettings, Mode, ServerSettings};
+pub use server::{Destination, ManagerSettings, Mode, ServerSettings, TlsFiles};
 pub use server_config::ServerConfig;
 
 type Result<T, E = ConfigError> = std::result::Result<T, E>;

@@ -27,8 +27,12 @@ pub struct ServerSettings {
     pub client_port: Option<u16>,
     /// The login and the limits of that port.
     pub client: ClientPortSettings,
+    /// The certificate of that port, if it uses TLS.
+    pub client_tls: Option<TlsFiles>,
     /// The port of the metrics and the HTTP API, unless it is closed.
     pub http_port: Option<u16>,
+    /// The certificate of that port, if it uses TLS.
+    pub http_tls: Option<TlsFiles>,
     /// The port for canal-admin, unless it is closed.
     pub admin_port: Option<u16>,
     /// The login for administration, which is also presented to a manager.
@@ -51,6 +55,16 @@ pub struct ServerSettings {
     pub conf_dir: PathBuf,
     /// The folder of log files.
     pub log_dir: PathBuf,
+}
+
+/// The files to load a [`Certificate`](canal_server::Certificate) from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TlsFiles {
+    /// The chain.
+    pub certificate: PathBuf,
+    /// The key, which may be in the same file.
+    pub key: PathBuf,
 }
 
 /// A manager, and how this server introduces itself there.
@@ -112,7 +126,9 @@ pub(super) fn assemble(view: &View) -> Result<ServerSettings> {
             Some(view.get(table::CLIENT_PORT)?)
         },
         client,
+        client_tls: tls_files(view, table::CLIENT_TLS_CHAIN, table::CLIENT_TLS_KEY)?,
         http_port: view.get(table::HTTP_PORT)?,
+        http_tls: tls_files(view, table::HTTP_TLS_CHAIN, table::HTTP_TLS_KEY)?,
         admin_port: view.get(table::ADMIN_PORT)?,
         admin_login,
         admin_password,
@@ -132,6 +148,11 @@ pub(super) fn assemble(view: &View) -> Result<ServerSettings> {
     };
     check_access(view, &settings)?;
     Ok(settings)
+}
+
+fn tls_files(view: &View, chain: &'static Setting, key: &'static Setting) -> Result<Option<TlsFiles>> {
+    let Some(key) = view.get::<Option<PathBuf>>(key)?.or(view.get(chain)?) else { return Ok(None) };
+    Ok(Some(TlsFiles { certificate: view.require(chain, "the certificate that belongs to the key")?, key }))
 }
 
 fn check_access(view: &View, settings: &ServerSettings) -> Result<()> {

@@ -106,7 +106,11 @@ settings! {
         MAX_CONNECTIONS      "canal.maxConnections"        "client.max_connections" Number(1, 1 << 20), "1024";
         MAX_FRAME            "canal.maxFrameSize"          "client.max_frame"       Size, "2MiB";
         LOGIN_TIMEOUT        "canal.loginTimeout"          "client.login_timeout"   Period("s"), "10s";
+        CLIENT_TLS_CHAIN     "canal.sslCert"               "client.tls.certificate" Path, "";
+        CLIENT_TLS_KEY       "canal.sslKey"                "client.tls.key"         Path, "";
         HTTP_PORT            "canal.metrics.pull.port"     "http.port"              NumberOrNone(65535), "11112";
+        HTTP_TLS_CHAIN       "canal.metrics.sslCert"       "http.tls.certificate"   Path, "";
+        HTTP_TLS_KEY         "canal.metrics.sslKey"        "http.tls.key"           Path, "";
         ADMIN_PORT           "canal.admin.port"            "admin.port"             NumberOrNone(65535), "";
         ADMIN_USER           "canal.admin.user"            "admin.user"             Text, "";
         ADMIN_PASSWORD       "canal.admin.password"        "admin.password"         Secret, "";

@@ -63,6 +63,8 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         (table::ACCESS_KEY, _) => return ("x", &[(table::SECRET_KEY, "y")]),
         (table::SECRET_KEY, _) => return ("x", &[(table::ACCESS_KEY, "y")]),
         (table::SINK_TLS_KEY, _) => return ("/key.pem", &[(table::SINK_TLS_CERTIFICATE, "/cert.pem")]),
+        (table::CLIENT_TLS_KEY, _) => return ("/key.pem", &[(table::CLIENT_TLS_CHAIN, "/cert.pem")]),
+        (table::HTTP_TLS_KEY, _) => return ("/key.pem", &[(table::HTTP_TLS_CHAIN, "/cert.pem")]),
         (table::SINK_TLS_MODE, _) => "required",
         (table::PARTITION_RULES, _) => "x:7",
         (table::CLIENT_USER, _) => return ("x", &[(table::CLIENT_PASSWORD, "a")]),

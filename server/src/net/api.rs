@@ -5,7 +5,6 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::routing::{delete, get, put};
 use axum::{Json, Router};
-use tokio::net::TcpListener;
 
 use super::web::{self, Refusal};
 use crate::instance::repair::{Request, SchemaReport};
@@ -17,7 +16,7 @@ type Answer<T> = Result<Json<T>, Refusal>;
 
 impl Server {
     /// Serves the HTTP API until the future is dropped. If `admin` has no password, only this machine is answered.
-    pub async fn serve_http(&self, listener: TcpListener, admin: Login) {
+    pub async fn serve_http(&self, listener: impl Into<super::Listener>, admin: Login) {
         let routes = Router::new()
             .route("/api/v1/server", get(server_status))
             .route("/api/v1/instances", get(async |State(server): State<Server>| Json(server.statuses())))

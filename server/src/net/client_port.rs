@@ -9,10 +9,11 @@ use canal_protocol::packet::{
     Ack, ClientAck, ClientAuth, ClientRollback, Get, Handshake, Messages, Packet, PacketType, Sub, Unsub,
 };
 use canal_protocol::{Message, frame};
+use futures::FutureExt;
 use prost::Message as _;
-use tokio::net::TcpListener;
 
 use super::framed::{Framed, invalid, seed};
+use super::{Listener, tls};
 use crate::consumer::Reader;
 use crate::{Batch, ClientPortSettings, Consumer, Server, Wait};
 
@@ -21,20 +22,16 @@ const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(200);
 
 impl Server {
     /// Serves Canal clients until the future is dropped, which closes their connections.
-    pub async fn serve_clients(&self, listener: TcpListener, settings: ClientPortSettings) {
-        let settings = Arc::new(settings);
-        super::accept(listener, settings.max_connections, |socket, peer| {
-            let (server, settings, link) =
-                (self.clone(), settings.clone(), Framed::new(socket, settings.max_frame_bytes));
-            async move {
-                match (Connection { server, link, peer, reader: Reader::next() }).serve(&settings).await {
-                    Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                        tracing::warn!("closing {peer}: {error}")
-                    }
-                    Err(error) => tracing::debug!("lost {peer}: {error}"),
-                    Ok(()) => {}
-                }
-            }
+    pub async fn serve_clients(&self, listener: impl Into<Listener>, settings: ClientPortSettings) {
+        let (Listener { socket, certificate }, settings) = (listener.into(), Arc::new(settings));
+        super::accept(socket, settings.max_connections, |socket, peer| {
+            let (server, settings, certificate) = (self.clone(), settings.clone(), certificate.clone());
+            let conversation = async move {
+                let socket = tls::secure(socket, certificate, settings.login_timeout).await?;
+                let link = Framed::new(socket, settings.max_frame_bytes);
+                Connection { server, link, peer, reader: Reader::next() }.serve(&settings).await
+            };
+            conversation.map(move |outcome| super::report(peer, "client", outcome))
         })
         .await;
     }

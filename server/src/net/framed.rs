@@ -6,16 +6,16 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use canal_protocol::{frame, login};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::tls::Socket;
 use crate::Login;
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(3600);
 const READ_SIZE: usize = 4 << 10;
 
 pub(super) struct Framed {
-    socket: TcpStream,
+    socket: Socket,
     buffer: BytesMut,
     max_frame: usize,
     read_idle: Duration,
@@ -24,7 +24,7 @@ pub(super) struct Framed {
 }
 
 impl Framed {
-    pub(super) fn new(socket: TcpStream, max_frame: usize) -> Self {
+    pub(super) fn new(socket: Socket, max_frame: usize) -> Self {
         let (read_idle, write_idle) = (DEFAULT_IDLE, DEFAULT_IDLE);
         Self { socket, buffer: BytesMut::new(), max_frame, read_idle, write_idle, last_write: Instant::now() }
     }
@@ -75,6 +75,9 @@ impl Framed {
                 0 => return Err(io::ErrorKind::WriteZero.into()),
                 written => IoSlice::advance_slices(&mut unsent, written),
             }
+        }
+        if let Socket::Right(encrypted) = &mut self.socket {
+            timeout(self.write_idle, encrypted.flush()).await??;
         }
         self.last_write = Instant::now();
         Ok(())

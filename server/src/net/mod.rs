@@ -4,13 +4,48 @@ pub mod admin;
 mod api;
 mod client_port;
 mod framed;
+mod tls;
 pub mod web;
 
+use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+
+pub use self::tls::Certificate;
+
+/// A bound port. Where one is asked for, a bare [`TcpListener`] will do for a port without TLS.
+#[derive(Debug)]
+pub struct Listener {
+    socket: TcpListener,
+    certificate: Option<Certificate>,
+}
+
+impl Listener {
+    /// With a `certificate`, the port takes only TLS.
+    pub fn new(socket: TcpListener, certificate: Option<Certificate>) -> Self {
+        Self { socket, certificate }
+    }
+}
+
+impl From<TcpListener> for Listener {
+    fn from(socket: TcpListener) -> Self {
+        Self::new(socket, None)
+    }
+}
+
+/// Logs the end of a connection: as a warning if the peer was at fault.
+fn report(peer: SocketAddr, port: &str, outcome: io::Result<()>) {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            tracing::warn!("closing {peer} on the {port} port: {error}");
+        }
+        Err(error) => tracing::debug!("lost {peer}: {error}"),
+        Ok(()) => {}
+    }
+}
 
 /// Gives each connection to `serve`, and closes those past `limit` at once. Dropping the future closes all.
 async fn accept<F>(listener: TcpListener, limit: usize, serve: impl Fn(TcpStream, SocketAddr) -> F)

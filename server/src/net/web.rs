@@ -14,31 +14,42 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use canal_protocol::login;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 
+use super::{Listener, tls};
 use crate::Login;
 
 const MAX_CONNECTIONS: usize = 1024;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// Failed logins are answered one at a time, this far apart.
 const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(200);
 
+/// The extension of each request that came over TLS.
+#[derive(Clone, Copy, Debug)]
+pub struct OverTls;
+
 /// Serves `routes` until the future is dropped.
-pub async fn serve(listener: TcpListener, routes: Router) {
+pub async fn serve(listener: impl Into<Listener>, routes: Router) {
+    let Listener { socket, certificate } = listener.into();
     let routes =
         routes.fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".to_owned()));
-    super::accept(listener, MAX_CONNECTIONS, |socket, peer| {
+    let routes = if certificate.is_some() { routes.layer(Extension(OverTls)) } else { routes };
+    super::accept(socket, MAX_CONNECTIONS, |socket, peer| {
         let service = TowerToHyperService::new(tower_layer::Layer::layer(
             &Extension(ConnectInfo(peer)),
             routes.clone(),
         ));
-        let mut builder = hyper::server::conn::http1::Builder::new();
-        let connection = builder
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEADER_TIMEOUT)
-            .serve_connection(TokioIo::new(socket), service);
-        async move { connection.await.unwrap_or_else(|error| tracing::debug!("lost {peer}: {error}")) }
+        let socket = tls::secure(socket, certificate.clone(), HANDSHAKE_TIMEOUT);
+        let conversation = async move {
+            let mut builder = hyper::server::conn::http1::Builder::new();
+            builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+            builder
+                .serve_connection(TokioIo::new(socket.await?), service)
+                .await
+                .map_err(std::io::Error::other)
+        };
+        async move { super::report(peer, "HTTP", conversation.await) }
     })
     .await;
 }

@@ -16,6 +16,7 @@ use self::packets::{
     Ack, ClientAuth, Handshake, InstanceAdmin, LogAdmin, Packet, PacketType, ServerAdmin, frame, type_name,
 };
 use super::framed::{Framed, invalid, seed};
+use super::tls::Socket;
 use crate::{Login, check_destination};
 
 const MAX_CONNECTIONS: usize = 128;
@@ -56,13 +57,8 @@ pub async fn serve(listener: TcpListener, login: Login, log_dir: PathBuf, target
     super::accept(listener, MAX_CONNECTIONS, |socket, peer| {
         let port = port.clone();
         async move {
-            match port.converse(Framed::new(socket, MAX_FRAME_BYTES), peer).await {
-                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                    tracing::warn!("closing {peer} on the admin port: {error}")
-                }
-                Err(error) => tracing::debug!("lost {peer}: {error}"),
-                Ok(()) => {}
-            }
+            let link = Framed::new(Socket::Left(socket), MAX_FRAME_BYTES);
+            super::report(peer, "admin", port.converse(link, peer).await);
         }
     })
     .await;

@@ -1,0 +1,33 @@
+//! A cluster whose client ports use TLS.
+
+use canal_client::{ClusterClient, Error, Tls};
+use canal_harness::{Authority, Steady};
+
+use crate::scene::{Audit, QUICK, Scene};
+
+#[tokio::test]
+async fn a_client_verifies_each_owner_that_it_follows() {
+    let (scene, authority) = (Scene::new().await, Authority::new("ca"));
+    let main = format!("{QUICK}client.tls.certificate = 'both.pem'");
+    let start = async || {
+        let mut canal = scene.configure(&scene.zookeeper.address(), &main, &["example"]);
+        let (certificate, key) = authority.issue("canal.test");
+        canal.write("both.pem", certificate + &key);
+        canal.start().await;
+        canal
+    };
+    let (mut owner, _standby) = (start().await, start().await);
+    let (builder, tls) = (
+        ClusterClient::builder(scene.zookeeper.ensemble(), "example"),
+        Tls::trusting(authority.pem()).unwrap(),
+    );
+    let error = builder.clone().client_id(2).tls(tls.clone()).connect().await.unwrap_err();
+    assert!(matches!(&error, Error::Tls(cause) if cause.contains("not valid for name")), "{error}");
+
+    let mut client = builder.tls(tls.server_name("canal.test")).connect().await.unwrap();
+    client.subscribe("").await.unwrap();
+    let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
+    audit.keep_up(&mut client, &steady).await;
+    assert!(owner.terminate().await.success());
+    audit.keep_up(&mut client, &steady).await;
+}
