@@ -7,6 +7,7 @@
 mod connection;
 mod election;
 mod ensemble;
+mod error;
 mod greeting;
 mod member;
 mod relay;
@@ -17,32 +18,10 @@ mod watch;
 pub use connection::{Connection, Lifetime, MAX_NODE_BYTES, Node};
 pub use election::{Listener, RunningMonitor, Standing, Tenure};
 pub use ensemble::Ensemble;
+pub use error::Error;
 pub use member::{ClusterSettings, Member};
 pub use session::Session;
 pub use watch::Watch;
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// A write may or may not have been made.
-    #[error("the link to ZooKeeper is down")]
-    Disconnected,
-    #[error("the ZooKeeper session has ended")]
-    Ended,
-    #[error("ZooKeeper's {0} is not there")]
-    Missing(String),
-    #[error("ZooKeeper's {0} is there already")]
-    Exists(String),
-    #[error("ZooKeeper's {0} has children")]
-    NotEmpty(String),
-    #[error("somebody else has changed ZooKeeper's {0}")]
-    Changed(String),
-    #[error("ZooKeeper refuses access to {0}; check the ZooKeeper user and password, and that node's ACL")]
-    Forbidden(String),
-    #[error("{1} bytes do not fit ZooKeeper's {0}, which may hold {MAX_NODE_BYTES}")]
-    TooLarge(String, usize),
-    #[error("ZooKeeper fails on {0}: {1}")]
-    Other(String, String),
-}
 
 type Result<T> = std::result::Result<T, Error>;
 

@@ -162,7 +162,7 @@ impl Connection {
         }
     }
 
-    pub fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.0.link.borrow().phase == Phase::Ended
     }
 

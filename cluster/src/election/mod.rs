@@ -2,18 +2,19 @@
 
 mod contender;
 mod seat;
+mod tenure;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub(crate) use seat::Seat;
+pub use tenure::Tenure;
 
 use crate::tree::{self, Running};
-use crate::{Connection, Ensemble, Session};
+use crate::{Ensemble, Session};
 
 /// As in the Java client.
 const CLIENT_DELAY: Duration = Duration::from_secs(5);
@@ -29,45 +30,6 @@ pub trait Listener: Send + 'static {
     fn active_exit(&mut self) -> impl Future<Output = ()> + Send;
 
     fn stop(&mut self) {}
-}
-
-/// One spell of being the active one.
-#[derive(Clone)]
-pub struct Tenure {
-    connection: Connection,
-    over: CancellationToken,
-    doubted: Arc<Notify>,
-}
-
-impl Tenure {
-    /// Whether nobody else can be active.
-    pub fn is_secure(&self) -> bool {
-        !self.over.is_cancelled() && self.connection.has_lease()
-    }
-
-    /// Waits out a doubt about the session. `false` means that the tenure is over.
-    pub async fn secured(&self) -> bool {
-        self.is_secure()
-            || self.over.run_until_cancelled(self.connection.lease()).await.is_some_and(|lease| lease.is_ok())
-    }
-
-    /// Waits until it is no longer secure, if only for a while.
-    pub async fn lapsed(&self) {
-        self.over.run_until_cancelled(self.connection.lapsed()).await;
-    }
-
-    pub async fn ended(&self) {
-        tokio::select!(() = self.over.cancelled() => {}, () = self.connection.ended() => {});
-    }
-
-    pub fn connection(&self) -> &Connection {
-        &self.connection
-    }
-
-    /// Has the listener exit and enter again, since what it read on entering no longer holds.
-    pub fn start_over(&self) {
-        self.doubted.notify_one();
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

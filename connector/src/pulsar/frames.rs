@@ -5,7 +5,7 @@ use canal_source::Secret;
 use prost::Message;
 
 use super::proto::{Command, Envelope, Metadata};
-use crate::transport::{Dialect, Event, malformed, quote, take_frame};
+use crate::transport::{Dialect, Event, malformed, quote};
 use crate::{Error, Result};
 
 pub(super) const CONNECT: i32 = 2;
@@ -54,7 +54,11 @@ impl Dialect for Binary {
     const NAME: &'static str = "Pulsar";
 
     fn take(&mut self, input: &mut BytesMut) -> Result<Option<Event<Self::Reply>>> {
-        let Some(mut frame) = take_frame(input, MAX_REPLY_BYTES)? else { return Ok(None) };
+        let Some(mut frame) =
+            canal_protocol::frame::split(input, MAX_REPLY_BYTES).map_err(|_| malformed())?
+        else {
+            return Ok(None);
+        };
         let command = frame.try_get_u32().ok().and_then(|len| frame.get(..len as usize));
         let envelope = command.and_then(|bytes| Envelope::decode(bytes).ok()).ok_or_else(malformed)?;
         let command = match (envelope.kind, envelope.command) {

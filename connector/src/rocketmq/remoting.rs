@@ -7,7 +7,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::transport::{Dialect, Event, hmac_sha1, malformed, quote, take_frame};
+use crate::transport::{Dialect, Event, hmac_sha1, malformed, quote};
 use crate::{AccessKey, Result, RocketMqSettings};
 
 pub(super) const SEND_MESSAGE: i32 = 310;
@@ -110,7 +110,11 @@ impl Dialect for Remoting {
     const NAME: &'static str = "RocketMQ";
 
     fn take(&mut self, input: &mut BytesMut) -> Result<Option<Event<Response>>> {
-        let Some(mut frame) = take_frame(input, MAX_RESPONSE_BYTES)? else { return Ok(None) };
+        let Some(mut frame) =
+            canal_protocol::frame::split(input, MAX_RESPONSE_BYTES).map_err(|_| malformed())?
+        else {
+            return Ok(None);
+        };
         let lead = frame.try_get_u32().map_err(|_| malformed())?;
         let len = (lead & 0xff_ffff) as usize;
         let header = frame.get(..len).and_then(|header| match lead >> 24 {

@@ -55,16 +55,6 @@ pub(crate) fn now_millis() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64)
 }
 
-/// Takes a whole frame off `input`, without the 32-bit length that leads it.
-#[cfg(any(feature = "pulsar", feature = "rocketmq"))]
-pub(crate) fn take_frame(input: &mut bytes::BytesMut, max_len: usize) -> Result<Option<bytes::Bytes>> {
-    match input.first_chunk().map(|&len| u32::from_be_bytes(len) as usize) {
-        Some(len) if len > max_len => Err(malformed()),
-        Some(len) if input.len() >= 4 + len => Ok(Some(input.split_to(4 + len).freeze().slice(4..))),
-        _ => Ok(None),
-    }
-}
-
 #[cfg(any(feature = "rabbitmq", feature = "rocketmq"))]
 pub(crate) fn hmac_sha1<'a>(key: &[u8], parts: impl IntoIterator<Item = &'a [u8]>) -> ring::hmac::Tag {
     let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, key);

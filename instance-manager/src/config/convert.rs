@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Result;
+use super::destinations::Mode;
 use super::files::{self, INSTANCE, MAIN};
 use super::input::{Document, Form, Overrides};
 use super::keys::Key;
 use super::layer::{Layer, Role};
 use super::problem::{Place, Warning};
-use super::server::Mode;
 use super::server_config::ServerConfig;
 use super::table::{self, ALL, CANAL_DEFAULTS, Kind, Scope, Setting};
 use super::value::{SIZE_UNITS, TIME_UNITS, Value, timestamp, with_unit};

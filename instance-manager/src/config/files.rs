@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use canal_server::InstanceSettings;
 
 use super::Result;
+use super::destinations::{Destination, Mode};
 use super::input::{Document, MAX_TEXT_BYTES, Overrides};
 use super::layer::too_large;
 use super::problem::{ConfigError, Place, Warning};
-use super::server::{Destination, Mode};
 use super::server_config::ServerConfig;
 use super::table;
 

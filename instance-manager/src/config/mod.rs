@@ -7,6 +7,7 @@
 
 mod cluster;
 mod convert;
+mod destinations;
 mod druid;
 pub(crate) mod files;
 mod input;
@@ -30,10 +31,11 @@ mod value;
 mod view;
 
 pub use convert::Conversion;
+pub(crate) use destinations::MAX_DESTINATIONS;
+pub use destinations::{Destination, Mode};
 pub use input::{Document, Overrides};
 pub use problem::{ConfigError, Warning};
-pub(crate) use server::MAX_DESTINATIONS;
-pub use server::{Destination, ManagerSettings, Mode, ServerSettings, TlsFiles};
+pub use server::{ManagerSettings, ServerSettings, TlsFiles};
 pub use server_config::ServerConfig;
 
 type Result<T, E = ConfigError> = std::result::Result<T, E>;

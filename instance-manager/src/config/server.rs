@@ -1,19 +1,15 @@
-//! Assembles the settings of a server and of its destinations.
+//! Assembles the settings of a server.
 
-use std::collections::HashSet;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use canal_protocol::login::hash_password;
-use canal_server::{ClientPortSettings, ClusterSettings, Login, Secret, check_destination};
+use canal_server::{ClientPortSettings, ClusterSettings, Login, Secret};
 
 use super::table::{self, Scope, Setting};
 use super::view::View;
-use super::{Result, legacy};
-
-/// The most names that a server may list.
-pub(crate) const MAX_DESTINATIONS: usize = 10_000;
+use super::{Result, destinations, legacy};
 
 /// The settings that a server has once.
 #[derive(Clone, Debug, PartialEq)]
@@ -81,28 +77,6 @@ pub struct ManagerSettings {
     pub name: Option<String>,
 }
 
-/// What the main file says about one destination.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Destination {
-    /// The name that clients subscribe to.
-    pub name: String,
-    /// Where its definition comes from.
-    pub mode: Mode,
-    /// Start it at the first subscription.
-    pub lazy: bool,
-}
-
-/// Where a destination's definition comes from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Mode {
-    /// Its subfolder of the configuration folder.
-    Files,
-    /// The manager at this base URL.
-    Manager(String),
-}
-
 pub(super) fn assemble(view: &View) -> Result<ServerSettings> {
     legacy::refuse(view, Scope::Server)?;
 
@@ -140,7 +114,7 @@ pub(super) fn assemble(view: &View) -> Result<ServerSettings> {
             name,
         }),
         cluster: super::cluster::assemble(view)?,
-        listed: listed(view)?,
+        listed: destinations::listed(view)?,
         auto_scan: view.get(table::AUTO_SCAN)?,
         scan_interval: view.get(table::SCAN_INTERVAL)?,
         conf_dir: view.get(table::CONF_DIR)?,
@@ -236,63 +210,4 @@ pub(super) fn base_url(view: &View, setting: &'static Setting) -> Result<Option<
     let url =
         url.ok_or_else(|| value.place.error("expected host:port, or an http or https URL without a login"))?;
     Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
-}
-
-fn listed(view: &View) -> Result<Vec<String>> {
-    let ranges = view.value(table::DESTINATIONS_EXPR)?;
-    let value = if ranges.is_set() { ranges } else { view.value(table::DESTINATIONS)? };
-    let mut names = Vec::new();
-    for item in value.read::<Vec<String>>()? {
-        if value.setting == table::DESTINATIONS {
-            names.push(item);
-        } else {
-            let malformed = || value.place.error("expected a name and a rising range, such as shard{1-3}");
-            let (prefix, numbers, rest) = range(&item).ok_or_else(malformed)?;
-            if !rest.is_empty() {
-                view.warn(&value.place, "the text after `}` is not part of the names; remove it");
-            }
-            names.extend(numbers.take(MAX_DESTINATIONS + 1).map(|number| format!("{prefix}{number}")));
-        }
-        if names.len() > MAX_DESTINATIONS {
-            return Err(value
-                .place
-                .error(format!("a server may have {MAX_DESTINATIONS} destinations at most; list fewer")));
-        }
-        names
-            .last()
-            .map_or(Ok(()), |name| check_destination(name))
-            .map_err(|error| value.place.error(error))?;
-    }
-    let mut seen = HashSet::new();
-    names.retain(|name| seen.insert(name.clone()));
-    Ok(names)
-}
-
-/// The parts of `prefix{first-last}rest`.
-fn range(item: &str) -> Option<(&str, std::ops::RangeInclusive<u32>, &str)> {
-    let (prefix, rest) = item.split_once('{')?;
-    let (numbers, rest) = rest.split_once('}')?;
-    let (first, last) = numbers.split_once('-')?;
-    let numbers = first.trim().parse().ok()?..=last.trim().parse().ok()?;
-    (!numbers.is_empty()).then_some((prefix, numbers, rest))
-}
-
-pub(super) fn destination(view: &View) -> Result<Destination> {
-    let (mode, manager) = (view.value(table::MODE)?, base_url(view, table::MANAGER)?);
-    // A server's manager overrules the mode for all destinations, but not the mode of one by name.
-    let is_managed = mode.read::<String>()? == "manager" || manager.is_some() && !view.is_own(&mode);
-    let mode = match base_url(view, table::DESTINATION_MANAGER)?.or(manager) {
-        Some(address) if is_managed => Mode::Manager(address),
-        None if is_managed => {
-            return Err(mode
-                .place
-                .error(format!("no manager is named; set {}", view.spelled(table::MANAGER))));
-        }
-        _ => Mode::Files,
-    };
-    Ok(Destination {
-        name: view.destination.unwrap_or_default().to_owned(),
-        mode,
-        lazy: view.get(table::LAZY)?,
-    })
 }

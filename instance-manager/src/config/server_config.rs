@@ -6,10 +6,11 @@ use std::{fmt, io};
 
 use canal_server::{InstanceSettings, check_destination};
 
+use super::destinations::{Destination, Mode, destination};
 use super::input::{Document, Overrides};
 use super::layer::{Layer, Role};
 use super::problem::{Place, Warning};
-use super::server::{self, Destination, Mode, ServerSettings, destination};
+use super::server::{self, ServerSettings};
 use super::view::{Blank, ReadFile, View};
 use super::{Result, instance, table};
 

@@ -12,13 +12,10 @@ use canal_protocol::{Message, frame};
 use futures::FutureExt;
 use prost::Message as _;
 
-use super::framed::{Framed, invalid, seed};
+use super::framed::{FAILED_LOGIN_DELAY, Framed, invalid, seed};
 use super::{Listener, tls};
 use crate::consumer::Reader;
 use crate::{Batch, ClientPortSettings, Consumer, Server, Wait};
-
-/// Makes guessing a password slow.
-const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(200);
 
 impl Server {
     /// Serves Canal clients until the future is dropped, which closes their connections.

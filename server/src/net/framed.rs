@@ -11,6 +11,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::tls::Socket;
 use crate::Login;
 
+/// Makes guessing a password slow.
+pub(super) const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(200);
 const DEFAULT_IDLE: Duration = Duration::from_secs(3600);
 const READ_SIZE: usize = 4 << 10;
 

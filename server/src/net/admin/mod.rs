@@ -15,15 +15,13 @@ use tokio::net::TcpListener;
 use self::packets::{
     Ack, ClientAuth, Handshake, InstanceAdmin, LogAdmin, Packet, PacketType, ServerAdmin, frame, type_name,
 };
-use super::framed::{Framed, invalid, seed};
+use super::framed::{FAILED_LOGIN_DELAY, Framed, invalid, seed};
 use super::tls::Socket;
 use crate::{Login, check_destination};
 
 const MAX_CONNECTIONS: usize = 128;
 const MAX_FRAME_BYTES: usize = 64 << 10;
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
-/// Makes guessing a password slow.
-const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(200);
 
 /// What an operator asks of a server or of an instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

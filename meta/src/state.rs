@@ -1,0 +1,31 @@
+use std::collections::BTreeMap;
+
+use crate::Cursor;
+
+/// All that is kept about one destination.
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    /// Where the next subscription begins while there is none, for each source.
+    pub origin: Vec<Cursor>,
+    pub subscriptions: BTreeMap<i16, Subscription>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Subscription {
+    /// The table filter that the client subscribed with, or nothing.
+    pub filter: String,
+    /// One for each source.
+    pub cursors: Vec<Cursor>,
+}
+
+impl State {
+    /// Everyone's cursors in one source.
+    pub fn cursors_of(&self, source: usize) -> impl Iterator<Item = &Cursor> {
+        let subscribed = self.subscriptions.values().map(|subscription| &subscription.cursors);
+        subscribed.chain([&self.origin]).filter_map(move |cursors| cursors.get(source))
+    }
+
+    pub(crate) fn cursors(&self) -> impl Iterator<Item = &Cursor> {
+        self.origin.iter().chain(self.subscriptions.values().flat_map(|subscription| &subscription.cursors))
+    }
+}
