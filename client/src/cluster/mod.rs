@@ -154,7 +154,11 @@ impl ClusterClient {
 
     /// What a lost server has not heard of, the next one delivers again.
     fn forgive(&mut self, outcome: Result<(), Error>) -> Result<(), Error> {
-        outcome.or_else(|error| if is_outage(&error) { Ok(drop(self.link.take())) } else { Err(error) })
+        if outcome.as_ref().is_err_and(is_outage) {
+            self.link = None;
+            return Ok(());
+        }
+        outcome
     }
 
     async fn call(&mut self, call: Call) -> Result<Option<Batch>, Error> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use canal_cluster::{Connection, Ensemble, Error, Lifetime, MAX_NODE_BYTES, Session, Watch};
 use canal_harness::{Proxy, ZooKeeper, eventually, free_port};
+use futures::FutureExt;
 
 async fn connect(ensemble: Ensemble) -> (Session, Connection) {
     let session = Session::shared(&ensemble);
@@ -37,13 +38,13 @@ async fn lists_chroots_logins_and_watches() {
     let watch = Watch::new(&connection);
     watch.children("/a").await.unwrap();
     first.cut();
-    eventually("the watch to fire", async || Some(watch.changed().await)).await;
+    eventually("the watch to fire", async || watch.changed().map(Some).await).await;
     assert_eq!(watch.children("/a").await.unwrap(), ["b"]);
     connection.delete("/a/b", None).await.unwrap();
-    eventually("the watch to fire", async || Some(watch.changed().await)).await;
+    eventually("the watch to fire", async || watch.changed().map(Some).await).await;
 
     drop(first);
-    eventually("the session to be given up", async || Some(connection.ended().await)).await;
+    eventually("the session to be given up", async || connection.ended().map(Some).await).await;
     assert_eq!(connection.get("/a").await.unwrap_err(), Error::Ended);
     let fresh = eventually("the second list", async || Some(session.connection().await)).await;
     fresh.create("/a/c", b"", Lifetime::Ephemeral).await.unwrap();
