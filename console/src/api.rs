@@ -22,6 +22,14 @@ struct AtVersion {
     version: Option<u64>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Trial {
+    /// Answer as a save would, and save nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
 pub(crate) fn routes(manager: &Manager) -> Router {
     Kind::ALL.into_iter().fold(Router::new(), |all, kind| {
         let routes = Router::new()
@@ -59,18 +67,21 @@ async fn show(
 async fn create(
     State((manager, kind)): Collection,
     Path(name): Path<String>,
+    trial: Result<Query<Trial>, QueryRejection>,
     edit: Result<Json<Edit>, JsonRejection>,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let (id, Json(edit)) = (Id::new(kind, name), edit.map_err(|it| Error::Unreadable(it.into()))?);
-    manager.with(move |it| Ok((StatusCode::CREATED, receipt(&id, it.create(&id, edit)?)))).await
+    let (id, edit) = (Id::new(kind, name), read_edit(trial, edit)?);
+    let status = if edit.is_dry_run { StatusCode::OK } else { StatusCode::CREATED };
+    manager.with(move |it| Ok((status, receipt(&id, it.create(&id, edit)?)))).await
 }
 
 async fn edit(
     State((manager, kind)): Collection,
     Path(name): Path<String>,
+    trial: Result<Query<Trial>, QueryRejection>,
     edit: Result<Json<Edit>, JsonRejection>,
 ) -> Result<Json<Value>> {
-    let (id, Json(edit)) = (Id::new(kind, name), edit.map_err(|it| Error::Unreadable(it.into()))?);
+    let (id, edit) = (Id::new(kind, name), read_edit(trial, edit)?);
     manager.with(move |it| Ok(receipt(&id, it.edit(&id, edit)?))).await
 }
 
@@ -81,6 +92,14 @@ async fn delete(
 ) -> Result<StatusCode> {
     let (id, version) = (Id::new(kind, name), query.map_err(|it| Error::Unreadable(it.into()))?.version);
     manager.with(move |it| it.delete(&id, version)).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+fn read_edit(
+    trial: Result<Query<Trial>, QueryRejection>,
+    edit: Result<Json<Edit>, JsonRejection>,
+) -> Result<Edit> {
+    let is_dry_run = trial.map_err(|it| Error::Unreadable(it.into()))?.dry_run;
+    Ok(Edit { is_dry_run, ..edit.map_err(|it| Error::Unreadable(it.into()))?.0 })
 }
 
 /// All but the content.
@@ -124,6 +143,7 @@ impl IntoResponse for Error {
                 StatusCode::UNPROCESSABLE_ENTITY
             }
             Self::Unreadable(refusal) => refusal.0,
+            Self::Node(_) => StatusCode::BAD_GATEWAY,
             Self::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         (status, Json(body)).into_response()

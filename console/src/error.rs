@@ -21,6 +21,9 @@ pub(crate) enum Error {
     BadText(Problem),
     #[error("{}", .0.1)]
     Unreadable(Refusal),
+    /// A node does not answer, or refuses.
+    #[error("{0}")]
+    Node(String),
     #[error("the manager has failed: {0}; check its disk, and restart it")]
     Internal(String),
 }

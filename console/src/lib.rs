@@ -1,11 +1,15 @@
-//! Internal to canal: the manager that `canal manager` runs.
+//! Internal to canal: the manager that `canal manager` runs, and the web console.
 //!
 //! It holds the configuration of clusters, nodes and instances. Operators change it through `api`, and
 //! nodes read it through `polling`. `service` passes each change through the rules of `registry` and the
-//! checks of `validation`, and then writes it to `store`.
+//! checks of `validation`, and then writes it to `store`. Orders for running nodes go through `nodes`.
+//!
+//! `pages` serves the folder `web`, for the manager and for `canal run`.
 
 mod api;
 mod error;
+mod nodes;
+mod pages;
 mod polling;
 mod properties;
 mod record;
@@ -22,6 +26,7 @@ use canal_protocol::login::hash_password;
 use canal_server::{Listener, Login, web};
 
 use crate::error::{Error, Result};
+pub use crate::pages::server_pages;
 use crate::service::Service;
 pub use crate::store::OpenError;
 
@@ -40,7 +45,8 @@ impl Manager {
         let mut login = Login::default();
         login.user = user.to_owned();
         login.password_hash = hash_password(password).into();
-        let for_operators = web::guarded(api::routes(self), login.clone());
+        let api = api::routes(self).merge(nodes::routes(self, user, password));
+        let for_operators = web::guarded(api, login.clone()).merge(pages::manager_pages());
         web::serve(listener, for_operators.merge(polling::routes(self, login))).await;
     }
 

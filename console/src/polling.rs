@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{ConnectInfo, Path, Query, Request, State};
 use axum::middleware::{Next, from_fn_with_state};
@@ -10,18 +9,15 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use canal_server::Login;
+use canal_server::web::Throttle;
 use md5::{Digest, Md5};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
-use tokio::sync::Mutex;
 
 use crate::Manager;
 use crate::error::{Error, Result};
 use crate::record::{Id, Kind};
-
-/// Failed logins are answered one at a time, this far apart.
-const FAILED_LOGIN_DELAY: Duration = Duration::from_millis(200);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -64,30 +60,29 @@ pub(crate) fn routes(manager: &Manager, login: Login) -> Router {
         .route("/api/v1/config/server_polling", get(server))
         .route("/api/v1/config/instances_polling", get(instances))
         .route("/api/v1/config/instance_polling/{destination}", get(instance))
-        .route_layer(from_fn_with_state(Arc::new((login, Mutex::new(()))), guard))
+        .route_layer(from_fn_with_state(Arc::new((login, Throttle::default())), guard))
         .with_state(manager.clone())
 }
 
 async fn guard(
-    State(state): State<Arc<(Login, Mutex<()>)>>,
+    State(state): State<Arc<(Login, Throttle)>>,
     Extension(ConnectInfo(peer)): Extension<ConnectInfo<SocketAddr>>,
     request: Request,
     next: Next,
 ) -> Response {
-    let (login, penalty) = &*state;
+    let (login, throttle) = &*state;
     let [user, hash] = ["user", "passwd"]
         .map(|name| request.headers().get(name).map(|value| value.as_bytes().to_owned()).unwrap_or_default());
-    // Every attempt queues behind the failed ones, so guessing in parallel gains nothing.
-    let turn = penalty.lock().await;
     let knows_hash = bool::from(hash.to_ascii_lowercase().ct_eq(login.password_hash.expose().as_bytes()));
-    if !knows_hash || user != login.user.as_bytes() {
-        tracing::warn!("{peer} has failed to log in; check its admin user and password");
-        tokio::time::sleep(FAILED_LOGIN_DELAY).await;
-        let message = format!("auth :{} is failed", String::from_utf8_lossy(&user));
-        return Reply(Err(Error::Invalid(message))).into_response();
-    }
-    drop(turn);
-    next.run(request).await
+    let error = match throttle.attempt(|| knows_hash && user == login.user.as_bytes()).await {
+        Ok(true) => return next.run(request).await,
+        Ok(false) => {
+            tracing::warn!("{peer} has failed to log in; check its admin user and password");
+            Error::Invalid(format!("auth :{} is failed", String::from_utf8_lossy(&user)))
+        }
+        Err(refusal) => Error::Invalid(refusal.1),
+    };
+    Reply(Err(error)).into_response()
 }
 
 async fn server(State(manager): State<Manager>, Query(poll): Query<Poll>) -> Reply {

@@ -75,6 +75,9 @@ pub(crate) struct Edit {
     pub enabled: Option<bool>,
     pub ip: Option<String>,
     pub admin_port: Option<u16>,
+    /// It is checked, and not saved.
+    #[serde(skip)]
+    pub is_dry_run: bool,
 }
 
 /// Tells `null` from a missing field.

@@ -97,6 +97,7 @@ impl Service {
             (None, Some(version)) => record.content = self.version(id, version)?.content,
             (None, None) => {}
         }
+        let is_dry_run = edit.is_dry_run;
         record.apply(edit);
         self.registry.check(id, &record)?;
 
@@ -111,7 +112,7 @@ impl Service {
             }
             checked => checked?,
         };
-        if before != Some(&record) {
+        if before != Some(&record) && !is_dry_run {
             record.saved_at = format!("{:.0}", jiff::Timestamp::now());
             self.store.append(id, &mut record).map_err(Error::internal)?;
             self.registry.insert(id.clone(), record.clone());

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, bail};
 use canal_instance_manager::{FolderSource, Monitor, ServerSettings, TlsFiles};
 use canal_server::admin::{self, Administration, Order};
-use canal_server::{Certificate, Listener, Server};
+use canal_server::{Certificate, Listener, Server, web};
 use futures::future::OptionFuture;
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -53,11 +53,13 @@ async fn serve(source: FolderSource, server: &Server, log_files: &LogFiles) -> a
     let clients = clients.map(|socket| Listener::new(socket, client_tls));
     let http = http.map(|socket| Listener::new(socket, http_tls));
     server.set_balancing(true);
-    let desk = Desk { server: server.clone(), monitor: monitor.clone(), is_running: true.into() };
+    let desk = Arc::new(Desk { server: server.clone(), monitor: monitor.clone(), is_running: true.into() });
     let ServerSettings { client, admin_login, log_dir, .. } = settings;
+    let routes = server.http_routes(admin_login.clone(), web::orders(desk.clone()));
+    let routes = routes.merge(canal_console::server_pages());
     tokio::join!(
         OptionFuture::from(clients.map(|listener| server.serve_clients(listener, client))),
-        OptionFuture::from(http.map(|listener| server.serve_http(listener, admin_login.clone()))),
+        OptionFuture::from(http.map(|listener| web::serve(listener, routes))),
         OptionFuture::from(admin.map(|listener| admin::serve(listener, admin_login.clone(), log_dir, desk))),
     );
     std::future::pending().await
@@ -95,7 +97,7 @@ fn unusable(role: &str, address: SocketAddr) -> String {
     format!("the {role} port cannot open at {address} (stop what uses it, or configure another)")
 }
 
-/// What the admin port commands.
+/// What the admin port and the console command.
 struct Desk {
     server: Server,
     monitor: Arc<Monitor>,
@@ -107,8 +109,8 @@ impl Administration for Desk {
         self.is_running.load(Ordering::Relaxed)
     }
 
-    fn running_instances(&self) -> Vec<String> {
-        self.server.running()
+    fn server(&self) -> &Server {
+        &self.server
     }
 
     async fn order_server(&self, order: Order) -> bool {

@@ -6,6 +6,7 @@ mod admin_port;
 mod admin_wire;
 mod api;
 mod client;
+mod console;
 mod database;
 mod live;
 mod manager;

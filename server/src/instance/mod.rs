@@ -3,6 +3,7 @@
 mod align;
 mod first_start;
 mod ledger;
+pub(crate) mod live_view;
 pub(crate) mod repair;
 mod sinks;
 pub(crate) mod snapshots;
@@ -152,6 +153,16 @@ impl Instance {
             self.apply_settings(&mut control).await;
         }
         tracing::info!(parent: &self.ledger.span, "reloaded");
+        Ok(())
+    }
+
+    /// Tries again, under the same settings, whatever has failed.
+    pub(crate) async fn retry(&self) -> Result<()> {
+        let mut control = self.control().await?;
+        if self.state() == InstanceState::Running {
+            control.chores.shutdown().await;
+            self.apply_settings(&mut control).await;
+        }
         Ok(())
     }
 

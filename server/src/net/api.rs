@@ -17,7 +17,14 @@ type Answer<T> = Result<Json<T>, Refusal>;
 impl Server {
     /// Serves the HTTP API until the future is dropped. If `admin` has no password, only this machine is answered.
     pub async fn serve_http(&self, listener: impl Into<super::Listener>, admin: Login) {
-        let routes = Router::new()
+        web::serve(listener, self.http_routes(admin, Router::new())).await;
+    }
+
+    /// The HTTP API, with `more` routes behind the same login.
+    #[doc(hidden)]
+    pub fn http_routes(&self, admin: Login, more: Router<Self>) -> Router {
+        let routes = more
+            .merge(super::live_view::routes())
             .route("/api/v1/server", get(server_status))
             .route("/api/v1/instances", get(async |State(server): State<Server>| Json(server.statuses())))
             .route("/api/v1/instances/{name}", get(status))
@@ -25,7 +32,7 @@ impl Server {
             .route("/api/v1/instances/{name}/position", put(set_position))
             .route("/api/v1/instances/{name}/snapshot", put(order_snapshot))
             .route("/api/v1/instances/{name}/schema", get(show_schema).put(reset_schema));
-        web::serve(listener, web::guarded(routes, admin).with_state(self.clone())).await;
+        web::guarded(routes, admin).with_state(self.clone())
     }
 }
 

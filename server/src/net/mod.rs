@@ -4,6 +4,11 @@ pub mod admin;
 mod api;
 mod client_port;
 mod framed;
+mod guard;
+mod live_view;
+mod orders;
+mod sessions;
+mod throttle;
 mod tls;
 pub mod web;
 

@@ -1,5 +1,6 @@
 //! Internal to canal, and no part of this crate's promise: the port behind canal-admin's buttons and log view.
 
+mod client;
 mod logs;
 mod packets;
 
@@ -12,12 +13,13 @@ use std::time::Duration;
 use prost::Message;
 use tokio::net::TcpListener;
 
+pub use self::client::Client;
 use self::packets::{
     Ack, ClientAuth, Handshake, InstanceAdmin, LogAdmin, Packet, PacketType, ServerAdmin, frame, type_name,
 };
 use super::framed::{FAILED_LOGIN_DELAY, Framed, invalid, seed};
 use super::tls::Socket;
-use crate::{Login, check_destination};
+use crate::{Login, Server, check_destination};
 
 const MAX_CONNECTIONS: usize = 128;
 const MAX_FRAME_BYTES: usize = 64 << 10;
@@ -38,8 +40,8 @@ pub enum Order {
 pub trait Administration: Send + Sync + 'static {
     /// Whether the server runs.
     fn is_running(&self) -> bool;
-    /// The instances that run on this server.
-    fn running_instances(&self) -> Vec<String>;
+    /// What runs the instances.
+    fn server(&self) -> &Server;
     /// Whether it was done; `false` also if the server was so already.
     fn order_server(&self, order: Order) -> impl Future<Output = bool> + Send;
     /// Whether `destination` is known, and nothing failed.
@@ -50,7 +52,7 @@ pub trait Administration: Send + Sync + 'static {
 }
 
 /// Serves the port until the future is dropped. If `login` has no password, only this machine is let in.
-pub async fn serve(listener: TcpListener, login: Login, log_dir: PathBuf, target: impl Administration) {
+pub async fn serve(listener: TcpListener, login: Login, log_dir: PathBuf, target: Arc<impl Administration>) {
     let port = Arc::new(Port { login, log_dir, target });
     super::accept(listener, MAX_CONNECTIONS, |socket, peer| {
         let port = port.clone();
@@ -65,7 +67,7 @@ pub async fn serve(listener: TcpListener, login: Login, log_dir: PathBuf, target
 struct Port<T> {
     login: Login,
     log_dir: PathBuf,
-    target: T,
+    target: Arc<T>,
 }
 
 impl<T: Administration> Port<T> {
@@ -115,7 +117,9 @@ impl<T: Administration> Port<T> {
     async fn server(&self, ServerAdmin { action }: ServerAdmin, peer: SocketAddr) -> Result<String, Ack> {
         let order = match action.as_str() {
             "check" => return Ok(digit(self.target.is_running())),
-            "list" => return Ok(self.target.running_instances().join(",")),
+            "list" => return Ok(self.target.server().running().join(",")),
+            // Java Canal lacks this one.
+            "status" => return Ok(serde_json::json!(self.target.server().statuses()).to_string()),
             "start" => Order::Start,
             "stop" => Order::Stop,
             "restart" => Order::Restart,
@@ -128,7 +132,7 @@ impl<T: Administration> Port<T> {
     async fn instance(&self, request: InstanceAdmin, peer: SocketAddr) -> Result<String, Ack> {
         let InstanceAdmin { destination, action } = request;
         let order = match action.as_str() {
-            "check" => return Ok(digit(self.target.running_instances().contains(&destination))),
+            "check" => return Ok(digit(self.target.server().running().contains(&destination))),
             "start" => Order::Start,
             "stop" => Order::Stop,
             "release" => return Ok(digit(self.target.release(&destination).await)),

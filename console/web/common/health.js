@@ -1,0 +1,68 @@
+// What an instance's status comes to, at a glance.
+
+import { t } from "./i18n.js";
+import { badge, notice } from "./widgets.js";
+
+/** Worst first. @type {[state: string, Tone, import("./i18n.js").Phrase][]} */
+const STATES = [
+  ["failed", "bad", "Failed"],
+  ["unreachable", "bad", "Unreachable"],
+  ["blacklisted", "bad", "Blacklisted"],
+  ["troubled", "warn", "Needs attention"],
+  ["reconnecting", "warn", "Reconnecting"],
+  ["failing", "warn", "Failing"],
+  ["waiting_for_consumer", "warn", "Waiting for consumer"],
+  ["paused", "warn", "Paused"],
+  ["absent", "warn", "Not running"],
+  ["starting", "busy", "Starting"],
+  ["snapshotting", "busy", "Snapshotting"],
+  ["copying", "busy", "Copying"],
+  ["draining", "busy", "Draining"],
+  ["streaming", "good", "Streaming"],
+  ["running", "good", "Running"],
+  ["available", "good", "Available"],
+  ["done", "good", "Done"],
+  ["unsubscribed", "idle", "No subscriber"],
+  ["lazy", "idle", "Starts on demand"],
+  ["standby", "idle", "Standby"],
+  ["stopped", "idle", "Stopped"],
+  ["disabled", "idle", "Disabled"],
+];
+
+/** @param {string} state */
+export function stateBadge(state) {
+  const known = STATES.find(([name]) => name === state);
+  return known ? badge(known[1], t(known[2])) : badge("idle", state);
+}
+
+/** @param {string[]} states At least one. */
+export function worst(states) {
+  return STATES.find(([name]) => states.includes(name))?.[0] ?? states[0];
+}
+
+/** @param {Instance} instance */
+export function stateOf({ state, errors, subscriptions }) {
+  if (!subscriptions) return state;
+  const own = state === "running" ? subscriptions.map((it) => it.state) : [state];
+  const trouble = errors.length ? [state === "stopped" ? "failed" : "troubled"] : [];
+  return worst([...own, ...trouble]) ?? "unsubscribed";
+}
+
+/** The greatest known lag. It is zero only if all are known. @param {Subscription[]} subscriptions */
+export function lagOf(subscriptions) {
+  const lags = subscriptions.map((it) => it.lag_seconds).filter((lag) => lag !== null);
+  const greatest = Math.max(...lags);
+  return greatest > 0 || (lags.length > 0 && lags.length === subscriptions.length) ? greatest : null;
+}
+
+/** @param {Subscription[]} subscriptions @param {"rows" | "rows_per_second" | "bytes_per_second"} figure */
+export function total(subscriptions, figure) {
+  return subscriptions.reduce((sum, it) => sum + it[figure], 0);
+}
+
+/** Its errors and warnings, each once. @param {Instance} instance */
+export function noticesOf({ errors = [], subscriptions = [] }) {
+  const failures = new Set([...errors, ...subscriptions.flatMap((it) => it.error ?? [])]);
+  const warnings = new Set(subscriptions.flatMap((it) => it.warnings));
+  return [...[...failures].map((it) => notice("bad", it)), ...[...warnings].map((it) => notice("warn", it))];
+}

@@ -1,0 +1,70 @@
+// Everything that the manager holds, and what its nodes say of themselves.
+
+import { get, messageOf, path } from "../common/api.js";
+import { Feed } from "../common/feed.js";
+import { stateOf, worst } from "../common/health.js";
+import { t } from "../common/i18n.js";
+
+/** @typedef {Record<Kind, Entry[]>} Fleet */
+
+/** A browser opens six connections to a host, and silent nodes must not take them all. */
+const PROBES_AT_ONCE = 3;
+
+/** By node. One that has not been asked yet is missing. @type {Map<string, NodeStatus>} */
+export const statuses = new Map();
+let isProbing = false;
+
+export const fleet = new Feed(async () => {
+  /** @type {Entry[][]} */
+  const [instances, nodes, clusters] = await Promise.all([get("instances"), get("nodes"), get("clusters")]);
+  probe(nodes.map((it) => it.name));
+  return { instances, nodes, clusters };
+});
+
+/** @param {string[]} names */
+async function probe(names) {
+  if (isProbing) return;
+  isProbing = true;
+  const work = async () => {
+    for (let name = names.shift(); name; name = names.shift()) {
+      const failed = (/** @type {unknown} */ error) => ({ running: false, instances: [], error: messageOf(error) });
+      statuses.set(name, await get(path`nodes/${name}/status`).catch(failed));
+      fleet.announce();
+    }
+  };
+  await Promise.all(Array.from({ length: PROBES_AT_ONCE }, work));
+  isProbing = false;
+}
+
+/** @param {string} segment @returns {Kind} */
+export function kindOf(segment) {
+  if (segment === "instances" || segment === "nodes" || segment === "clusters") return segment;
+  throw new Error(t("There is no such page."));
+}
+
+/** The nodes that an instance is given to, and its status on each. @param {Fleet} all @param {Entry} instance */
+export function postings({ nodes }, instance) {
+  return nodes
+    .filter((node) => node.name === instance.node || (node.cluster && node.cluster === instance.cluster))
+    .map((node) => ({ node, status: statuses.get(node.name)?.instances.find((it) => it.name === instance.name) }));
+}
+
+/** Where an instance runs, and not merely stands by. @param {Fleet} all @param {Entry} instance */
+export function active(all, instance) {
+  return postings(all, instance).flatMap(({ node, status }) => (status && status.state !== "standby" ? [{ node, status }] : []));
+}
+
+/** Nothing until its nodes have been asked. @param {Fleet} all @param {Entry} instance */
+export function instanceState(all, instance) {
+  const [running, nodes] = [active(all, instance), postings(all, instance).map(({ node }) => statuses.get(node.name))];
+  if (running.length) return worst(running.map(({ status }) => stateOf(status)));
+  if (!instance.enabled) return "disabled";
+  if (nodes.includes(undefined)) return undefined;
+  return nodes.length && nodes.every((it) => it?.error) ? "unreachable" : "absent";
+}
+
+/** Nothing until it has been asked. @param {Entry} node */
+export function nodeState({ name }) {
+  const status = statuses.get(name);
+  return status && (status.error ? "unreachable" : status.running ? "running" : "stopped");
+}

@@ -1,0 +1,100 @@
+// The live view: changes as they happen, newest first.
+
+import { messageOf, path, send } from "../common/api.js";
+import { h, refresh, show } from "../common/dom.js";
+import { count, moment } from "../common/format.js";
+import { t } from "../common/i18n.js";
+import { badge, button, card, field, form, notice } from "../common/widgets.js";
+
+const MAX_SHOWN = 200;
+/** @type {Record<Change["type"], Tone>} */
+const TONES = { insert: "good", update: "warn", delete: "bad", ddl: "busy" };
+
+/** @type {Page} */
+export function changesTab(body, [name], signal) {
+  const search = h("input", { name: "table", type: "search" });
+  const hint = t("Changes appear here as they are committed. Watching moves no cursor.");
+  const [list, notices, controls] = [h("ol", { class: "changes", "data-hint": hint }), h("div", { class: "notices" }), h("div", { class: "actions" })];
+  let [viewing, skipped] = [new AbortController(), 0];
+
+  /** @param {"connecting" | "live" | "paused"} state */
+  const draw = (state) => refresh(controls,
+    h("small", {}, skipped > 0 && t("{n} rows came too fast to be shown", { n: count(skipped) })),
+    { connecting: badge("busy", t("Starting")), live: badge("good", t("Live")), paused: badge("idle", t("Paused")) }[state],
+    state === "paused" ? button(t("Resume"), watch) : button(t("Pause"), pause),
+    button(t("Clear"), () => show(list)));
+
+  function pause() {
+    viewing.abort();
+    draw("paused");
+  }
+
+  async function watch() {
+    viewing.abort();
+    [viewing, skipped] = [new AbortController(), 0];
+    const stopped = AbortSignal.any([viewing.signal, signal]);
+    let ending = notice("idle", t("The view has ended, as it does after 15 minutes and when the instance changes."));
+    show(notices);
+    draw("connecting");
+    try {
+      const response = await send("GET", path`instances/${name}/changes?table=${search.value}`, { signal: stopped });
+      for await (const line of lines(response)) {
+        if (stopped.aborted) break;
+        if (line.type === "skipped") {
+          skipped += line.count;
+          draw("live");
+        } else if (line.type !== "end") {
+          list.prepend(entry(line));
+          list.children.item(MAX_SHOWN)?.remove();
+        } else if (line.error) {
+          ending = notice("bad", line.error);
+        }
+      }
+    } catch (error) {
+      ending = notice("bad", messageOf(error));
+    }
+    if (stopped.aborted) return;
+    show(notices, ending);
+    pause();
+  }
+
+  show(body,
+    form("toolbar", () => void watch(), field(t("Table name contains"), search), h("button", {}, t("Show"))),
+    notices,
+    card(t("Live changes"), list, controls));
+  watch();
+}
+
+/** @param {Response} response @returns {AsyncGenerator<LiveLine>} */
+async function* lines(response) {
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {
+    const parts = (rest + read.value).split("\n");
+    rest = parts.pop() ?? "";
+    yield* parts.map((line) => JSON.parse(line));
+  }
+}
+
+/** @param {Change} change */
+function entry({ type, time, position, database, table, columns = [], sql }) {
+  return h("li", {},
+    h("header", {},
+      badge(TONES[type], type.toUpperCase()),
+      h("code", { class: "name" }, `${database}.${table}`),
+      h("small", {}, `${position} · ${moment(time)}`)),
+    sql ? h("pre", {}, sql) : h("dl", {}, columns.map(cell)));
+}
+
+/** @param {ChangedColumn} column */
+function cell({ name, key, changed, before, after }) {
+  const values = changed
+    ? [h("del", {}, value(before)), " → ", h("ins", {}, value(after))]
+    : value(after === undefined ? before : after);
+  return h("div", {}, h("dt", { class: key && "key" }, name), h("dd", {}, values));
+}
+
+/** What is not text looks unlike any text. @param {string | null | undefined} text */
+function value(text) {
+  return text || h("i", {}, text === null ? "NULL" : text === "" ? t("empty") : t("not logged"));
+}

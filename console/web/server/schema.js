@@ -1,0 +1,58 @@
+// The table definitions at a place in the binlog.
+
+import { get, messageOf, path } from "../common/api.js";
+import { h, show } from "../common/dom.js";
+import { t } from "../common/i18n.js";
+import { badge, card, empty, field, form, notice, table } from "../common/widgets.js";
+import { placeFields, sourceField } from "./place.js";
+import { status } from "./status.js";
+
+const MAX_SHOWN = 200;
+
+/** @type {AsyncPage} */
+export async function schemaTab(body, [name]) {
+  if (!status.value) await status.update();
+  const source = sourceField(status.value?.instances.find((it) => it.name === name)?.sources ?? [], false);
+  const where = placeFields([["cursor", t("The oldest cursor")], ["end", t("The end of the binlog")]], "cursor");
+  const [search, result] = [h("input", { name: "table", type: "search" }), h("div")];
+  const load = async () => {
+    try {
+      const query = Object.entries({ ...where.read(), ...source.read() }).map(([key, value]) => path`${key}=${value}`);
+      /** @type {{ position: string, tables: SchemaTable[] }} */
+      const { position, tables } = await get(path`instances/${name}/schema?` + query.join("&"));
+      const draw = () => show(result, card(t("Tables at {position}", { position }), list(tables, search.value)));
+      search.oninput = draw;
+      draw();
+    } catch (error) {
+      search.oninput = null;
+      show(result, notice("bad", messageOf(error)));
+    }
+  };
+  show(body,
+    form("toolbar", load, field(t("Table name contains"), search), source.fields, where.fields, h("button", {}, t("Show"))),
+    result);
+  await load();
+}
+
+/** @param {SchemaTable[]} tables @param {string} wanted */
+function list(tables, wanted) {
+  const found = tables.filter((it) => `${it.database}.${it.table}`.toLowerCase().includes(wanted.trim().toLowerCase()));
+  if (!found.length) return empty(t("No table matches."));
+  return [
+    found.slice(0, MAX_SHOWN).map((it) => definition(it, found.length <= 3)),
+    found.length > MAX_SHOWN && empty(t("{n} more. Type a part of the name to find them.", { n: found.length - MAX_SHOWN })),
+  ];
+}
+
+/** @param {SchemaTable} definition @param {boolean} open */
+function definition({ database, table: name, unknown, columns }, open) {
+  const rows = columns.map((it) => [
+    [h("code", {}, it.name), " ", it.key && badge("busy", t("Key"))],
+    h("code", {}, it.type),
+    it.charset,
+    it.nullable ? "NULL" : "NOT NULL",
+  ]);
+  return h("details", { open },
+    h("summary", {}, h("code", {}, `${database}.${name}`), " ", unknown !== null && badge("warn", t("Unknown"))),
+    unknown === null ? table([t("Column"), t("Type"), t("Character set"), ""], rows) : notice("warn", unknown));
+}
