@@ -37,6 +37,8 @@ struct Cli {
 enum Command {
     /// Run the server
     Run(conf::Conf),
+    /// Show what each stream of a running server is doing, and how far it is behind
+    Status(repair::StatusCommand),
     /// Run a manager, which holds the configuration of many servers
     Manager(manager::Arguments),
     /// Print a database's changes as they happen, with no configuration
@@ -71,6 +73,7 @@ async fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(conf) => run::run(&conf, &log_files).await,
         Command::Manager(arguments) => manager::run(arguments).await,
+        Command::Status(command) => command.run().await,
         Command::Tail(tail) => tail.run().await,
         Command::Replay(replay) => replay.run().await,
         Command::Position(command) => command.run().await,

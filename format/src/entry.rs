@@ -80,6 +80,7 @@ pub struct EntryEncoder<'a> {
     places: Vec<Range<usize>>,
     header: Writer,
     value: Writer,
+    row_count: u64,
 }
 
 impl<'a> EntryEncoder<'a> {
@@ -115,6 +116,7 @@ impl<'a> EntryEncoder<'a> {
             }
         };
         self.write_header(change, event_type, row_count);
+        self.row_count = row_count.unwrap_or(0);
         let len = field_len(self.header.len()) + 2 + field_len(self.value.len());
         if len > MAX_ENTRY_LEN {
             return Err(Error::definite(format_args!(
@@ -128,6 +130,11 @@ impl<'a> EntryEncoder<'a> {
         out.number(2, entry_type as u64);
         out.text(3, self.value.bytes());
         Ok(len)
+    }
+
+    /// The rows of the last entry.
+    pub fn row_count(&self) -> u64 {
+        self.row_count
     }
 
     #[inline]

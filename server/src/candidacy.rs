@@ -107,6 +107,7 @@ impl Candidacy {
             self.instance().map(|instance| instance.status()).unwrap_or_else(|_| InstanceStatus {
                 name: self.post.name.clone(),
                 state: if self.monitor.is_awake() { InstanceState::Standby } else { InstanceState::Lazy },
+                ready: standing.error.is_none(),
                 ..InstanceStatus::default()
             });
         status.owner = standing.owner;

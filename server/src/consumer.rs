@@ -10,6 +10,7 @@ use canal_protocol::entry::Entry;
 use canal_protocol::packet::Messages;
 use prost::Message as _;
 
+use crate::status::Tally;
 use crate::subscription::Subscription;
 use crate::{ErrorKind, Result, Server};
 
@@ -42,6 +43,7 @@ pub struct Batch {
     pub(crate) id: i64,
     /// The `messages` fields of a `Messages`.
     pub(crate) parts: Vec<Bytes>,
+    pub(crate) tally: Tally,
 }
 
 /// A connection or a consumer in this process. It can outlive an instance.

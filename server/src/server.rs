@@ -187,6 +187,17 @@ impl Server {
         slot.instance()
     }
 
+    /// Makes the lag in the next status of `destination` current.
+    pub(crate) async fn measure(&self, destination: &str) {
+        if let Ok(instance) = self.instance(destination) {
+            instance.measure().await;
+        }
+    }
+
+    pub(crate) async fn measure_all(&self) {
+        join_all(self.running().iter().map(|name| self.measure(name))).await;
+    }
+
     pub(crate) fn status(&self, destination: &str) -> Result<InstanceStatus> {
         let problems = self.problems(Some(destination));
         let mut status = match self.slot(destination) {
@@ -196,6 +207,7 @@ impl Server {
             slot => slot?.status(),
         };
         status.errors.extend(problems);
+        status.ready &= self.0.member.as_ref().and_then(Member::outage).is_none();
         Ok(status)
     }
 

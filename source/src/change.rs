@@ -21,6 +21,8 @@ pub struct Batch {
     pub is_open: bool,
     /// The DDL among its transactions, for a snapshot to follow.
     pub alterations: Vec<Alteration>,
+    /// The bytes of the events that were read since the last batch.
+    pub received: u64,
 }
 
 /// A checkpoint within a batch.

@@ -22,6 +22,7 @@ mod settings;
 mod snapshot;
 mod start;
 mod stream;
+mod survey;
 
 pub use change::{Batch, Body, Change, Mark, Origin, Statement, TablePlan};
 pub use checkpoint::{
@@ -41,10 +42,11 @@ pub use settings::{
     Address, Node, Secret, SourceSettings, SslMode, Start, TlsSettings, TlsVersion, ValueSettings, Zone,
 };
 pub use snapshot::{
-    Alteration, MergedStream, SnapshotCommand, SnapshotControl, SnapshotPart, SnapshotProgress,
+    Alteration, Lookout, MergedStream, SnapshotCommand, SnapshotControl, SnapshotPart, SnapshotProgress,
     SnapshotRequest, SnapshotSettings, SnapshotState, SnapshotStatus,
 };
 pub use start::{ForeignCursor, KnownSchema, Placed, Target, Whereabouts, place};
 pub use stream::{Backoff, Stream, StreamSettings};
+pub use survey::{Survey, Surveyor};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -15,6 +15,7 @@ pub(crate) struct Reader {
     pub(crate) events: Events,
     pub(crate) decoder: Decoder,
     pub(crate) lookout: Option<Lookout>,
+    pub(crate) received: u64,
     /// What came up behind changes that had to be handed over first.
     deferred: Option<Result<Need>>,
     /// The reader of a prepared XA transaction, and the event that commits it.
@@ -23,7 +24,7 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn new(log: Log, events: Events, decoder: Decoder) -> Self {
-        Self { log, events, decoder, lookout: None, deferred: None, recall: None }
+        Self { log, events, decoder, lookout: None, received: 0, deferred: None, recall: None }
     }
 
     /// The next batch, as soon as there is one; `None` when the events end. After an error, or
@@ -77,6 +78,7 @@ impl Reader {
             && !self.decoder.is_done
             && let Some(located) = self.events.next()?
         {
+            self.received += if located.is_packed { 0 } else { u64::from(located.length) };
             if let Some(need) = self.decoder.push(&located)? {
                 return Ok(Some(need));
             }

@@ -119,7 +119,8 @@ impl Stream {
             if let Some(read) = read {
                 let batch =
                     read.and_then(|it| it.ok_or_else(|| Error::transient("the server ended the dump")));
-                let batch = batch.inspect_err(|error| _ = node.fail(error))?;
+                let mut batch = batch.inspect_err(|error| _ = node.fail(error))?;
+                batch.received = std::mem::take(&mut reader.received);
                 if let Some(mark) = batch.marks.last() {
                     self.resume = mark.checkpoint.clone();
                 }

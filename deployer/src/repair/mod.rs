@@ -1,7 +1,9 @@
-//! `canal position`, `canal schema`, `canal snapshot` and `canal subscription`.
+//! The commands that go through the HTTP API: `status`, `position`, `schema`, `snapshot` and `subscription`.
 
+mod endpoint;
 mod report;
 mod snapshot;
+mod status;
 mod target;
 
 use std::path::PathBuf;
@@ -10,6 +12,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 pub(crate) use self::snapshot::SnapshotCommand;
+pub(crate) use self::status::StatusCommand;
 use self::target::Target;
 use crate::place::Place;
 

@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use crate::text::{harmless, table};
 
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
-fn text(value: &Value) -> String {
+pub(super) fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
@@ -16,11 +16,11 @@ fn text(value: &Value) -> String {
     }
 }
 
-fn heading(names: &str) -> Vec<Vec<String>> {
+pub(super) fn heading(names: &str) -> Vec<Vec<String>> {
     vec![names.split(' ').map(str::to_owned).collect()]
 }
 
-fn place(place: &Value) -> String {
+pub(super) fn place(place: &Value) -> String {
     if place["file"].is_null() {
         "-".to_owned()
     } else {

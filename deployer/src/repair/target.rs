@@ -1,50 +1,23 @@
 //! Reaches a destination through the HTTP API: that of the running server, or else one of our own.
 
-use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::time::Duration;
+use std::net::Ipv4Addr;
 
 use anyhow::{Context, anyhow, bail};
-use canal_instance_manager::{ConfigSource, ServerSettings};
+use canal_instance_manager::ConfigSource;
 use canal_protocol::login::hash_password;
 use canal_server::{ErrorKind, Login, Server, Storage};
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use serde_json::Value;
 use tokio::net::TcpListener;
 
-use crate::conf::Conf;
-
-const PASSWORD_VARIABLE: &str = "CANAL_ADMIN_PASSWORD";
+use super::endpoint::{Access, Call, Endpoint};
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
     /// The destination's name
     destination: String,
     #[command(flatten)]
-    conf: Conf,
-    /// Ask the server at this HTTP address, and read no configuration. The admin password is taken from
-    /// CANAL_ADMIN_PASSWORD
-    #[arg(long, value_name = "HOST:PORT")]
-    server: Option<String>,
-    /// The admin user of that server
-    #[arg(long, requires = "server", default_value = "admin")]
-    user: String,
-    /// Print the answer as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-struct Endpoint {
-    address: String,
-    user: String,
-    password: Option<String>,
-}
-
-struct Call<'a> {
-    method: Method,
-    /// Below `/api/v1/instances`.
-    path: Vec<&'a str>,
-    arguments: Value,
+    access: Access,
 }
 
 impl Target {
@@ -57,26 +30,21 @@ impl Target {
         describe: fn(&Value) -> String,
     ) -> anyhow::Result<()> {
         canal_server::check_destination(&self.destination)?;
-        let call = Call { method, path: [&[&*self.destination], path].concat(), arguments };
-        let answer = match self.server.clone() {
-            Some(address) => {
-                Endpoint { address, user: self.user.clone(), password: std::env::var(PASSWORD_VARIABLE).ok() }
-                    .make(&call)
-                    .await
-            }
+        let call = Call { method, path: [&["instances", &self.destination], path].concat(), arguments };
+        let answer = match self.access.given() {
+            Some(endpoint) => endpoint.make(&call).await,
             None => self.by_configuration(&call).await,
-        }?;
-        let text = if self.json { format!("{answer:#}\n") } else { describe(&answer) };
-        Ok(std::io::stdout().write_all(text.as_bytes())?)
+        };
+        self.access.print(&answer?, describe)
     }
 
     async fn by_configuration(&self, call: &Call<'_>) -> anyhow::Result<Value> {
-        let mut source = self.conf.open().await?;
+        let mut source = self.access.conf.open().await?;
         let names = source.destinations().await.map_err(|error| anyhow!(error))?;
         if !names.contains(&self.destination) {
             bail!(
                 "{} has no destination {}; it has: {}",
-                self.conf.conf.display(),
+                self.access.conf.conf.display(),
                 self.destination,
                 names.join(", ")
             );
@@ -121,56 +89,4 @@ async fn in_this_process(server: &Server, call: &Call<'_>) -> anyhow::Result<Val
     };
     server.shutdown().await?;
     answer
-}
-
-impl Endpoint {
-    fn of(settings: &ServerSettings) -> Option<Self> {
-        let ip = match settings.bind {
-            IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(ip) if ip.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
-            ip => ip,
-        };
-        let configured = settings.admin_password.as_ref().map(|password| password.expose().to_owned());
-        Some(Self {
-            address: SocketAddr::new(ip, settings.http_port?).to_string(),
-            user: settings.admin_login.user.clone(),
-            password: configured.or_else(|| std::env::var(PASSWORD_VARIABLE).ok()),
-        })
-    }
-
-    async fn make(&self, call: &Call<'_>) -> anyhow::Result<Value> {
-        let scheme = if self.address.contains("://") { "" } else { "http://" };
-        let mut url =
-            url::Url::parse(&format!("{scheme}{}", self.address)).context("--server: expected host:port")?;
-        url.path_segments_mut()
-            .ok()
-            .context("--server: expected host:port")?
-            .pop_if_empty()
-            .extend(["api", "v1", "instances"])
-            .extend(&call.path);
-        let http = canal_instance_manager::http_client().connect_timeout(Duration::from_secs(5)).build()?;
-        let mut request = http.request(call.method.clone(), url);
-        request = if call.method == Method::PUT {
-            request.json(&call.arguments)
-        } else {
-            request.query(&call.arguments)
-        };
-        if let Some(password) = &self.password {
-            request = request.basic_auth(&self.user, Some(password));
-        }
-        let response = request.send().await?;
-        let status = response.status();
-        let answer: Value = response
-            .json()
-            .await
-            .ok()
-            .with_context(|| format!("{} is not canal's HTTP port", self.address))?;
-        match answer["error"].as_str() {
-            Some(error) if status == StatusCode::UNAUTHORIZED => {
-                bail!("{error}; put the password in {PASSWORD_VARIABLE}")
-            }
-            Some(error) => bail!("{error}"),
-            None => Ok(answer),
-        }
-    }
 }

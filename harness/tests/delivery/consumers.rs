@@ -18,6 +18,7 @@ async fn consumers_are_independent() {
     each_has_its_own_filter(&mut session, settings.clone()).await;
     a_stalled_one_holds_up_nobody(&mut session, settings.clone()).await;
     a_new_connection_gets_the_unacknowledged_again(&mut session, settings.clone()).await;
+    a_late_ack_confirms_nothing_after_a_restart(&mut session, settings.clone()).await;
     their_number_has_a_limit(&mut session, settings.clone()).await;
     new_settings_in_mid_transaction_lose_and_repeat_nothing(&mut session, settings).await;
 }
@@ -74,6 +75,22 @@ async fn a_new_connection_gets_the_unacknowledged_again(
     let mut newest = served.server.consumer("example", 1);
     let (left, taken) = tokio::join!(biased; gone.get(9, Wait::For(PATIENCE)), newest.take(Duration::ZERO));
     assert_eq!((left.unwrap().is_none(), &*outline(&taken.unwrap())), (true, "( 12 ) ( 13 )"));
+}
+
+async fn a_late_ack_confirms_nothing_after_a_restart(session: &mut Session, settings: InstanceSettings) {
+    let served = Served::start(settings.clone()).await;
+    let consumer = served.consumer(1, "").await;
+    insert(session, 21..=21).await;
+    let old = consumer.get(1000, Wait::Forever).await.unwrap().unwrap();
+    served.server.stop("example").await.unwrap();
+    served.server.start("example", settings).await.unwrap();
+    consumer.subscribe("").await.unwrap();
+    insert(session, 22..=22).await;
+    let new = consumer.get(1000, Wait::Forever).await.unwrap().unwrap();
+    consumer.ack(old.id()).unwrap();
+    consumer.rollback().unwrap();
+    assert!(new.id() > old.id());
+    expect(&mut { consumer }, 22..=22).await;
 }
 
 async fn their_number_has_a_limit(session: &mut Session, mut settings: InstanceSettings) {

@@ -13,6 +13,7 @@ mod groups;
 mod large_offsets;
 mod logins;
 mod migration;
+mod monitoring;
 mod outages;
 mod peers;
 mod purged;

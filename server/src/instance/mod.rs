@@ -2,9 +2,11 @@
 
 mod align;
 mod first_start;
+mod gauge;
 mod ledger;
 pub(crate) mod live_view;
 pub(crate) mod repair;
+mod report;
 mod sinks;
 pub(crate) mod snapshots;
 
@@ -18,13 +20,15 @@ use canal_source::{StreamSettings, TableFilter};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+pub(crate) use gauge::Surveys;
 pub(crate) use ledger::Ledger;
 
 use self::align::align;
 use self::first_start::FirstStart;
+use self::gauge::Gauge;
 use crate::pools::Pools;
 use crate::publisher::Publisher;
-use crate::status::{InstanceState, InstanceStatus, SourceStatus, SubscriptionState};
+use crate::status::{InstanceState, Requests};
 use crate::subscription::{Pumps, Subscription};
 use crate::{Error, InstanceSettings, Result, lock};
 
@@ -35,6 +39,8 @@ pub(crate) struct Instance {
     ledger: Arc<Ledger>,
     pools: Pools,
     first_start: Arc<FirstStart>,
+    gauge: Arc<Gauge>,
+    pub(crate) requests: Mutex<Requests>,
     /// Changed only under `control`, and apart from it so that a slow repair holds up no status.
     current: Mutex<(InstanceState, Arc<InstanceSettings>)>,
     control: tokio::sync::Mutex<Control>,
@@ -42,7 +48,7 @@ pub(crate) struct Instance {
 
 #[derive(Default)]
 struct Control {
-    /// Saving, and the first start.
+    /// Saving, measuring and the first start.
     chores: JoinSet<()>,
     pumps: BTreeMap<i16, Pumps>,
     /// In place of pumps, for the subscriptions that sinks consume.
@@ -63,6 +69,8 @@ impl Instance {
             pools: Pools::new(ledger.span.clone(), &settings.sources),
             ledger,
             first_start: Arc::default(),
+            gauge: Arc::default(),
+            requests: Mutex::default(),
             current: Mutex::new((InstanceState::Lazy, Arc::new(settings))),
             control: Default::default(),
         };
@@ -209,13 +217,17 @@ impl Instance {
     /// Starts the chores, and brings every subscription in line with the settings and its saved filter.
     async fn apply_settings(&self, control: &mut Control) {
         let (ledger, settings) = (self.ledger.clone(), self.settings());
-        let (first_start, span) = (self.first_start.clone(), ledger.span.clone());
+        let (first_start, gauge, span) = (self.first_start.clone(), self.gauge.clone(), ledger.span.clone());
         self.enrol_sinks();
         // A save may have been waiting for its period when the last chores ended.
         ledger.moved.notify_one();
         let pools = self.pools.in_use();
         let chores = async move {
-            tokio::join!(first_start.make(&ledger, &pools), ledger.keep_saving(settings.storage.clone()));
+            tokio::join!(
+                first_start.make(&ledger, &pools),
+                ledger.keep_saving(settings.storage.clone()),
+                gauge.keep(&ledger, &pools)
+            );
         };
         control.chores.spawn(chores.instrument(span));
         control.filters.clear();
@@ -325,33 +337,6 @@ impl Instance {
         }
         tracing::info!(parent: &self.ledger.span, client = client_id, "unsubscribed");
         self.ledger.save().await.map(|()| true)
-    }
-
-    pub(crate) fn status(&self) -> InstanceStatus {
-        let state = self.state();
-        let roster = lock(&self.ledger.roster);
-        let mut subscriptions: Vec<_> = roster.subscriptions.values().map(|it| it.status()).collect();
-        if state != InstanceState::Running {
-            subscriptions.iter_mut().for_each(|subscription| subscription.state = SubscriptionState::Stopped);
-        }
-        let save_error = lock(&self.ledger.save_error).as_ref().map(Error::to_string);
-        InstanceStatus {
-            name: self.ledger.name.clone(),
-            state,
-            owner: None,
-            errors: self
-                .first_start
-                .errors(&roster.origin)
-                .into_iter()
-                .chain(save_error)
-                .chain(self.pools.problems())
-                .collect(),
-            sources: self.pools.addresses(),
-            nodes: self.pools.nodes(),
-            start: roster.origin.iter().map(|cursor| SourceStatus::new(cursor, None)).collect(),
-            subscriptions,
-            snapshots: self.ledger.snapshot_reports(),
-        }
     }
 }
 

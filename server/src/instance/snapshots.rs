@@ -42,11 +42,11 @@ pub(crate) struct SnapshotOrder {
 
 #[derive(Serialize)]
 pub(crate) struct SnapshotReport {
-    client_id: i16,
+    pub(crate) client_id: i16,
     /// From 1.
-    source: usize,
+    pub(crate) source: usize,
     #[serde(flatten)]
-    status: SnapshotStatus,
+    pub(crate) status: SnapshotStatus,
 }
 
 pub(super) fn check(settings: &SnapshotSettings) -> Result<()> {

@@ -26,13 +26,13 @@ impl Server {
         let routes = more
             .merge(super::live_view::routes())
             .route("/api/v1/server", get(server_status))
-            .route("/api/v1/instances", get(async |State(server): State<Server>| Json(server.statuses())))
+            .route("/api/v1/instances", get(statuses))
             .route("/api/v1/instances/{name}", get(status))
             .route("/api/v1/instances/{name}/subscriptions/{client}", delete(drop_subscription))
             .route("/api/v1/instances/{name}/position", put(set_position))
             .route("/api/v1/instances/{name}/snapshot", put(order_snapshot))
             .route("/api/v1/instances/{name}/schema", get(show_schema).put(reset_schema));
-        web::guarded(routes, admin).with_state(self.clone())
+        web::guarded(routes, admin).merge(super::monitoring::routes()).with_state(self.clone())
     }
 }
 
@@ -41,7 +41,13 @@ async fn server_status(State(server): State<Server>) -> Json<ServerStatus> {
     Json(ServerStatus { version: env!("CARGO_PKG_VERSION"), tasks, errors: server.problems(None) })
 }
 
+async fn statuses(State(server): State<Server>) -> Json<Vec<InstanceStatus>> {
+    server.measure_all().await;
+    Json(server.statuses())
+}
+
 async fn status(State(server): State<Server>, Path(name): Path<String>) -> Answer<InstanceStatus> {
+    server.measure(&name).await;
     Ok(Json(server.status(&name)?))
 }
 

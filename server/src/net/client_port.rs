@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use canal_protocol::packet::{
     Ack, ClientAck, ClientAuth, ClientRollback, Get, Handshake, Messages, Packet, PacketType, Sub, Unsub,
@@ -15,7 +15,8 @@ use prost::Message as _;
 use super::framed::{FAILED_LOGIN_DELAY, Framed, invalid, seed};
 use super::{Listener, tls};
 use crate::consumer::Reader;
-use crate::{Batch, ClientPortSettings, Consumer, Server, Wait};
+use crate::status::Outcome;
+use crate::{Batch, ClientPortSettings, Consumer, Server, Wait, lock};
 
 impl Server {
     /// Serves Canal clients until the future is dropped, which closes their connections.
@@ -26,7 +27,9 @@ impl Server {
             let conversation = async move {
                 let socket = tls::secure(socket, certificate, settings.login_timeout).await?;
                 let link = Framed::new(socket, settings.max_frame_bytes);
-                Connection { server, link, peer, reader: Reader::next() }.serve(&settings).await
+                Connection { server, link, peer, reader: Reader::next(), destination: None }
+                    .serve(&settings)
+                    .await
             };
             conversation.map(move |outcome| super::report(peer, "client", outcome))
         })
@@ -39,6 +42,8 @@ struct Connection {
     link: Framed,
     peer: SocketAddr,
     reader: Arc<Reader>,
+    /// That of the request which is being answered.
+    destination: Option<String>,
 }
 
 enum Reply {
@@ -53,26 +58,34 @@ impl Connection {
     async fn serve(mut self, settings: &ClientPortSettings) -> io::Result<()> {
         tokio::time::timeout(settings.login_timeout, self.log_in(settings)).await??;
         while let Some(frame) = self.link.receive().await? {
-            match self.answer(&Packet::decode(frame).map_err(invalid)?).await {
-                Ok(Reply::Nothing) => {}
-                Ok(Reply::Done) => self.send(PacketType::Ack, &Ack::default()).await?,
-                Ok(Reply::Entries(Some(batch))) => self.link.send(&head_of(&batch), &batch.parts).await?,
+            let (packet, asked_at) = (Packet::decode(frame).map_err(invalid)?, Instant::now());
+            let (outcome, head, entries) = match self.answer(&packet).await {
+                Ok(Reply::Nothing) => (Outcome::Served, Vec::new(), Vec::new()),
+                Ok(Reply::Done) => (Outcome::Served, encode(PacketType::Ack, &Ack::default()), Vec::new()),
+                Ok(Reply::Entries(Some(batch))) => (Outcome::Served, head_of(&batch), batch.parts),
                 Ok(Reply::Entries(None)) => {
-                    self.send(
-                        PacketType::Messages,
-                        &Messages { batch_id: Message::EMPTY_ID, messages: Vec::new() },
-                    )
-                    .await?;
+                    let empty = Messages { batch_id: Message::EMPTY_ID, messages: Vec::new() };
+                    (Outcome::EmptyGet, encode(PacketType::Messages, &empty), Vec::new())
                 }
                 Ok(Reply::Gone) => break,
-                Err(refusal) => self.send(PacketType::Ack, &refusal).await?,
+                Err(refusal) => {
+                    (Outcome::Refused(refusal.error_code()), encode(PacketType::Ack, &refusal), Vec::new())
+                }
+            };
+            // Only a destination that exists is counted, so no client can make the metrics grow.
+            if let Some(Ok(instance)) = self.destination.take().map(|name| self.server.instance(&name)) {
+                let bytes = head.len() + entries.iter().map(|part| part.len()).sum::<usize>();
+                lock(&instance.requests).count(type_name(&packet), outcome, bytes, asked_at.elapsed());
+            }
+            if !head.is_empty() {
+                self.link.send(&head, &entries).await?;
             }
         }
         Ok(())
     }
 
     async fn send(&mut self, r#type: PacketType, message: &impl prost::Message) -> io::Result<()> {
-        self.link.send(&frame::encode(&Packet::new(r#type, message)), &[]).await
+        self.link.send(&encode(r#type, message), &[]).await
     }
 
     async fn log_in(&mut self, settings: &ClientPortSettings) -> io::Result<()> {
@@ -145,8 +158,8 @@ impl Connection {
                     .rollback_from(oldest)
                     .map(|()| Reply::Nothing)
             }
-            other => {
-                let name = other.map_or("UNRECOGNIZED", |known| known.as_str_name());
+            _ => {
+                let name = type_name(packet);
                 return Err(Ack::error(400, format!("packet type: {name} is NOT supported!")));
             }
         };
@@ -157,7 +170,8 @@ impl Connection {
         packet.decode_body().map_err(|error| self.failure(error))
     }
 
-    fn consumer(&self, destination: String, client_id: &str) -> Result<Consumer, Ack> {
+    fn consumer(&mut self, destination: String, client_id: &str) -> Result<Consumer, Ack> {
+        self.destination = Some(destination.clone());
         if destination.is_empty() || client_id.is_empty() {
             let message = format!(
                 "destination or clientId is null. destination: {destination:?} client_id: {client_id:?}"
@@ -178,6 +192,14 @@ impl Connection {
     fn failure(&self, cause: impl std::fmt::Display) -> Ack {
         Ack::error(400, format!("something goes wrong with channel: {}, exception: {cause}", self.peer))
     }
+}
+
+fn encode(r#type: PacketType, message: &impl prost::Message) -> Vec<u8> {
+    frame::encode(&Packet::new(r#type, message))
+}
+
+fn type_name(packet: &Packet) -> &'static str {
+    PacketType::try_from(packet.r#type).map_or("UNRECOGNIZED", |known| known.as_str_name())
 }
 
 fn wait_of(get: &Get) -> Wait {
@@ -202,7 +224,7 @@ fn head_of(batch: &Batch) -> Vec<u8> {
     const BODY_KEY: u8 = 5 << 3 | 2;
     let entries_len: usize = batch.parts.iter().map(|part| part.len()).sum();
     let id = Messages { batch_id: batch.id, messages: Vec::new() }.encode_to_vec();
-    let mut head = frame::encode(&Packet::new(PacketType::Messages, &()));
+    let mut head = encode(PacketType::Messages, &());
     head.push(BODY_KEY);
     prost::encoding::encode_varint((id.len() + entries_len) as u64, &mut head);
     head.extend(id);

@@ -6,6 +6,7 @@ mod client_port;
 mod framed;
 mod guard;
 mod live_view;
+mod monitoring;
 mod orders;
 mod sessions;
 mod throttle;

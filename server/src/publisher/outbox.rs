@@ -14,6 +14,7 @@ use super::Sink;
 use super::oversize::Limits;
 use super::parcel::{Parcel, Unpacked};
 use crate::lock;
+use crate::status::Tally;
 use crate::subscription::{Outlet, Subscription};
 
 /// Temporary tables can have ever new names.
@@ -138,7 +139,7 @@ impl Outbox {
             oldest = state.parcels.pop_front();
             if let Some(parcel) = &oldest {
                 state.size -= parcel.size;
-                self.subscription.confirm(parcel.records.len() as u64, parcel.dead_letters);
+                self.subscription.confirm(parcel.dead_letters);
             }
         });
         if let Some(count @ 1..) = oldest.map(|parcel| parcel.dead_letters) {
@@ -177,14 +178,16 @@ impl Outlet for Outbox {
     async fn push(&self, source: usize, mut parcel: Parcel) {
         let checkpoint = parcel.checkpoint.take();
         if parcel.records.is_empty() {
-            return self.subscription.expect(source, 0, checkpoint);
+            return self.subscription.expect(source, Tally::default(), 0, checkpoint);
         }
         let has_room = |state: &State| state.size < self.sink.window_bytes;
         if !has_room(&self.state.borrow()) {
             self.subscription.set_held_back();
             self.until(|state| has_room(state).then_some(())).await;
         }
-        self.subscription.expect(source, parcel.records.len() as u64, checkpoint);
+        let bytes = parcel.records.iter().flat_map(|it| &it.payload).map(|it| it.len() as u64).sum();
+        let tally = Tally { entries: parcel.records.len() as u64, bytes, rows: parcel.rows };
+        self.subscription.expect(source, tally, parcel.time, checkpoint);
         self.state.send_modify(|state| {
             state.size += parcel.size;
             state.parcels.push_back(Arc::new(parcel));

@@ -51,6 +51,7 @@ pub(super) struct Packer<'a> {
     /// What earlier pages hold, and the memory that this takes.
     records: Vec<Record>,
     sealed: usize,
+    row_count: u64,
     dead_letters: u64,
     /// Entries that wait for their packet, by topic and partition, and their bytes in all.
     packs: IndexMap<(Arc<str>, u32), Vec<u8>>,
@@ -75,6 +76,7 @@ impl<'a> Packer<'a> {
             largest: 0,
             records: Vec::new(),
             sealed: 0,
+            row_count: 0,
             dead_letters: 0,
             packs: IndexMap::new(),
             packed: 0,
@@ -105,6 +107,7 @@ impl<'a> Packer<'a> {
         }
         let start = self.page.0.len();
         let Some(count) = self.load(change, placement)? else { return Ok(()) };
+        self.row_count += if matches!(change.body, Body::Rows(..)) { count as u64 } else { 0 };
         let current = Current { change, ordinal, topic: &placement.route.topic };
         let mut rows = std::mem::take(&mut self.rows);
         rows.clear();
@@ -252,7 +255,15 @@ impl<'a> Packer<'a> {
         }
         self.turn_page();
         let (records, size, dead_letters) = (self.records, self.sealed, self.dead_letters);
-        Parcel { records, size, dead_letters, topics: Vec::new(), checkpoint: None }
+        Parcel {
+            records,
+            size,
+            rows: self.row_count,
+            dead_letters,
+            time: 0,
+            topics: Vec::new(),
+            checkpoint: None,
+        }
     }
 
     /// Makes records of the drafts, and goes on in an empty page.

@@ -21,7 +21,10 @@ pub(super) struct Parcel {
     pub(super) records: Vec<Record>,
     /// The memory that the records take, here and in a broker's client.
     pub(super) size: usize,
+    pub(super) rows: u64,
     pub(super) dead_letters: u64,
+    /// That of the first change, in seconds since the epoch.
+    pub(super) time: u32,
     /// The topics that have a configured partition count.
     pub(super) topics: Vec<(Arc<str>, u32)>,
     /// Where the cursor goes once these records, and all before them, are confirmed.
@@ -60,6 +63,7 @@ impl Encode for Unpacked {
             topics.extend(placement.route.partitions.map(|count| (placement.route.topic.clone(), count)));
             Ok::<_, Error>(placement)
         };
+        let time = self.changes.get(self.done).map_or(0, |change| change.origin.timestamp);
         let mut marker_placement = None;
         let mut pack = || loop {
             while let Some(mark) = self.marks.next_if(|mark| mark.after <= self.done) {
@@ -88,7 +92,7 @@ impl Encode for Unpacked {
             self.done += 1;
         };
         let has_more = pack();
-        let parcel = Parcel { topics, checkpoint, ..packer.finish() };
+        let parcel = Parcel { topics, checkpoint, time, ..packer.finish() };
         (parcel, has_more.map(|has_more| has_more.then_some(self)))
     }
 }

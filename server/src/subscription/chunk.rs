@@ -8,6 +8,7 @@ use canal_source::{Change, Checkpoint, Mark};
 
 use super::page::Page;
 use super::pump::{Encode, Encoded};
+use crate::status::Tally;
 
 /// A row can grow a hundredfold when it is encoded, so a batch is encoded only this far at a time.
 const MAX_ENCODED_BYTES: usize = 2 << 20;
@@ -21,6 +22,7 @@ pub(crate) struct Chunk {
     /// Memory that `bytes` holds beyond its length.
     pub(super) unused: usize,
     pub(super) entries: Vec<Extent>,
+    pub(super) tally: Tally,
     /// How many leading entries a cursor must wait for. The rest only tell of filtered traffic.
     pub(super) essential: usize,
     /// Each checkpoint, with the value of `essential` at its place.
@@ -31,7 +33,16 @@ pub(super) struct Extent {
     pub(super) end: u32,
     /// The entry's own length.
     pub(super) len: u32,
+    pub(super) rows: u32,
+    /// Seconds since the epoch.
+    pub(super) time: u32,
     pub(super) is_ddl: bool,
+}
+
+impl Extent {
+    pub(super) fn tally(&self) -> Tally {
+        Tally { entries: 1, bytes: self.len.into(), rows: self.rows.into() }
+    }
 }
 
 /// What is left to encode of a batch.
@@ -81,6 +92,8 @@ impl Encode for Unencoded {
             chunk.entries.push(Extent {
                 end: page.0.len() as u32,
                 len: len as u32,
+                rows: encoder.row_count() as u32,
+                time: change.origin.timestamp,
                 is_ddl: canal_format::is_table_ddl(&change.body),
             });
             self.done += 1;
@@ -97,6 +110,7 @@ impl Chunk {
     fn with(mut self, page: Page) -> Self {
         (self.bytes, self.unused) = page.seal();
         self.entries.shrink_to_fit();
+        self.entries.iter().for_each(|entry| self.tally += entry.tally());
         self
     }
 }

@@ -3,6 +3,7 @@
 mod chunk;
 mod page;
 mod pump;
+mod report;
 mod sink;
 mod window;
 
@@ -17,12 +18,13 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub(crate) use page::Page;
-pub(crate) use pump::{Encode, Outlet, Pumps, internal_fault};
+pub(crate) use pump::{ENCODERS, Encode, Outlet, Pumps, internal_fault};
 
 use self::chunk::Chunk;
+use self::report::Feed;
 use self::window::{Window, WrongBatch};
 use crate::consumer::Reader;
-use crate::status::{Link, SourceStatus, SubscriptionState, SubscriptionStatus};
+use crate::status::{Incident, Link, Traffic, now};
 use crate::{Batch, DeliverySettings, Error, Result, Wait, lock};
 
 pub(crate) struct Subscription {
@@ -41,13 +43,18 @@ struct State {
     window: Window,
     /// The filter as it is saved.
     filter: String,
-    links: Vec<Link>,
+    feeds: Vec<Feed>,
     sink: Option<sink::SinkState>,
     /// What a get answers once the window is read.
     failure: Option<Error>,
     /// Counts rollbacks. A get that began before one may belong to a consumer that is gone.
     epoch: u64,
     newest_reader: u64,
+    traffic: Traffic,
+    /// When the consumer last acknowledged or owed nothing, in seconds since the epoch.
+    served_at: u64,
+    last_error: Option<Incident>,
+    error_count: u64,
 }
 
 impl Subscription {
@@ -80,7 +87,14 @@ impl Subscription {
     /// Forgets all that was read, to go on from `cursors`. No pump may be running.
     pub(crate) fn reset(&self, cursors: Vec<Cursor>) {
         let mut state = lock(&self.state);
-        (state.links, state.failure) = (vec![Link::Starting; cursors.len()], None);
+        state.feeds.resize_with(cursors.len(), Feed::default);
+        for feed in &mut state.feeds {
+            (feed.link, feed.lookout, feed.level_at) = (Link::Starting, None, 0);
+            feed.paused.stop();
+        }
+        state.failure = None;
+        state.traffic.blocked.stop();
+        state.sink.iter_mut().for_each(|sink| sink.unconfirmed.clear());
         state.window.reset(cursors);
     }
 
@@ -89,7 +103,11 @@ impl Subscription {
     }
 
     pub(crate) fn fail(&self, error: Error) {
-        lock(&self.state).failure.get_or_insert(error);
+        let mut state = lock(&self.state);
+        if state.failure.is_none() {
+            state.note_error(error.to_string());
+            state.failure = Some(error);
+        }
         self.readable.notify_waiters();
     }
 
@@ -131,10 +149,10 @@ impl Subscription {
                 }
                 if is_over || state.failure.is_some() || doubt.is_none() && state.window.satisfies(size) {
                     let batch = if doubt.is_none() { state.window.take(size) } else { None };
-                    return match (batch, &state.failure) {
-                        (None, Some(failure)) => Err(failure.clone()),
-                        (batch, _) => Ok(batch.inspect(|it| _ = reader.last_batch.fetch_max(it.id, Relaxed))),
-                    };
+                    let Some(batch) = batch else { return state.failure.clone().map_or(Ok(None), Err) };
+                    reader.last_batch.fetch_max(batch.id, Relaxed);
+                    state.traffic.got += batch.tally;
+                    return Ok(Some(batch));
                 }
             }
             let news = async {
@@ -153,6 +171,9 @@ impl Subscription {
     pub(crate) fn ack(&self, batch_id: i64) -> Result<()> {
         let mut state = lock(&self.state);
         if state.window.is_next(batch_id).map_err(|wrong| self.refuse("ack error ,", batch_id, wrong))? {
+            let (tally, second) = (state.window.oldest_outstanding(), now().as_secs());
+            state.traffic.ack(tally, second);
+            state.served_at = second;
             if state.window.ack() {
                 self.moved.notify_one();
             }
@@ -198,11 +219,17 @@ impl Subscription {
             {
                 let mut state = lock(&self.state);
                 if !has_entries || state.window.make_room() {
+                    if !state.window.owes() {
+                        state.served_at = now().as_secs();
+                    }
+                    state.traffic.put += chunk.tally;
+                    state.traffic.blocked.stop();
                     if state.window.push(source, chunk) {
                         self.moved.notify_one();
                     }
                     break;
                 }
+                state.traffic.blocked.start();
             }
             writable.await;
         }
@@ -213,32 +240,5 @@ impl Subscription {
 
     fn set_cursor(&self, source: usize, checkpoint: Checkpoint) {
         lock(&self.state).window.cursors[source] = Cursor::Exact(checkpoint);
-    }
-
-    fn set_link(&self, source: usize, link: Link) {
-        lock(&self.state).links[source] = link;
-    }
-
-    pub(crate) fn status(&self) -> SubscriptionStatus {
-        let state = lock(&self.state);
-        let links = || state.links.iter().chain(state.sink.iter().map(|sink| &sink.link));
-        let is_full = state.window.is_full() || state.sink.as_ref().is_some_and(|sink| sink.is_held_back);
-        let outage = links().find_map(|link| if let Link::Down(error) = link { Some(error) } else { None });
-        let source = |(index, cursor)| SourceStatus::new(cursor, state.window.head(index));
-        SubscriptionStatus {
-            client_id: self.id,
-            filter: state.filter.clone(),
-            state: match () {
-                () if state.failure.is_some() => SubscriptionState::Failed,
-                () if outage.is_some() => SubscriptionState::Reconnecting,
-                () if links().any(|link| *link == Link::Starting) => SubscriptionState::Starting,
-                () if is_full => SubscriptionState::WaitingForConsumer,
-                () => SubscriptionState::Streaming,
-            },
-            error: state.failure.as_ref().map(Error::to_string).or(outage.cloned()),
-            sink: state.sink.as_ref().map(|sink| sink.status.clone()),
-            unacknowledged: state.window.unacknowledged(),
-            sources: state.window.cursors.iter().enumerate().map(source).collect(),
-        }
     }
 }

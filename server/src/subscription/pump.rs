@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind, Result};
 const SPAWN_BYTES: usize = 32 << 10;
 
 /// One reader keeps about this many encoders busy, and each holds a chunk outside the window.
-static ENCODERS: LazyLock<usize> =
+pub(crate) static ENCODERS: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)));
 
 /// Where pumps put what they read: a client's window, or a sink's outbox.
@@ -160,6 +160,7 @@ impl<O: Outlet> Pump<O> {
         let stream = MergedStream::new(tuning.borrow_and_update().clone(), from, control, move |error| {
             subscription.set_link(source, error.map_or(Link::Up, |error| Link::Down(error.to_string())));
         });
+        self.subscription.with_feed(source, |feed| feed.lookout = Some(stream.lookout()));
         let batches = futures::stream::unfold((stream, tuning), |(mut stream, mut tuning)| async move {
             Some((self.next_work(&mut stream, &mut tuning).await, (stream, tuning)))
         });
@@ -223,7 +224,10 @@ impl<O: Outlet> Pump<O> {
         stream: &mut MergedStream,
         tuning: &mut watch::Receiver<StreamSettings>,
     ) -> Result<Staged<O::Work>> {
-        let Batch { changes, marks, versions, is_open, .. } = self.next_batch(stream, tuning).await?;
+        self.subscription.with_feed(self.source, |feed| feed.paused.stop());
+        let batch = self.next_batch(stream, tuning).await?;
+        self.subscription.note_read(self.source, &batch);
+        let Batch { changes, marks, versions, is_open, .. } = batch;
         Ok((self.outlet.accept(self.source, changes, marks).await?, versions, is_open))
     }
 

@@ -1,10 +1,12 @@
 //! A subscription that a sink consumes. Its messages are held by the publisher, so its window only counts them.
 
+use std::collections::VecDeque;
+
 use canal_meta::Cursor;
 use canal_source::Checkpoint;
 
 use super::Subscription;
-use crate::status::{Link, SinkStatus};
+use crate::status::{Link, SinkStatus, Tally, now};
 use crate::{SinkSettings, lock};
 
 pub(super) struct SinkState {
@@ -12,6 +14,18 @@ pub(super) struct SinkState {
     pub(super) link: Link,
     /// Reading waits for confirmations.
     pub(super) is_held_back: bool,
+    /// For each parcel, its source, its size and the time of its first change.
+    pub(super) unconfirmed: VecDeque<(usize, Tally, u32)>,
+}
+
+impl SinkState {
+    pub(super) fn owed_since(&self, source: usize) -> Option<u32> {
+        self.unconfirmed.iter().find(|(it, ..)| *it == source).map(|(.., time)| *time)
+    }
+
+    pub(super) fn unconfirmed_bytes(&self) -> u64 {
+        self.unconfirmed.iter().map(|(_, tally, _)| tally.bytes).sum()
+    }
 }
 
 impl Subscription {
@@ -23,7 +37,12 @@ impl Subscription {
         let (Some(sink), (published, dead_letters)) = (sink, counts.unwrap_or_default()) else { return };
         let status =
             SinkStatus { name: sink.name.clone(), broker: sink.broker.name(), published, dead_letters };
-        state.sink = Some(SinkState { status, link: Link::Starting, is_held_back: false });
+        state.sink = Some(SinkState {
+            status,
+            link: Link::Starting,
+            is_held_back: false,
+            unconfirmed: VecDeque::new(),
+        });
         state.filter = sink.tables.to_string();
         // Ends the get of a client that had this id.
         self.roll_back(&mut state);
@@ -45,6 +64,9 @@ impl Subscription {
     }
 
     pub(crate) fn set_broker_link(&self, link: Link) {
+        if let Some(error) = link.error() {
+            lock(&self.state).note_error(error.clone());
+        }
         self.with_sink(|sink| sink.link = link);
     }
 
@@ -54,23 +76,34 @@ impl Subscription {
 
     pub(crate) fn set_held_back(&self) {
         self.with_sink(|sink| sink.is_held_back = true);
+        lock(&self.state).traffic.blocked.start();
     }
 
-    /// `count` more messages must be confirmed, and then `checkpoint` is the cursor of `source`.
-    pub(crate) fn expect(&self, source: usize, count: u64, checkpoint: Option<Checkpoint>) {
-        self.with_sink(|sink| sink.is_held_back = false);
-        if lock(&self.state).window.expect(source, count, checkpoint) {
+    /// The messages of `tally`, of which the first is of `time`, must be confirmed. Then `checkpoint` is the
+    /// cursor of `source`.
+    pub(crate) fn expect(&self, source: usize, tally: Tally, time: u32, checkpoint: Option<Checkpoint>) {
+        let state = &mut *lock(&self.state);
+        if let Some(sink) = state.sink.as_mut().filter(|_| tally.entries > 0) {
+            sink.is_held_back = false;
+            sink.unconfirmed.push_back((source, tally, time));
+            state.traffic.blocked.stop();
+            state.traffic.put += tally;
+            state.traffic.got += tally;
+        }
+        if state.window.expect(source, tally.entries, checkpoint) {
             self.moved.notify_one();
         }
     }
 
-    /// The broker has confirmed the oldest `count` messages.
-    pub(crate) fn confirm(&self, count: u64, dead_letters: u64) {
-        self.with_sink(|sink| {
-            sink.status.published += count;
-            sink.status.dead_letters += dead_letters;
-        });
-        if lock(&self.state).window.confirm(count) {
+    /// The broker has confirmed the oldest parcel.
+    pub(crate) fn confirm(&self, dead_letters: u64) {
+        let state = &mut *lock(&self.state);
+        let Some(sink) = &mut state.sink else { return };
+        let Some((_, tally, _)) = sink.unconfirmed.pop_front() else { return };
+        sink.status.published += tally.entries;
+        sink.status.dead_letters += dead_letters;
+        state.traffic.ack(tally, now().as_secs());
+        if state.window.confirm(tally.entries) {
             self.moved.notify_one();
         }
     }

@@ -9,12 +9,14 @@ use canal_meta::Cursor;
 use canal_source::Checkpoint;
 
 use super::chunk::{Chunk, Extent};
+use crate::status::Tally;
 use crate::{Batch, BatchMode, DeliverySettings};
 
 /// The entries' bytes in one reply, which as a whole must stay below protobuf's 2 GiB.
 const MAX_BATCH_BYTES: usize = 1 << 30;
 
 struct Held {
+    source: usize,
     first: u64,
     bytes: Bytes,
     unused: usize,
@@ -41,7 +43,7 @@ struct Pending {
 struct Outstanding {
     id: i64,
     end: u64,
-    bytes: usize,
+    tally: Tally,
 }
 
 /// Why a batch cannot be acknowledged or rolled back.
@@ -90,7 +92,7 @@ impl Window {
 
     /// Whether a chunk may be added. Unread signs of life give way, so they never stop a cursor.
     pub(super) fn make_room(&mut self) -> bool {
-        if self.is_full() && self.essential <= self.acked && self.outstanding.is_empty() {
+        if self.is_full() && !self.owes() && self.outstanding.is_empty() {
             (self.acked, self.read, self.unread_bytes) = (self.end, self.end, 0);
             self.release();
         }
@@ -111,8 +113,9 @@ impl Window {
         }
         self.essential = needs(chunk.essential);
         if !chunk.entries.is_empty() {
-            self.unread_bytes += chunk.entries.iter().map(|entry| entry.len as usize).sum::<usize>();
-            let held = Held { first, bytes: chunk.bytes, unused: chunk.unused, entries: chunk.entries };
+            self.unread_bytes += chunk.tally.bytes as usize;
+            let held =
+                Held { source, first, bytes: chunk.bytes, unused: chunk.unused, entries: chunk.entries };
             (self.end, self.held_size) = (held.end(), self.held_size + held.size());
             self.held.push_back(held);
         }
@@ -146,6 +149,35 @@ impl Window {
         self.end - self.acked
     }
 
+    pub(super) fn unacknowledged_bytes(&self) -> u64 {
+        self.unread_bytes as u64 + self.outstanding.iter().map(|batch| batch.tally.bytes).sum::<u64>()
+    }
+
+    pub(super) fn oldest_outstanding(&self) -> Tally {
+        self.outstanding.front().map(|batch| batch.tally).unwrap_or_default()
+    }
+
+    /// Whether a cursor waits for the consumer.
+    pub(super) fn owes(&self) -> bool {
+        self.essential > self.acked
+    }
+
+    /// The source and time of the first entry from `start` in each chunk that a cursor waits for.
+    fn times_from(&self, start: u64) -> impl Iterator<Item = (usize, u32)> {
+        let held = self.held.iter().take_while(move |held| held.first.max(start) < self.essential);
+        held.filter_map(move |held| {
+            Some((held.source, held.entries.get(start.saturating_sub(held.first) as usize)?.time))
+        })
+    }
+
+    pub(super) fn owed_since(&self, source: usize) -> Option<u32> {
+        self.times_from(self.acked).find(|(it, _)| *it == source).map(|(_, time)| time)
+    }
+
+    pub(super) fn unsent_since(&self) -> Option<(usize, u32)> {
+        self.times_from(self.read).next()
+    }
+
     /// The most entries and the bytes that a get of `size` asks for.
     fn budget(&self, size: u32) -> (usize, usize) {
         match self.settings.batch_mode {
@@ -164,7 +196,7 @@ impl Window {
     /// The next batch. As in Canal, the entry that crosses a budget of bytes is included.
     pub(super) fn take(&mut self, size: u32) -> Option<Batch> {
         let (max_entries, max_bytes) = self.budget(size);
-        let (mut parts, mut count, mut bytes, mut is_closed) = (Vec::new(), 0, 0, false);
+        let (mut parts, mut count, mut bytes, mut rows, mut is_closed) = (Vec::new(), 0, 0, 0, false);
         for held in self.held.range(self.held.partition_point(|held| held.end() <= self.read)..) {
             let skipped = self.read.saturating_sub(held.first) as usize;
             let start = skipped.checked_sub(1).map_or(0, |last| held.entries[last].end);
@@ -176,6 +208,7 @@ impl Window {
                     break;
                 }
                 (end, count, bytes) = (entry.end, count + 1, bytes + entry.len as usize);
+                rows += u64::from(entry.rows);
                 is_closed = is_alone || count >= max_entries || bytes > max_bytes;
             }
             parts.extend((end > start).then(|| held.bytes.slice(start as usize..end as usize)));
@@ -189,8 +222,9 @@ impl Window {
         self.read += count as u64;
         self.unread_bytes -= bytes;
         self.last_id += 1;
-        self.outstanding.push_back(Outstanding { id: self.last_id, end: self.read, bytes });
-        Some(Batch { id: self.last_id, parts })
+        let tally = Tally { entries: count as u64, bytes: bytes as u64, rows };
+        self.outstanding.push_back(Outstanding { id: self.last_id, end: self.read, tally });
+        Some(Batch { id: self.last_id, parts, tally })
     }
 
     /// Whether `id` is the oldest outstanding batch, and not one that was voided.
@@ -210,7 +244,8 @@ impl Window {
     }
 
     pub(super) fn rollback(&mut self) {
-        self.unread_bytes += self.outstanding.drain(..).map(|batch| batch.bytes).sum::<usize>();
+        self.unread_bytes +=
+            self.outstanding.drain(..).map(|batch| batch.tally.bytes as usize).sum::<usize>();
         self.read = self.acked;
     }
 

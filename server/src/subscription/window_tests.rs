@@ -26,11 +26,13 @@ fn checkpoint(offset: u64) -> Checkpoint {
 
 /// One entry of ten bytes for each letter, and a checkpoint after them. `D` is DDL; `.` is a sign of life.
 fn chunk(letters: &str, offset: u64) -> Chunk {
-    let extent = |(index, letter)| Extent { end: index, len: 10, is_ddl: letter == 'D' };
+    let extent =
+        |(index, letter)| Extent { end: index, len: 10, rows: 1, time: offset as u32, is_ddl: letter == 'D' };
     let essential = letters.trim_end_matches('.').len();
     Chunk {
         bytes: Bytes::copy_from_slice(letters.as_bytes()),
         unused: 0,
+        tally: Tally { entries: letters.len() as u64, bytes: letters.len() as u64 * 10, rows: 0 },
         entries: (1..).zip(letters.chars()).map(extent).collect(),
         essential,
         marks: vec![(essential, checkpoint(offset))],

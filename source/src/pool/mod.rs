@@ -122,6 +122,11 @@ impl Pool {
         Site::new(node.name, settings)
     }
 
+    pub(crate) fn settings_at(&self, address: &Address) -> Option<Arc<SourceSettings>> {
+        let roster = self.roster.borrow();
+        roster.members.iter().find(|it| it.site.address() == address).map(|it| it.site.settings.clone())
+    }
+
     pub fn nodes(&self) -> Vec<NodeStatus> {
         self.roster.borrow().status()
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::SnapshotControl;
 use super::copier::Copier;
+use super::{Lookout, SnapshotControl};
 use crate::{Batch, Checkpoint, Error, Result, Stream, StreamSettings};
 
 type Report = dyn Fn(Option<&Error>) + Send + Sync;
@@ -20,6 +20,7 @@ pub struct MergedStream {
     report: Arc<Report>,
     held: Option<Batch>,
     copier: Copier,
+    lookout: Lookout,
 }
 
 impl MergedStream {
@@ -32,8 +33,13 @@ impl MergedStream {
     ) -> Self {
         let stream = Stream::new(settings.clone(), Checkpoint { snapshot: None, ..from.clone() });
         let copier = Copier::new(settings, from, control, stream.lookout.0.subscribe());
+        let lookout = stream.lookout.clone();
         let (stream, report) = (Arc::new(Mutex::new(stream)), Arc::new(report));
-        Self { stream, reading: None, next_settings: None, report, held: None, copier }
+        Self { stream, reading: None, next_settings: None, report, held: None, copier, lookout }
+    }
+
+    pub fn lookout(&self) -> Lookout {
+        self.lookout.clone()
     }
 
     /// As [`Stream::retune`]. A snapshot that has failed is tried again.

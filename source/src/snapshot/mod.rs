@@ -29,7 +29,8 @@ use canal_schema::{Statement, StatementKind, TableName};
 pub use control::{SnapshotCommand, SnapshotControl, SnapshotState, SnapshotStatus};
 pub use merged::MergedStream;
 pub use progress::{SnapshotProgress, SnapshotRequest};
-pub(crate) use vantage::{Lookout, Vantage};
+pub use vantage::Lookout;
+use vantage::Vantage;
 
 /// When and how existing rows are copied.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use canal_protocol::Position;
 use tokio::sync::watch;
 
-use crate::SourceSettings;
 use crate::link::ServerFacts;
+use crate::{ServerIdentity, SourceSettings};
 
 /// One connection of a stream.
 pub(crate) struct Link {
@@ -21,12 +21,17 @@ pub(crate) struct Vantage {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Lookout(pub(super) watch::Sender<Option<Vantage>>);
+pub struct Lookout(pub(super) watch::Sender<Option<Vantage>>);
 
 impl Lookout {
     pub(crate) fn connected(&self, node: Arc<SourceSettings>, facts: ServerFacts, reached: Position) -> Self {
         self.0.send_replace(Some(Vantage { link: Arc::new(Link { node, facts }), reached }));
         self.clone()
+    }
+
+    /// How far the stream has come, if it reads `server`.
+    pub fn reached(&self, server: &ServerIdentity) -> Option<Position> {
+        self.0.borrow().as_ref().filter(|it| it.link.facts.identity == *server).map(|it| it.reached.clone())
     }
 
     /// Every transaction before `position` has been yielded.

@@ -1,15 +1,40 @@
-//! What the HTTP API says about an instance.
+//! What the HTTP port says about an instance. Fields that are skipped in JSON are for the metrics.
+
+mod exposition;
+mod lag;
+mod metrics;
+mod requests;
+mod traffic;
+
+use std::time::{Duration, UNIX_EPOCH};
 
 use canal_meta::Cursor;
 use canal_source::{Checkpoint, ForeignCursor};
 use serde::Serialize;
 
-/// How a pump is getting on with its database.
-#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) use lag::{Lag, Standing};
+pub(crate) use metrics::metrics;
+pub(crate) use requests::{Outcome, Requests};
+pub(crate) use traffic::{Stopwatch, Tally, Traffic};
+
+/// The time since the epoch.
+pub(crate) fn now() -> Duration {
+    UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// How a pump is getting on with its database, or a sink with its broker.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Link {
+    #[default]
     Starting,
     Up,
     Down(String),
+}
+
+impl Link {
+    pub(crate) fn error(&self) -> Option<&String> {
+        if let Self::Down(error) = self { Some(error) } else { None }
+    }
 }
 
 #[derive(Serialize)]
@@ -25,10 +50,13 @@ pub(crate) struct ServerStatus {
 pub(crate) struct InstanceStatus {
     pub(crate) name: String,
     pub(crate) state: InstanceState,
+    /// It delivers, or stands ready to.
+    pub(crate) ready: bool,
     /// In a cluster, the address of the server that runs it.
     pub(crate) owner: Option<String>,
     /// What is wrong with its configuration, its storage or its first start.
     pub(crate) errors: Vec<String>,
+    pub(crate) warnings: Vec<String>,
     /// For each source, the address of the node in use.
     pub(crate) sources: Vec<String>,
     pub(crate) nodes: Vec<PoolNode>,
@@ -36,6 +64,10 @@ pub(crate) struct InstanceStatus {
     pub(crate) start: Vec<SourceStatus>,
     pub(crate) subscriptions: Vec<SubscriptionStatus>,
     pub(crate) snapshots: Vec<crate::instance::snapshots::SnapshotReport>,
+    #[serde(skip)]
+    pub(crate) delivery: Option<crate::DeliverySettings>,
+    #[serde(skip)]
+    pub(crate) requests: Requests,
 }
 
 #[derive(Serialize)]
@@ -64,10 +96,42 @@ pub(crate) struct SubscriptionStatus {
     pub(crate) filter: String,
     pub(crate) state: SubscriptionState,
     pub(crate) error: Option<String>,
+    /// It stays when the trouble is over.
+    pub(crate) last_error: Option<Incident>,
+    pub(crate) warnings: Vec<String>,
+    /// The greatest of its sources', and their sum. `None` if one is not known.
+    pub(crate) lag_seconds: Option<u64>,
+    pub(crate) lag_bytes: Option<u64>,
+    /// These count what is acknowledged.
+    pub(crate) rows: u64,
+    pub(crate) rows_per_second: f64,
+    pub(crate) bytes_per_second: f64,
     pub(crate) sink: Option<SinkStatus>,
     /// Entries in the window, or a sink's unconfirmed messages.
     pub(crate) unacknowledged: u64,
+    pub(crate) unacknowledged_bytes: u64,
     pub(crate) sources: Vec<SourceStatus>,
+    #[serde(skip)]
+    pub(crate) unsent_seconds: u64,
+    #[serde(skip)]
+    pub(crate) error_count: u64,
+    #[serde(skip)]
+    pub(crate) traffic: Traffic,
+}
+
+impl SubscriptionStatus {
+    /// A window that is full of a snapshot is no sign of a slow consumer, while that acknowledges.
+    pub(crate) fn is_moving(&self) -> bool {
+        self.state == SubscriptionState::Streaming
+            || self.state == SubscriptionState::WaitingForConsumer && self.rows_per_second > 0.0
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Incident {
+    pub(crate) message: String,
+    /// Milliseconds since the epoch.
+    pub(crate) time: u64,
 }
 
 #[derive(Clone, Serialize)]
@@ -79,23 +143,39 @@ pub(crate) struct SinkStatus {
     pub(crate) dead_letters: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum SubscriptionState {
     Stopped,
     Starting,
+    Snapshotting,
     Streaming,
     WaitingForConsumer,
     Reconnecting,
     Failed,
 }
 
+impl SubscriptionState {
+    /// One that is starting has had no error yet, and each new subscription begins so.
+    pub(crate) fn is_sound(self) -> bool {
+        !matches!(self, Self::Reconnecting | Self::Failed)
+    }
+}
+
 #[derive(Serialize)]
 pub(crate) struct SourceStatus {
+    /// The address of the server that is read, or was last.
+    pub(crate) node: Option<String>,
     /// Where delivery would resume.
-    cursor: Option<Place>,
+    pub(crate) cursor: Option<Place>,
     /// How far the binlog has been read.
-    read: Option<Place>,
+    pub(crate) read: Option<Place>,
+    #[serde(flatten)]
+    pub(crate) lag: Lag,
+    #[serde(skip)]
+    pub(crate) received: u64,
+    #[serde(skip)]
+    pub(crate) paused: Duration,
 }
 
 #[derive(Serialize)]
@@ -110,13 +190,28 @@ pub(crate) struct Place {
 }
 
 impl SourceStatus {
-    pub(crate) fn new(cursor: &Cursor, head: Option<&Checkpoint>) -> Self {
-        let cursor = match cursor {
+    pub(crate) fn new(cursor: &Cursor, head: Option<&Checkpoint>, lag: Lag) -> Self {
+        let cursor: Option<Place> = match cursor {
             Cursor::Unset => None,
             Cursor::Foreign { cursor, .. } => Some(cursor.into()),
             Cursor::Exact(checkpoint) => Some(checkpoint.into()),
         };
-        Self { cursor, read: head.map(Place::from) }
+        let read = head.map(Place::from);
+        let node = read.as_ref().or(cursor.as_ref()).and_then(|place| place.server.clone());
+        Self { node, cursor, read, lag, received: 0, paused: Duration::ZERO }
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
+        let when = match self.lag.expires_in.filter(|_| self.lag.is_at_risk)? {
+            ..120 => "at any moment".to_owned(),
+            seconds @ ..7200 => format!("in {} minutes", seconds / 60),
+            seconds => format!("in {} hours", seconds / 3600),
+        };
+        Some(format!(
+            "{} may purge changes that are not delivered yet {when}; let the consumer catch up, or raise \
+             binlog_expire_logs_seconds (expire_logs_days in MySQL 5.7)",
+            self.node.as_ref()?
+        ))
     }
 }
 

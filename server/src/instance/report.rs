@@ -1,0 +1,54 @@
+//! An instance's status.
+
+use canal_source::SnapshotState;
+
+use super::Instance;
+use crate::lock;
+use crate::status::{InstanceState, InstanceStatus, SourceStatus, SubscriptionState};
+
+impl Instance {
+    /// Makes the lag in the next status current. One that does not run leaves its sources alone.
+    pub(crate) async fn measure(&self) {
+        if self.state() == InstanceState::Running {
+            self.gauge.refresh().await;
+        }
+    }
+
+    pub(crate) fn status(&self) -> InstanceStatus {
+        let (state, surveys, snapshots) =
+            (self.state(), self.gauge.surveys(), self.ledger.snapshot_reports());
+        let roster = lock(&self.ledger.roster);
+        let mut subscriptions: Vec<_> = roster.subscriptions.values().map(|it| it.status(&surveys)).collect();
+        for subscription in &mut subscriptions {
+            for snapshot in snapshots.iter().filter(|it| it.client_id == subscription.client_id) {
+                subscription.warnings.extend(snapshot.status.error.clone());
+                if snapshot.status.state == SnapshotState::Copying && subscription.is_moving() {
+                    subscription.state = SubscriptionState::Snapshotting;
+                }
+            }
+            if state != InstanceState::Running {
+                subscription.state = SubscriptionState::Stopped;
+            }
+        }
+        let mut errors = self.first_start.errors(&roster.origin);
+        errors.extend(lock(&self.ledger.save_error).as_ref().map(ToString::to_string));
+        let is_sound = errors.is_empty() && subscriptions.iter().all(|it| it.state.is_sound());
+        errors.extend(self.pools.problems());
+        let start = roster.start(&surveys);
+        InstanceStatus {
+            name: self.ledger.name.clone(),
+            state,
+            ready: is_sound && state != InstanceState::Stopped,
+            owner: None,
+            errors,
+            warnings: start.iter().filter_map(SourceStatus::warning).collect(),
+            sources: self.pools.addresses(),
+            nodes: self.pools.nodes(),
+            start,
+            subscriptions,
+            snapshots,
+            delivery: Some(self.settings().delivery.clone()),
+            requests: lock(&self.requests).clone(),
+        }
+    }
+}
