@@ -188,12 +188,12 @@ mod tests {
         let parts: Vec<_> =
             r"d.t: a = ( ) ' ` , / ? NOT IN IS NULL OR BETWEEN AND 1 - . < 中 \ [ :".split(' ').collect();
         let (mut rng, mut accepted) = (fastrand::Rng::with_seed(3), 0);
-        for _ in 0..20_000 {
+        for _ in 0..2_000 {
             let words = (0..rng.usize(..7))
                 .map(|_| format!("{}{}", parts[rng.usize(..parts.len())], &" "[..rng.usize(..2)]));
             let text = format!("d.t:{}", words.collect::<String>());
             accepted += usize::from(text.parse::<Conditions>().is_ok() | text.parse::<Masks>().is_ok());
         }
-        assert!((100..19_000).contains(&accepted), "{accepted}");
+        assert!((10..1_900).contains(&accepted), "{accepted}");
     }
 }

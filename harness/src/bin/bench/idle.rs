@@ -21,12 +21,13 @@ pub(crate) async fn run() -> Result<Vec<Figure>> {
     let mut backlog = Backlog::new().await;
     let (one, many) = (start(&backlog.database, 1).await?, start(&backlog.database, 200).await?);
     backlog.session.run("UPDATE bench.accounts SET version = version + 1 WHERE id = 1").await;
+    crate::onlooker::watch(&many.0);
     let (one, many) = tokio::try_join!(watch(one), watch(many))?;
     let load = |cost: Cost| Quantity::percent(cost.cpu.div_duration_f64(cost.time));
     Ok(vec![
         Figure::new("One idle instance: share of a core", load(one)).under(0.1),
         Figure::new("One idle instance: peak memory", Quantity::mebibytes(one.peak_mib)),
-        Figure::new("200 idle instances: share of a core", load(many)),
+        Figure::new("200 idle instances, looked at each second: share of a core", load(many)),
         Figure::new("200 idle instances: peak memory", Quantity::mebibytes(many.peak_mib)).at_most(150.0),
     ])
 }

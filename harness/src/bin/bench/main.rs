@@ -5,6 +5,7 @@ mod debezium;
 mod idle;
 mod latency;
 mod memory;
+mod onlooker;
 mod process;
 mod queue;
 mod reloads;

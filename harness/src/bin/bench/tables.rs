@@ -63,6 +63,7 @@ impl Site {
     async fn start(&mut self) -> Result<Duration> {
         let started = Instant::now();
         self.canal.start().await;
+        crate::onlooker::watch(&self.canal);
         let mut client = consumer::subscribe(&self.canal, "example").await?;
         self.session.run("INSERT INTO many.t0 () VALUES ()").await;
         consumer::drain(&mut client, 1, consumer::decoded_rows).await?;

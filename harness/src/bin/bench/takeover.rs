@@ -18,6 +18,7 @@ pub(crate) async fn run() -> Result<Vec<Figure>> {
         canal.write_main(&format!("zookeeper.servers = '{}'", zookeeper.address()));
         canal.write("example/instance.toml", source_toml(database.port()));
         canal.start().await;
+        crate::onlooker::watch(canal);
     }
     let steady = Steady::start(&database).await;
     let mut client = ClusterClient::builder(zookeeper.ensemble(), "example").connect().await?;

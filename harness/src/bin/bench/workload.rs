@@ -92,6 +92,9 @@ impl Backlog {
     pub(crate) async fn canal(&self) -> Canal {
         let (source, start) = (source_toml(self.database.port()), &self.start);
         let (file, offset) = (&start.file, start.offset);
-        Canal::with_instance(&format!("{source}start.file = '{file}'\nstart.offset = {offset}\n")).await
+        let instance = format!("{source}start.file = '{file}'\nstart.offset = {offset}\n");
+        let canal = Canal::with_instance(&instance).await;
+        crate::onlooker::watch(&canal);
+        canal
     }
 }
