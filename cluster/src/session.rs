@@ -62,6 +62,23 @@ impl Session {
         }
     }
 
+    /// Does `read` if an attempt to connect has succeeded, and waits for no further attempt.
+    pub async fn read_once<T>(
+        &self,
+        patience: Duration,
+        read: impl AsyncFnOnce(Connection) -> T,
+    ) -> Result<T, String> {
+        let mut present = watch::Receiver::clone(&self.0);
+        let attempt = async {
+            // The shared receiver marks nothing as seen, so this waits only for the very first outcome.
+            let _ = present.changed().await;
+            let connection = present.borrow().clone()?;
+            Ok(read(connection).await)
+        };
+        let late = |_| Err(format!("ZooKeeper has not answered in {patience:?}"));
+        tokio::time::timeout(patience, attempt).await.unwrap_or_else(late)
+    }
+
     /// Why ZooKeeper cannot be used just now.
     pub fn outage(&self) -> Option<String> {
         match &*self.0.borrow() {

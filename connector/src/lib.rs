@@ -6,6 +6,7 @@ mod discard;
 mod error;
 #[cfg(feature = "kafka")]
 mod kafka;
+pub mod preflight;
 mod producer;
 #[cfg(feature = "pulsar")]
 mod pulsar;

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use crate::Result;
+use crate::preflight::Presence;
 
 /// One message for a broker.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +52,11 @@ pub trait Producer: Send {
 
     /// How many partitions or queues `topic` has; 1 if the broker knows no such thing.
     fn partitions<'a>(&'a mut self, topic: &'a str) -> BoxFuture<'a, Result<u32>>;
+
+    /// Whether records for `topic` have somewhere to go. Unlike `partitions`, it never creates the topic.
+    fn inspect<'a>(&'a mut self, _topic: &'a str) -> BoxFuture<'a, Result<Presence>> {
+        Box::pin(async { Ok(Presence::Untold) })
+    }
 
     /// Comes before this producer's first record for `topic`, if a partition count is configured for it.
     fn prepare<'a>(&'a mut self, _topic: &'a str, _partitions: u32) -> BoxFuture<'a, Result<()>> {

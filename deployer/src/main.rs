@@ -1,9 +1,11 @@
 //! The `canal` command: arguments and wiring only.
 
 mod changes;
+mod check;
 mod completions;
 mod conf;
 mod convert;
+mod init;
 mod log_files;
 mod log_json;
 mod logging;
@@ -35,6 +37,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a configuration that follows a database
+    Init(init::Init),
+    /// Check a configuration, and try every server that it names. Nothing is changed
+    Check(check::Check),
     /// Run the server
     Run(conf::Conf),
     /// Show what each stream of a running server is doing, and how far it is behind
@@ -66,11 +72,17 @@ enum Command {
 #[tokio::main]
 async fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let is_service = matches!(command, Command::Run(_) | Command::Manager(_));
     let log_format =
         LogFormat::from_env().unwrap_or_else(|error| Cli::command().error(InvalidValue, error).exit());
-    let log_files = log_format.start(if is_service { "info" } else { "warn" });
+    let log_files = log_format.start(match command {
+        Command::Run(_) | Command::Manager(_) => "info",
+        // Its report says the same.
+        Command::Check(_) => "error",
+        _ => "warn",
+    });
     let outcome = match command {
+        Command::Init(init) => init.run(),
+        Command::Check(check) => check.run().await,
         Command::Run(conf) => run::run(&conf, &log_files).await,
         Command::Manager(arguments) => manager::run(arguments).await,
         Command::Status(command) => command.run().await,

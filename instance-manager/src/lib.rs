@@ -32,4 +32,4 @@ pub use contract::{BoxError, ConfigSource, InstanceAction, InstanceConfig};
 pub use monitor::Monitor;
 pub use sources::FolderSource;
 #[doc(hidden)]
-pub use sources::http_client;
+pub use {config::starter, sources::http_client, sources::preflight};

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 pub(crate) struct Folder {
     path: PathBuf,
     /// The system releases it when the process ends, however that happens.
-    _lock: File,
+    _lock: Option<File>,
 }
 
 fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
@@ -18,6 +18,11 @@ fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error 
 }
 
 impl Folder {
+    /// For reading only, beside its owner. It need not exist.
+    pub(crate) fn unlocked(path: PathBuf) -> Self {
+        Self { path, _lock: None }
+    }
+
     pub(crate) fn lock(path: PathBuf) -> Result<Self> {
         fs::create_dir_all(&path).map_err(failed("create", &path))?;
         let lock_path = path.join(".lock");
@@ -27,7 +32,7 @@ impl Folder {
             .open(&lock_path)
             .map_err(failed("create", &lock_path))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path, _lock: lock }),
+            Ok(()) => Ok(Self { path, _lock: Some(lock) }),
             Err(TryLockError::WouldBlock) => Err(Error::InUse(path)),
             Err(TryLockError::Error(cause)) => Err(failed("lock", &lock_path)(cause)),
         }

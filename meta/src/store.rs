@@ -42,6 +42,16 @@ impl Store {
         Self::on(Some(Box::new(Tree::open(ensemble, destination, tenure)?)), destination)
     }
 
+    /// What `folder` holds, whoever owns it. Nothing is created, locked or written.
+    pub fn peek(folder: PathBuf, destination: &str) -> Result<State> {
+        Ok(Self::on(Some(Box::new(Folder::unlocked(folder))), destination)?.1)
+    }
+
+    /// As [`Self::peek`], and only on Tokio's blocking threads.
+    pub fn peek_in_zookeeper(ensemble: &Ensemble, destination: &str) -> Result<State> {
+        Ok(Self::on(Some(Box::new(Tree::peek(ensemble, destination)?)), destination)?.1)
+    }
+
     fn on(shelf: Option<Box<dyn Shelf>>, destination: &str) -> Result<(Self, State)> {
         let mut store = Self {
             destination: destination.to_owned(),

@@ -29,6 +29,8 @@ mod error;
 mod instance;
 mod net;
 mod pools;
+#[doc(hidden)]
+pub mod preflight;
 mod publisher;
 mod server;
 mod settings;

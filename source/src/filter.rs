@@ -105,6 +105,10 @@ impl TableFilter {
         split_items(&self.text).filter_map(advice).collect()
     }
 
+    pub(crate) fn items(&self) -> impl Iterator<Item = &str> {
+        split_items(&self.text)
+    }
+
     pub(crate) fn matches(&self, subject: &str) -> Result<bool, FilterError> {
         for pattern in self.patterns.iter() {
             let failed = |error| {

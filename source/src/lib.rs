@@ -15,6 +15,7 @@ mod filter;
 mod link;
 mod log;
 mod pool;
+pub mod preflight;
 mod reader;
 mod replay;
 mod row_rules;

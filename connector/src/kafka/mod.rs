@@ -18,6 +18,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use self::properties::Translation;
 use self::reports::{Countdown, Reports, classify};
+use crate::preflight::Presence;
 use crate::{Confirmation, Error, Finding, KafkaSettings, Producer, Record, Result};
 
 /// Room for what surrounds a record in a request.
@@ -193,6 +194,23 @@ impl Producer for Kafka {
 
     fn partitions<'a>(&'a mut self, topic: &'a str) -> BoxFuture<'a, Result<u32>> {
         self.count_partitions(topic).boxed()
+    }
+
+    fn inspect<'a>(&'a mut self, topic: &'a str) -> BoxFuture<'a, Result<Presence>> {
+        Box::pin(async move {
+            check_topic(topic)?;
+            let name = topic.to_owned();
+            // A request that names the topic could create it.
+            let found =
+                self.look_up(move |client| {
+                    let metadata = client.client().fetch_metadata(None, LOOKUP_TIMEOUT).ok()?;
+                    let topic = metadata.topics().iter().find(|topic| topic.name() == name);
+                    Some(topic.map_or(Presence::Missing, |topic| {
+                        Presence::Partitions(topic.partitions().len() as u32)
+                    }))
+                });
+            found.await?.ok_or_else(|| self.unreachable())
+        })
     }
 
     fn send<'a>(&'a mut self, records: &'a [Record]) -> BoxFuture<'a, Result<Confirmation>> {

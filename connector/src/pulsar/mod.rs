@@ -15,6 +15,7 @@ use futures::future::BoxFuture;
 
 use self::cluster::Cluster;
 use self::partition::Partition;
+use crate::preflight::Presence;
 use crate::transport::Lanes;
 use crate::{Confirmation, Error, Producer, PulsarSettings, Record, Result};
 
@@ -93,6 +94,13 @@ impl Producer for Pulsar {
 
     fn prepare<'a>(&'a mut self, topic: &'a str, partitions: u32) -> BoxFuture<'a, Result<()>> {
         self.create(topic, partitions).boxed()
+    }
+
+    fn inspect<'a>(&'a mut self, topic: &'a str) -> BoxFuture<'a, Result<Presence>> {
+        // A lookup could create the topic, so only its name is checked.
+        Box::pin(async move {
+            full_name(self.cluster.settings.topic_prefix.as_deref(), topic).map(|_| Presence::Untold)
+        })
     }
 
     fn send<'a>(&'a mut self, records: &'a [Record]) -> BoxFuture<'a, Result<Confirmation>> {

@@ -114,15 +114,6 @@ pub(super) fn open(max_frame: usize, virtual_host: &str) -> Vec<u8> {
 /// The requests that ready the channel, each with the method that answers it.
 pub(super) fn preparations(settings: &RabbitMqSettings) -> Vec<(Vec<u8>, Method)> {
     const DURABLE: u8 = 2;
-    // A declaration is a ticket, some names, flags and a table of arguments.
-    let declaration = |id, names: &[&str], flags| {
-        method(id, |out| {
-            out.put_u16(0);
-            names.iter().for_each(|name| out.put_short(name));
-            out.put_u8(flags);
-            out.put_long(&[]);
-        })
-    };
     let mut steps = vec![(method((20, 10), |out| out.put_short("")), (20, 11))];
     if let Some(queue) = &settings.queue {
         steps.push((declaration((50, 10), &[queue], DURABLE), (50, 11)));
@@ -137,6 +128,22 @@ pub(super) fn preparations(settings: &RabbitMqSettings) -> Vec<(Vec<u8>, Method)
     // confirm.select
     steps.push((method((85, 10), |out| out.put_u8(0)), (85, 11)));
     steps
+}
+
+/// A passive exchange.declare, which fails if there is none and makes none.
+pub(super) fn find_exchange(name: &str) -> Vec<u8> {
+    const PASSIVE: u8 = 1;
+    declaration((40, 10), &[name, ""], PASSIVE)
+}
+
+/// A ticket, some names, flags and a table of arguments.
+fn declaration(id: Method, names: &[&str], flags: u8) -> Vec<u8> {
+    method(id, |out| {
+        out.put_u16(0);
+        names.iter().for_each(|name| out.put_short(name));
+        out.put_u8(flags);
+        out.put_long(&[]);
+    })
 }
 
 /// basic.publish and its content.

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 
 use self::frames::{MAX_FRAME, Method};
 use self::replies::{Amqp, HANDSHAKE};
+use crate::preflight::Presence;
 use crate::transport::{Flight, Lane, Lanes, Link, hmac_sha1, malformed, now_millis};
 use crate::{AccessKey, Confirmation, Producer, RabbitMqSettings, Record, Result};
 
@@ -99,6 +100,15 @@ impl Producer for RabbitMq {
 
     fn partitions<'a>(&'a mut self, _: &'a str) -> BoxFuture<'a, Result<u32>> {
         ok(1).boxed()
+    }
+
+    fn inspect<'a>(&'a mut self, _: &'a str) -> BoxFuture<'a, Result<Presence>> {
+        Box::pin(async move {
+            if !self.exchange.is_empty() {
+                call(&self.link, frames::find_exchange(&self.exchange), (40, 11)).await?;
+            }
+            Ok(Presence::Untold)
+        })
     }
 
     fn send<'a>(&'a mut self, records: &'a [Record]) -> BoxFuture<'a, Result<Confirmation>> {

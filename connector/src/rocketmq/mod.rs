@@ -18,6 +18,7 @@ use tokio::sync::OnceCell;
 use self::queue::{Queue, describe};
 use self::remoting::{Remoting, Request};
 use self::route::Route;
+use crate::preflight::Presence;
 use crate::transport::{Lanes, Link, first_to_answer};
 use crate::{Confirmation, Error, Producer, Record, Result, RocketMqSettings};
 
@@ -80,8 +81,7 @@ impl RocketMq {
         self.lanes.send(records, place, |(topic, partition)| {
             let (settings, max_batch_bytes) = (self.settings.clone(), self.max_batch_bytes);
             let (master, id) = self.routes[topic].queue(*partition);
-            let port = master.address.port.saturating_sub(if settings.vip_channel { 2 } else { 0 });
-            let address = Address::new(&master.address.host, port);
+            let address = master.way_in(&settings);
             let (broker, topic) = (master.name.clone(), in_namespace(&settings, topic));
             let link = self.brokers.entry(address.clone()).or_default().clone();
             async move {
@@ -102,6 +102,17 @@ impl Producer for RocketMq {
 
     fn partitions<'a>(&'a mut self, topic: &'a str) -> BoxFuture<'a, Result<u32>> {
         async move { Ok(self.route(topic).await?.count()) }.boxed()
+    }
+
+    fn inspect<'a>(&'a mut self, topic: &'a str) -> BoxFuture<'a, Result<Presence>> {
+        Box::pin(async move {
+            self.route(topic).await?;
+            let route = &self.routes[topic];
+            for master in route.masters() {
+                open(&master.way_in(&self.settings), &self.settings).await?;
+            }
+            Ok(Presence::Partitions(route.count()))
+        })
     }
 
     fn send<'a>(&'a mut self, records: &'a [Record]) -> BoxFuture<'a, Result<Confirmation>> {

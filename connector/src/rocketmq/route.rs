@@ -6,7 +6,7 @@ use canal_source::Address;
 use serde::Deserialize;
 
 use crate::transport::{malformed, quote};
-use crate::{Error, Result};
+use crate::{Error, Result, RocketMqSettings};
 
 /// How many queues a broker gives a topic that it creates for us.
 pub(super) const NEW_TOPIC_QUEUES: u32 = 4;
@@ -41,6 +41,15 @@ pub(super) struct Master {
     pub(super) name: String,
     pub(super) address: Address,
     queues: u32,
+}
+
+impl Master {
+    pub(super) fn way_in(&self, settings: &RocketMqSettings) -> Address {
+        Address::new(
+            &self.address.host,
+            self.address.port.saturating_sub(if settings.vip_channel { 2 } else { 0 }),
+        )
+    }
 }
 
 /// It has at least one queue.
@@ -86,6 +95,10 @@ impl Route {
         self.0.truncate(1);
         self.0[0].queues = self.0[0].queues.min(NEW_TOPIC_QUEUES);
         self
+    }
+
+    pub(super) fn masters(&self) -> &[Master] {
+        &self.0
     }
 
     pub(super) fn count(&self) -> u32 {

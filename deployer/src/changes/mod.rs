@@ -1,7 +1,7 @@
 //! `canal tail` and `canal replay`.
 
 mod print;
-mod url;
+pub(crate) mod url;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;

@@ -8,7 +8,7 @@ const FORM: &str =
     "expected mysql://user:password@host:port, with any of #/?% in the password percent-encoded";
 
 /// The source, and the database that the path names.
-pub(super) fn parse(
+pub(crate) fn parse(
     text: &str,
     spare_password: Option<String>,
 ) -> anyhow::Result<(SourceSettings, Option<String>)> {
@@ -39,8 +39,10 @@ pub(super) fn parse(
 }
 
 /// A filter for all tables of `database`, whatever its name holds.
-pub(super) fn tables_of(database: &str) -> String {
-    let literal: String = database.chars().map(|c| format!("\\x{{{:x}}}", u32::from(c))).collect();
+pub(crate) fn tables_of(database: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
+    let escape = |c| if is_plain(c) { c.to_string() } else { format!("\\x{{{:x}}}", u32::from(c)) };
+    let literal: String = database.chars().map(escape).collect();
     format!(r"{literal}\..*")
 }
 

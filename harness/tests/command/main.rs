@@ -2,8 +2,12 @@
 #![cfg(test)]
 
 mod changes;
+mod check_files;
+mod check_others;
+mod check_sources;
 mod edits;
 mod folders;
+mod init;
 mod output;
 mod tls;
 

@@ -5,6 +5,7 @@
 mod admin_port;
 mod admin_wire;
 mod api;
+mod check;
 mod client;
 mod console;
 mod database;

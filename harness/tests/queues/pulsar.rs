@@ -12,7 +12,7 @@ use crate::producers::{
 use crate::programs::{Daemon, Reader, installed, listening};
 use crate::relay::{self, Listener};
 use crate::scenario::{self, PARTITIONS, TOPIC, TestBroker};
-use crate::support::Message;
+use crate::support::{Message, NO_SOURCE, check_sink};
 
 const MAX_MESSAGE: usize = 5 << 20;
 
@@ -121,4 +121,12 @@ async fn a_large_message_is_refused_or_chunked_or_compressed() {
     pulsar.publish(&records, |it| it.chunking = true).await.unwrap();
     pulsar.publish(&records, |it| it.compression = Some(PulsarCompression::Zstd)).await.unwrap();
     assert_arrived(&[records.clone(), records].concat(), &pulsar.reader("t").take(4).await, 1);
+}
+
+#[tokio::test]
+async fn a_check_logs_in_and_looks_at_the_name_of_the_topic() {
+    let pulsar = Pulsar::start(0).await;
+    check_sink(&pulsar.sink_toml()).await.fine("the broker answers");
+    let report = check_sink(&(pulsar.sink_toml() + "topic = 'a/b'")).await;
+    report.problems([NO_SOURCE, ("error", "cannot be a Pulsar topic", "sink.topic")]);
 }

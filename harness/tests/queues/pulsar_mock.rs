@@ -15,6 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::kafka_gateway::tls_identity;
 use crate::producers::{assert_transient, keyed, loopback, noise, publish, record};
 use crate::relay::{Listener, read_frame, with_length};
+use crate::support::{NO_SOURCE, check_sink};
 
 const TOKEN: &str = "head.claims.signature";
 const TOPIC_LIMIT: usize = 1000;
@@ -102,6 +103,11 @@ async fn a_token_passes_a_proxy_over_tls_and_nothing_overtakes_a_refused_message
     let refusal = publish(&broker("expired.token"), &records).await;
     assert!(!format!("{refusal:?}").contains("expired"));
     assert_transient(refusal, "check the token");
+    let (port, file) = (proxy.port, ca.path().display());
+    let sink = format!("type = 'pulsar'\npulsar.url = 'pulsar+ssl://127.0.0.1:{port}'\ntls.ca = '{file}'");
+    check_sink(&(sink + "\npulsar.token = 'old'"))
+        .await
+        .problems([NO_SOURCE, ("error", "check the token", "sink.pulsar.token")]);
 
     assert_eq!(publish(&broker(TOKEN), &records).await, Err(Error::TooLarge(records[2].size())));
     let lookup = "look up persistent://public/default/t-partition-1 for outer";

@@ -14,7 +14,7 @@ use crate::producers::{
 };
 use crate::programs::{Daemon, Reader, installed, listening};
 use crate::scenario::{self, TOPIC, TestBroker};
-use crate::support::Message;
+use crate::support::{Message, NO_SOURCE, check_sink};
 
 const HOME: &str = "rabbitmq-4.2.5";
 const PASSWORD: &str = "s3cret";
@@ -164,6 +164,7 @@ async fn messages_refusals_logins_and_outages() {
     messages_are_as_in_canal(&rabbit).await;
     what_no_queue_takes_is_not_confirmed(&rabbit).await;
     logins_and_certificates_are_checked(&rabbit).await;
+    a_check_declares_nothing(&rabbit).await;
 }
 
 async fn messages_are_as_in_canal(rabbit: &RabbitMq) {
@@ -221,4 +222,20 @@ async fn logins_and_certificates_are_checked(rabbit: &RabbitMq) {
     assert_transient(rabbit.publish(&records, aliyun).await, "ACCESS_REFUSED");
     // It is `0:12:id` in Base64.
     rabbit.server.logged("user 'MDoxMjppZA=='").await;
+}
+
+async fn a_check_declares_nothing(rabbit: &RabbitMq) {
+    let check = async |more: &str| check_sink(&(rabbit.sink_toml() + more)).await;
+    let declared = "rabbitmq.exchange = 'new'\nrabbitmq.exchange_type = 'topic'\n\
+                    rabbitmq.queue = 'new'\nrabbitmq.binding_key = '#'";
+    check(declared).await.problems([NO_SOURCE]);
+    check("rabbitmq.exchange = 'amq.topic'").await.problems([NO_SOURCE]);
+    let missing = ("error", "no exchange 'new'", "sink.rabbitmq.exchange");
+    check("rabbitmq.exchange = 'new'").await.problems([NO_SOURCE, missing]);
+    assert_transient(rabbit.publish(&[record("new", 0, "x")], |_| ()).await, "to no queue");
+
+    for (part, cause) in [(PASSWORD, "ACCESS_REFUSED"), ("shop", "check the virtual host")] {
+        let report = check_sink(&rabbit.sink_toml().replace(part, "wrong")).await;
+        report.problems([NO_SOURCE, ("error", cause, "sink.rabbitmq.address")]);
+    }
 }

@@ -21,7 +21,7 @@ use crate::producers::{
 };
 use crate::relay::{Listener, read_frame, with_length};
 use crate::scenario::{self, PARTITIONS, TestBroker};
-use crate::support::Message;
+use crate::support::{Message, NO_SOURCE, check_sink};
 
 const KEY_ID: &str = "writer";
 const SECRET: &str = "s3cret";
@@ -246,4 +246,18 @@ async fn only_a_success_confirms_and_nothing_overtakes_a_failure() {
         mock.publish(&records, |_| ()).await,
         "the topic t has no route: there is no such topic",
     );
+}
+
+#[tokio::test]
+async fn a_check_follows_the_route_and_sends_nothing() {
+    let mock = Mock::start(None).await;
+    let sink = mock.sink_toml();
+    check_sink(&sink).await.fine(&format!("the topic example has {PARTITIONS} partitions"));
+    let report = check_sink(&sink.replace(SECRET, "wrong")).await;
+    report.problems([NO_SOURCE, ("error", "check the access key", "sink.access_key")]);
+    mock.state.lock().unwrap().port = free_port();
+    check_sink(&sink).await.problems([NO_SOURCE, ("error", "refused", "sink.rocketmq.name_servers")]);
+    mock.state.lock().unwrap().only_topic = Some("other");
+    check_sink(&sink).await.problems([NO_SOURCE, ("error", "no such topic", "sink.topic")]);
+    assert!(mock.state.lock().unwrap().sends.is_empty());
 }

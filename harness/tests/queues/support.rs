@@ -1,6 +1,6 @@
 //! What the tests of all brokers share.
 
-use canal_harness::{Canal, eventually};
+use canal_harness::{Canal, Report, eventually, free_port, source_toml};
 use serde_json::Value;
 
 /// A message as a consumer gets it.
@@ -50,3 +50,12 @@ pub(crate) async fn sink_error(canal: &Canal, name: &str, state: &str, text: &st
     })
     .await
 }
+
+/// What `canal check` says of an instance with this `[sink]`. Its source is down, which is the first error.
+pub(crate) async fn check_sink(sink_toml: &str) -> Report {
+    let canal = Canal::new();
+    canal.write("example/instance.toml", format!("{}[sink]\n{sink_toml}", source_toml(free_port())));
+    canal.check(&[]).await
+}
+
+pub(crate) const NO_SOURCE: (&str, &str, &str) = ("error", "cannot log in", "source.address");

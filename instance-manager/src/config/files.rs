@@ -69,15 +69,17 @@ pub(crate) fn scan(dir: &Path) -> Result<BTreeSet<String>> {
     for entry in fs::read_dir(dir).map_err(|error| unreadable(dir, &error))? {
         let entry = entry.map_err(|error| unreadable(dir, &error))?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        // Kubernetes keeps a mounted folder's real files under `..data`.
-        let is_reserved =
-            name.starts_with('.') || name.eq_ignore_ascii_case("spring") || name == "lost+found";
         // A folder that gives an error is listed, so that it fails alone and aloud.
-        if !is_reserved && find(&entry.path(), INSTANCE) != Ok(None) {
+        if !is_reserved(&name) && find(&entry.path(), INSTANCE) != Ok(None) {
             names.insert(name);
         }
     }
     Ok(names)
+}
+
+/// Kubernetes keeps a mounted folder's real files under `..data`.
+pub(super) fn is_reserved(name: &str) -> bool {
+    name.starts_with('.') || name.eq_ignore_ascii_case("spring") || name == "lost+found"
 }
 
 /// The file `stem.toml` or `stem.properties` in `dir`, in any letter case.

@@ -23,6 +23,8 @@ mod row_rules;
 mod server;
 mod server_config;
 mod sinks;
+mod spelling;
+pub mod starter;
 mod table;
 #[cfg(test)]
 mod table_tests;
@@ -37,5 +39,6 @@ pub use input::{Document, Overrides};
 pub use problem::{ConfigError, Warning};
 pub use server::{ManagerSettings, ServerSettings, TlsFiles};
 pub use server_config::ServerConfig;
+pub(crate) use spelling::Spelling;
 
 type Result<T, E = ConfigError> = std::result::Result<T, E>;

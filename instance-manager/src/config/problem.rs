@@ -61,6 +61,10 @@ macro_rules! problem {
                 self.place.key.as_deref()
             }
 
+            pub(crate) fn place(&self) -> String {
+                self.place.to_string()
+            }
+
             /// The cause and the remedy.
             pub fn message(&self) -> &str {
                 &self.message

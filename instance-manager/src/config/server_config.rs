@@ -12,7 +12,7 @@ use super::layer::{Layer, Role};
 use super::problem::{Place, Warning};
 use super::server::{self, ServerSettings};
 use super::view::{Blank, ReadFile, View};
-use super::{Result, instance, table};
+use super::{Result, Spelling, table};
 
 /// A server's configuration. Instances are read from it one by one, so that a broken one stops no other.
 #[derive(Clone)]
@@ -85,15 +85,8 @@ impl ServerConfig {
         local: Option<&Document>,
         remote: Option<&Document>,
     ) -> Result<(InstanceSettings, Vec<Warning>)> {
-        self.check_name(name)?;
-        let parse =
-            |document: Option<&Document>| document.map(|it| Layer::parse(it, Role::Instance)).transpose();
-        let (local, remote) = (parse(local)?, parse(remote)?);
-        let warnings =
-            RefCell::new(remote.iter().chain(&local).flat_map(|layer| layer.warnings.clone()).collect());
-        let settings =
-            instance::assemble(&self.stack.view(Some(name), local.as_ref(), remote.as_ref(), &warnings))?;
-        Ok((settings, warnings.into_inner()))
+        let (settings, warnings) = Spelling::of_instance(self, name, local, remote)?.assemble();
+        Ok((settings?, warnings))
     }
 
     pub(super) fn check_name(&self, name: &str) -> Result<()> {

@@ -80,7 +80,7 @@ impl Manager {
     }
 }
 
-async fn ask(
+pub(super) async fn ask(
     caller: &Caller,
     address: &str,
     questions: &Questions,

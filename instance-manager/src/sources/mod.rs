@@ -6,6 +6,7 @@
 mod cache;
 mod manager;
 mod polling;
+pub mod preflight;
 mod reading;
 mod restart;
 mod scanner;

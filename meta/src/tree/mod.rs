@@ -31,14 +31,8 @@ pub(crate) struct Tree {
 impl Tree {
     /// With a `tenure`, shuts out every earlier owner. Without, refuses a destination that has an owner.
     pub(crate) fn open(ensemble: &Ensemble, destination: &str, tenure: Option<Tenure>) -> Result<Self> {
-        let (session, is_owner) = (Session::shared(ensemble), tenure.is_some());
-        let tree = Self {
-            destination: destination.to_owned(),
-            session,
-            tenure,
-            nodes: RefCell::default(),
-            overwritten: OnceCell::new(),
-        };
+        let is_owner = tenure.is_some();
+        let tree = Self::new(ensemble, destination, tenure);
         tree.with_nodes(async |nodes| {
             if !is_owner && let Some(node) = nodes.connection.get(&tree::running(&nodes.root)).await? {
                 return Err(Error::Owned {
@@ -51,6 +45,21 @@ impl Tree {
             if is_owner { nodes.fence().await } else { Ok(()) }
         })?;
         Ok(tree)
+    }
+
+    /// For reading only, beside any owner.
+    pub(crate) fn peek(ensemble: &Ensemble, destination: &str) -> Result<Self> {
+        let tree = Self::new(ensemble, destination, None);
+        tree.with_nodes(async |nodes| {
+            cursors::load(nodes).await?;
+            nodes.load(history::HEAD).await
+        })?;
+        Ok(tree)
+    }
+
+    fn new(ensemble: &Ensemble, destination: &str, tenure: Option<Tenure>) -> Self {
+        let (destination, session) = (destination.to_owned(), Session::shared(ensemble));
+        Self { destination, session, tenure, nodes: RefCell::default(), overwritten: OnceCell::new() }
     }
 
     /// Repeats `work` after each loss of the socket.

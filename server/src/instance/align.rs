@@ -4,7 +4,7 @@ use canal_meta::Cursor;
 use canal_source::{Address, SourceSettings};
 
 /// One cursor for each of `sources`: that of one of its addresses, or else the one left over at its place.
-pub(super) fn align(cursors: Vec<Cursor>, sources: &[SourceSettings]) -> Vec<Cursor> {
+pub(crate) fn align(cursors: Vec<Cursor>, sources: &[SourceSettings]) -> Vec<Cursor> {
     let address = |cursor: &Cursor| cursor.foreign().and_then(|cursor| cursor.address);
     let mut left: Vec<_> = cursors.into_iter().map(Some).collect();
     let mut claim = |nodes: Vec<&Address>| {

@@ -23,7 +23,7 @@ use tracing::Instrument;
 pub(crate) use gauge::Surveys;
 pub(crate) use ledger::Ledger;
 
-use self::align::align;
+pub(crate) use self::align::align;
 use self::first_start::FirstStart;
 use self::gauge::Gauge;
 use crate::pools::Pools;

@@ -45,11 +45,19 @@ pub(super) async fn listen(pool: &Pool, path: &Path, prefix: &str) {
         {
             continue;
         }
-        match content.clone().and_then(|bytes| druid::nodes_of_file(&bytes, prefix)) {
-            Ok(nodes) => pool.list(nodes, None),
-            Err(cause) => pool.list_failed(cause),
-        }
+        apply(pool, content.clone(), prefix);
         applied = Some(content);
+    }
+}
+
+pub(super) async fn list_once(pool: &Pool, path: &Path, prefix: &str) {
+    apply(pool, read(path).await, prefix);
+}
+
+fn apply(pool: &Pool, content: Result<Vec<u8>, String>, prefix: &str) {
+    match content.and_then(|bytes| druid::nodes_of_file(&bytes, prefix)) {
+        Ok(nodes) => pool.list(nodes, None),
+        Err(cause) => pool.list_failed(cause),
     }
 }
 

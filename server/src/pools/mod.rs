@@ -102,6 +102,16 @@ async fn keep(pool: Pool) {
     tokio::join!(pool.check_health(), listen);
 }
 
+/// Tells `pool` of the nodes that its list has now, if it has a list.
+pub(crate) async fn list_once(pool: &Pool) {
+    let Some(list) = &pool.settings().pool.list else { return };
+    match &list.home {
+        ListHome::File(path) => file::list_once(pool, path, &list.prefix).await,
+        ListHome::ZooKeeper(home) => zookeeper::list_once(pool, home, &list.prefix).await,
+        _ => pool.list_failed("this kind of list is not supported".to_owned()),
+    }
+}
+
 pub(crate) fn check(source: &SourceSettings) -> Result<()> {
     if source.pool.checks.interval.is_zero() {
         return Err(Error::invalid("the interval of health checks must not be zero"));

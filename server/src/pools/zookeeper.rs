@@ -49,6 +49,17 @@ pub(super) async fn listen(pool: &Pool, home: &NodePath, prefix: &str) {
     }
 }
 
+pub(super) async fn list_once(pool: &Pool, home: &NodePath, prefix: &str) {
+    let listed = async {
+        let read = async |connection| read(&Watch::new(&connection), home, prefix).await;
+        Session::shared(&ensemble(home)?).read_once(pool.settings().timeout, read).await?
+    };
+    match listed.await {
+        Ok((nodes, faults)) => pool.list(nodes, (!faults.is_empty()).then(|| faults.join("; "))),
+        Err(cause) => pool.list_failed(cause),
+    }
+}
+
 /// The nodes, and what is wrong with the children that are left out. Each child is written whole, and
 /// by somebody else, so one that is wrong spoils no other.
 async fn read(

@@ -28,14 +28,18 @@ pub(crate) struct Connection {
 impl Connection {
     pub(crate) async fn open(settings: &SourceSettings) -> Result<Self> {
         let open = async {
-            let mut connection =
-                Self { packets: login::log_in(settings).await?, facts: ServerFacts::default() };
+            let mut connection = Self::unchecked(settings).await?;
             connection.facts = connection.read_facts(settings).await?;
             Ok::<_, Error>(connection)
         };
         open.await.map_err(|error| {
             error.context(format_args!("cannot use the database at {}", settings.node.address))
         })
+    }
+
+    /// Only logs in, and knows no facts yet.
+    pub(crate) async fn unchecked(settings: &SourceSettings) -> Result<Self> {
+        Ok(Self { packets: login::log_in(settings).await?, facts: ServerFacts::default() })
     }
 
     /// Takes leave, so that the server logs no aborted connection.

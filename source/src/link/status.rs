@@ -34,7 +34,7 @@ fn parsed<T: FromStr>(text: &str) -> Result<T> {
 
 impl Connection {
     /// Reads the facts, and checks that the server can serve `settings`.
-    pub(super) async fn read_facts(&mut self, settings: &SourceSettings) -> Result<ServerFacts> {
+    pub(crate) async fn read_facts(&mut self, settings: &SourceSettings) -> Result<ServerFacts> {
         // SHOW CREATE follows the mode. A long write timeout lets a slow consumer keep its dump.
         self.query("SET NAMES utf8mb4, sql_mode = '', sql_quote_show_create = 1, net_write_timeout = 7200")
             .await?;

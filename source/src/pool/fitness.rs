@@ -14,7 +14,7 @@ pub(super) fn unfit(connection: &Connection, why: impl std::fmt::Display) -> Err
 }
 
 /// Refuses a replica whose binlog leaves out what it replicates. Its dump would merely stay silent.
-pub(super) async fn logs_all_changes(connection: &mut Connection) -> Result<()> {
+pub(crate) async fn logs_all_changes(connection: &mut Connection) -> Result<()> {
     if connection.facts.logs_replicated {
         return Ok(());
     }
@@ -36,7 +36,7 @@ pub(super) fn not_logging(connection: &Connection) -> Error {
 }
 
 /// Refuses a server that lacks any of `delivered`.
-pub(super) async fn has(connection: &mut Connection, delivered: &GtidSet) -> Result<()> {
+pub(crate) async fn has(connection: &mut Connection, delivered: &GtidSet) -> Result<()> {
     let (mariadb, text) = (connection.facts.dialect.mariadb, delivered.to_string());
     let lacking = if !delivered.is_empty() && delivered.intervals().next().is_some() == mariadb {
         text
@@ -73,7 +73,7 @@ fn lacking_in_state(position: &str, state: &str) -> String {
 }
 
 /// Whether the file and offset of `checkpoint` mean the same on this server.
-pub(super) async fn has_same_log(
+pub(crate) async fn has_same_log(
     connection: &Connection,
     log: &Log,
     checkpoint: &Checkpoint,

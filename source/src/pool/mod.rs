@@ -26,6 +26,7 @@ pub(crate) use round::Lease;
 pub use settings::{CheckSettings, ListHome, NodeList, NodePath, PoolSettings, Selector};
 
 use self::roster::{Roster, Site, Witness};
+use crate::preflight::Candidate;
 use crate::{Address, Error, Secret, SourceSettings, SslMode, Start};
 
 /// The most nodes in a list.
@@ -129,6 +130,19 @@ impl Pool {
 
     pub fn nodes(&self) -> Vec<NodeStatus> {
         self.roster.borrow().status()
+    }
+
+    /// Every member, for a preflight check.
+    pub fn candidates(&self) -> Vec<Candidate> {
+        let roster = self.roster.borrow();
+        let login = |it: &SourceSettings| (it.user.clone(), it.password.clone(), it.database.clone());
+        let candidate = |site: &Arc<Site>| Candidate {
+            name: site.name.clone(),
+            settings: site.settings.clone(),
+            is_eligible: roster.eligible(&self.settings.pool.selector).any(|it| Arc::ptr_eq(&it.site, site)),
+            has_own_login: login(&site.settings) != login(&self.settings),
+        };
+        roster.members.iter().map(|member| candidate(&member.site)).collect()
     }
 
     /// What is wrong with the list.

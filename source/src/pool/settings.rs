@@ -140,7 +140,7 @@ impl SourceSettings {
         nodes.filter(|_| self.pool.list.is_none()).map(|node| &node.address).collect()
     }
 
-    pub(super) fn is_pooled(&self) -> bool {
+    pub(crate) fn is_pooled(&self) -> bool {
         self.pool.standby.is_some() || self.pool.list.is_some()
     }
 }

@@ -10,7 +10,7 @@ use canal_protocol::Position;
 use canal_schema::{Catalog, Definition, Edit, Scope, Session, Statement, TableName};
 
 use super::{KnownSchema, Spot, Survey};
-use crate::link::{ResultRows, quote_name};
+use crate::link::{Connection, ResultRows, quote_name};
 use crate::log::{Role, parse_statement};
 use crate::{Origin, Result, Schema, SchemaVersion, SourceSettings};
 
@@ -57,7 +57,7 @@ impl Survey {
     /// The catalog as far as it is known to hold at the earlier position `since`.
     pub(super) async fn catalog_since(&mut self, since: &Position) -> Result<Catalog> {
         let mut catalog = self.read_databases().await?;
-        let names = self.list_tables().await?;
+        let names = self.connection.tables().await?;
         self.read_tables(&mut catalog, &names).await?;
         if self.forget_changes_since(&mut catalog, since).await? {
             catalog.edit(&Edit::AllDatabasesListed);
@@ -95,7 +95,7 @@ impl Survey {
             // DDL is logged just before its table can be listed, so one listing can miss a table.
             if round < 2 {
                 stale.extend(
-                    self.list_tables().await?.into_iter().filter(|name| catalog.table(name).is_none()),
+                    self.connection.tables().await?.into_iter().filter(|name| catalog.table(name).is_none()),
                 );
             }
             let just_read: Vec<_> = std::mem::take(&mut stale).into_iter().collect();
@@ -194,18 +194,6 @@ impl Survey {
         Ok(catalog)
     }
 
-    async fn list_tables(&mut self) -> Result<Vec<TableName>> {
-        let sql = format!(
-            "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE NOT LIKE '%VIEW' \
-             AND TABLE_SCHEMA NOT IN {NOT_LOGGED}"
-        );
-        let dialect = self.connection.facts.dialect;
-        let rows = self.connection.query(&sql).await?;
-        Ok(pairs(rows)
-            .map(|(database, table)| TableName::new(dialect.fold(&database), dialect.fold(&table)))
-            .collect())
-    }
-
     /// Puts today's definitions of `names` in `catalog`. SHOW CREATE waits for DDL that is committing.
     pub(super) async fn read_tables(&mut self, catalog: &mut Catalog, names: &[TableName]) -> Result<()> {
         let dialect = self.connection.facts.dialect;
@@ -243,6 +231,21 @@ impl Survey {
             }
         }
         Ok(())
+    }
+}
+
+impl Connection {
+    /// The tables on which the account has any privilege.
+    pub(crate) async fn tables(&mut self) -> Result<Vec<TableName>> {
+        let sql = format!(
+            "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE NOT LIKE '%VIEW' \
+             AND TABLE_SCHEMA NOT IN {NOT_LOGGED}"
+        );
+        let dialect = self.facts.dialect;
+        let rows = self.query(&sql).await?;
+        Ok(pairs(rows)
+            .map(|(database, table)| TableName::new(dialect.fold(&database), dialect.fold(&table)))
+            .collect())
     }
 }
 

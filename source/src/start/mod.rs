@@ -114,6 +114,17 @@ pub async fn place(
     Ok(spot.with_catalog(survey.server(), catalog))
 }
 
+/// Finds `target`, without reading any definition.
+pub(crate) async fn locate(settings: &Arc<SourceSettings>, target: Target<'_>) -> Result<Position> {
+    let mut survey = Survey::open(settings).await?;
+    let position = match survey.locate(target).await? {
+        Some(spot) => spot.position,
+        None => survey.connection.binlog_end().await?,
+    };
+    survey.connection.close().await;
+    Ok(position)
+}
+
 /// Gives `table` a new definition at `checkpoint`: that of the statement `create`, or today's.
 pub(crate) async fn redefine(
     settings: &Arc<SourceSettings>,
@@ -192,7 +203,7 @@ impl Spot {
 }
 
 impl Error {
-    fn is_refusal(&self, codes: &[u16]) -> bool {
+    pub(crate) fn is_refusal(&self, codes: &[u16]) -> bool {
         matches!(self.kind, ErrorKind::Refused(code) if codes.contains(&code))
     }
 }

@@ -46,7 +46,7 @@ pub(super) fn assemble(view: &View) -> Result<Vec<SinkSettings>> {
     Ok(sinks)
 }
 
-fn names<'a>(view: &View<'a>) -> BTreeSet<&'a str> {
+pub(super) fn names<'a>(view: &View<'a>) -> BTreeSet<&'a str> {
     let keys = view.layers.iter().flat_map(|(layer, _)| layer.entries.keys());
     keys.filter_map(|key| if let Key::OfSink(name) = Key::of(key) { Some(name) } else { None }).collect()
 }

@@ -1,0 +1,130 @@
+//! Internal to canal: tries all that an instance depends on, side by side, and changes none of it.
+
+use std::time::Duration;
+
+use canal_cluster::{Ensemble, Session, tree};
+use canal_meta::{Cursor, State, Store};
+pub use canal_source::preflight::{Concern, Finding, Level, Step, counted};
+use canal_source::preflight::{Demands, Saved};
+use canal_source::{Address, FilterSettings, Pool};
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+
+use crate::instance::{self, align};
+use crate::{InstanceSettings, Storage, pools};
+
+/// The members of a group, and the nodes of a pool, that are tried at a time.
+const AT_ONCE: usize = 8;
+
+/// What was tried. A source is given by its index.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    Instance,
+    Storage,
+    Pool(usize),
+    Node { source: usize, name: String, address: Address },
+    Sink(String),
+}
+
+/// Whether `ensemble` answers, and lets Canal's tree be read.
+pub async fn zookeeper(ensemble: &Ensemble, timeout: Duration) -> Finding {
+    match Session::shared(ensemble).read_once(timeout, async |it| it.children(tree::ROOT).await).await {
+        Ok(Ok(_)) => Finding::fine(format_args!("ZooKeeper at {ensemble} answers")),
+        Ok(Err(error @ canal_cluster::Error::Forbidden(_))) => Finding::error(Concern::Password, error),
+        Ok(Err(error)) => Finding::error(Concern::Address, error),
+        Err(cause) => {
+            Finding::error(Concern::Address, cause).remedy("correct the address, or start ZooKeeper")
+        }
+    }
+}
+
+/// `timeout` is how long any server may stay silent.
+pub async fn instance(
+    name: &str,
+    settings: &InstanceSettings,
+    timeout: Duration,
+) -> Vec<(Subject, Vec<Finding>)> {
+    if let Err(error) = instance::check(settings) {
+        return vec![(Subject::Instance, vec![Finding::error(Concern::Address, error)])];
+    }
+    let sinks = join_all(settings.sinks.iter().map(async |sink| {
+        let findings = canal_connector::preflight::examine(&sink.broker, &sink.routing, timeout).await;
+        (Subject::Sink(sink.name.clone()), findings)
+    }));
+    let sources = async {
+        let state = saved_state(name, &settings.storage.place, timeout).await;
+        let members =
+            (0..settings.sources.len()).map(|index| source(settings, index, state.as_ref().ok(), timeout));
+        let mut found = stream::iter(members).buffered(AT_ONCE).concat().await;
+        found.extend(state.err().map(|finding| (Subject::Storage, vec![finding])));
+        found
+    };
+    let (sources, sinks) = tokio::join!(sources, sinks);
+    sources.into_iter().chain(sinks).collect()
+}
+
+async fn saved_state(name: &str, storage: &Storage, timeout: Duration) -> Result<State, Finding> {
+    // Held until the cursors are read, so that one session serves.
+    let mut _session = None;
+    if let Storage::ZooKeeper(ensemble) = storage {
+        _session = Some(Session::shared(ensemble));
+        let finding = zookeeper(ensemble, timeout).await;
+        if finding.level == Level::Error {
+            return Err(finding);
+        }
+    }
+    let (name, storage) = (name.to_owned(), storage.clone());
+    let read = tokio::task::spawn_blocking(move || match storage {
+        Storage::Memory => Ok(State::default()),
+        Storage::Files(parent) => Store::peek(parent.join(&name), &name),
+        Storage::ZooKeeper(ensemble) => Store::peek_in_zookeeper(&ensemble, &name),
+    });
+    let state = read.await.map_err(|error| Finding::error(Concern::Storage, error))?;
+    state.map_err(|error| Finding::error(Concern::Storage, error))
+}
+
+async fn source(
+    settings: &InstanceSettings,
+    index: usize,
+    state: Option<&State>,
+    timeout: Duration,
+) -> Vec<(Subject, Vec<Finding>)> {
+    let mut source = settings.sources[index].clone();
+    source.timeout = timeout;
+    let pool = Pool::new(source);
+    pools::list_once(&pool).await;
+    let problem = || pool.problem().map(|problem| Finding::error(Concern::Address, problem));
+    let problem =
+        pool.lack_of_nodes().await.or_else(problem).map(|finding| (Subject::Pool(index), vec![finding]));
+
+    let (filters, cursors) = (filters(settings), state.map(|state| cursors(state, settings, index)));
+    let demands =
+        Demands { filters: &filters, cursors: cursors.as_deref(), is_member: settings.sources.len() > 1 };
+    let nodes = stream::iter(pool.candidates()).map(async |node| {
+        let (findings, address) = (node.examine(&demands).await, node.settings.node.address.clone());
+        (Subject::Node { source: index, name: node.name, address }, findings)
+    });
+    problem.into_iter().chain(nodes.buffered(AT_ONCE).collect::<Vec<_>>().await).collect()
+}
+
+fn filters(settings: &InstanceSettings) -> Vec<(Option<String>, FilterSettings)> {
+    let own = settings.sinks.iter().filter(|sink| !sink.tables.is_empty()).map(|sink| {
+        let mut filter = settings.filter.clone();
+        filter.tables = sink.tables.clone();
+        (Some(sink.name.clone()), filter)
+    });
+    [(None, settings.filter.clone())].into_iter().chain(own).collect()
+}
+
+/// Everyone's cursor in the source at `index`.
+fn cursors(state: &State, settings: &InstanceSettings, index: usize) -> Vec<(Option<i16>, Saved)> {
+    let subscribed = state.subscriptions.iter().map(|(id, subscription)| (Some(*id), &subscription.cursors));
+    let origin = state.subscriptions.is_empty().then_some((None, &state.origin));
+    let saved =
+        |(id, cursors): (_, &Vec<_>)| match align(cursors.clone(), &settings.sources).swap_remove(index) {
+            Cursor::Unset => None,
+            Cursor::Foreign { cursor, .. } => Some((id, Saved::Foreign(cursor))),
+            Cursor::Exact(checkpoint) => Some((id, Saved::Exact(checkpoint))),
+        };
+    subscribed.chain(origin).filter_map(saved).collect()
+}
