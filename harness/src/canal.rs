@@ -156,6 +156,13 @@ impl Canal {
         builder.client_id(client_id).connect().await.expect("cannot connect to canal")
     }
 
+    /// The status code and the text of `GET PATH` on the HTTP port.
+    pub async fn page(&self, path: &str) -> (u16, String) {
+        let reply = http().get(format!("http://127.0.0.1:{}{path}", self.http_port)).send().await;
+        let reply = reply.expect("cannot reach canal");
+        (reply.status().as_u16(), reply.text().await.expect("the answer is cut off"))
+    }
+
     /// The answer to `GET /api/v1/PATH`, from a server with no admin password.
     pub async fn api(&self, path: &str) -> Value {
         let reply = http().get(format!("http://127.0.0.1:{}/api/v1/{path}", self.http_port)).send().await;

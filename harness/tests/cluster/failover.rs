@@ -17,6 +17,8 @@ async fn nothing_is_lost_when_owners_are_killed() {
     assert!(refusal.contains("destination:example should start first"), "{refusal}");
     let status = standby.api("instances/example").await;
     assert_eq!((&status["state"], &status["owner"]), (&"standby".into(), &address(&owner).into()));
+    assert!(standby.cli(&["status"]).await.unwrap().contains(&format!("standby for {}", address(&owner))));
+    assert_eq!(standby.page("/health/ready").await.0, 200);
 
     let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
     let mut client = scene.client("example").await;

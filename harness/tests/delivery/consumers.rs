@@ -80,17 +80,17 @@ async fn a_new_connection_gets_the_unacknowledged_again(
 async fn a_late_ack_confirms_nothing_after_a_restart(session: &mut Session, settings: InstanceSettings) {
     let served = Served::start(settings.clone()).await;
     let consumer = served.consumer(1, "").await;
-    insert(session, 21..=21).await;
+    insert(session, 91..=91).await;
     let old = consumer.get(1000, Wait::Forever).await.unwrap().unwrap();
     served.server.stop("example").await.unwrap();
     served.server.start("example", settings).await.unwrap();
     consumer.subscribe("").await.unwrap();
-    insert(session, 22..=22).await;
+    insert(session, 92..=92).await;
     let new = consumer.get(1000, Wait::Forever).await.unwrap().unwrap();
     consumer.ack(old.id()).unwrap();
     consumer.rollback().unwrap();
     assert!(new.id() > old.id());
-    expect(&mut { consumer }, 22..=22).await;
+    expect(&mut { consumer }, 92..=92).await;
 }
 
 async fn their_number_has_a_limit(session: &mut Session, mut settings: InstanceSettings) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use canal_harness::{Canal, Feed, Flavor, Proxy, Session, eventually, http, instance_settings, source_toml};
+use canal_harness::{Canal, Feed, Flavor, Proxy, Session, eventually, instance_settings, source_toml};
 use serde_json::Value;
 
 use crate::support::{Served, assert_has, database, end_of, expect, insert, insert_together, purge};
@@ -69,11 +69,6 @@ async fn lag_is_what_the_database_has_past_the_cursor() {
     }
 }
 
-async fn get(canal: &Canal, path: &str) -> (u16, String) {
-    let reply = http().get(format!("http://127.0.0.1:{}{path}", canal.http_port)).send().await.unwrap();
-    (reply.status().as_u16(), reply.text().await.unwrap())
-}
-
 /// The value of `canal_instance_NAME` whose labels are the destination and `more`.
 fn sample(metrics: &str, name: &str, more: &str) -> f64 {
     let series = format!("canal_instance{name}{{destination=\"example\"{more}}} ");
@@ -85,7 +80,7 @@ fn sample(metrics: &str, name: &str, more: &str) -> f64 {
 async fn until_state(canal: &Canal, state: &str) -> String {
     eventually(state, async || {
         let server: Value = serde_json::from_str(&canal.cli(&["status", "--json"]).await.unwrap()).unwrap();
-        let (metrics, table) = (get(canal, "/metrics").await.1, canal.cli(&["status"]).await.unwrap());
+        let (metrics, table) = (canal.page("/metrics").await.1, canal.cli(&["status"]).await.unwrap());
         let labels = format!(",client=\"1\",state=\"{state}\"");
         (server["instances"][0]["subscriptions"][0]["state"] == state
             && sample(&metrics, "_subscription_state", &labels) == 1.0
@@ -114,8 +109,8 @@ async fn each_state_shows_in_the_command_the_metrics_and_the_probes() {
     let mut client = canal.connect("example", 1).await;
     client.subscribe("").await.unwrap();
     assert_has(&until_state(&canal, "streaming").await, &["0 s", "0 B"]);
-    assert_eq!(get(&canal, "/api/v1/instances").await.0, 401);
-    assert_eq!((get(&canal, "/health/live").await.0, get(&canal, "/health/ready").await.0), (200, 200));
+    assert_eq!(canal.page("/api/v1/instances").await.0, 401);
+    assert_eq!((canal.page("/health/live").await.0, canal.page("/health/ready").await.0), (200, 200));
 
     insert(&mut session, 1..=2).await;
     insert_together(&mut session, 3..=7, 10).await;
@@ -123,7 +118,7 @@ async fn each_state_shows_in_the_command_the_metrics_and_the_probes() {
     assert!(client.take(Duration::from_millis(1)).await.unwrap().is_empty());
     assert!(client.subscribe("(").await.is_err());
     assert!(canal.connect("nowhere", 1).await.subscribe("").await.is_err());
-    let metrics = get(&canal, "/metrics").await.1;
+    let metrics = canal.page("/metrics").await.1;
     for (name, more, value) in [
         ("", ",mode=\"spring\"", 1),
         ("_subscriptions", "", 1),
@@ -162,14 +157,14 @@ async fn each_state_shows_in_the_command_the_metrics_and_the_probes() {
     session.run("LOCK TABLES d.t WRITE").await;
     canal.cli(&["snapshot", "example", r"d\.t", "--where", "id < 3"]).await.unwrap();
     until_state(&canal, "snapshotting").await;
-    let while_copying = get(&canal, "/metrics").await.1;
+    let while_copying = canal.page("/metrics").await.1;
     session.run("UNLOCK TABLES").await;
     expect(&mut client, 1..=2).await;
 
     proxy.set_upstream(canal_harness::free_port());
     proxy.cut();
     assert_has(&until_state(&canal, "reconnecting").await, &["example, 1: error:"]);
-    assert_eq!(get(&canal, "/health/ready/example").await, (503, "not ready: example\n".to_owned()));
+    assert_eq!(canal.page("/health/ready/example").await, (503, "not ready: example\n".to_owned()));
     proxy.set_upstream(database.port());
     insert(&mut session, 48..=48).await;
     expect(&mut client, 48..=48).await;
@@ -185,12 +180,12 @@ async fn each_state_shows_in_the_command_the_metrics_and_the_probes() {
     assert_has(&until_state(&canal, "failed").await, &["purged", "canal position set"]);
     canal.write("broken/instance.toml", "source = 1");
     eventually("the broken one", async || {
-        (get(&canal, "/health/ready").await == (503, "not ready: broken, example\n".to_owned())).then_some(())
+        (canal.page("/health/ready").await == (503, "not ready: broken, example\n".to_owned())).then_some(())
     })
     .await;
-    let metrics = get(&canal, "/metrics").await.1;
+    let metrics = canal.page("/metrics").await.1;
     assert_has(&metrics, &["canal_instance_state{destination=\"broken\",state=\"stopped\"} 1"]);
-    assert_eq!((sample(&metrics, "_ready", ""), get(&canal, "/health/live").await.0), (0.0, 200));
+    assert_eq!((sample(&metrics, "_ready", ""), canal.page("/health/live").await.0), (0.0, 200));
 
     // A sink's are seen in the tests of queues.
     let of_sinks =

@@ -83,6 +83,12 @@ async fn sinks_and_clients_do_not_disturb_each_other() {
     assert_eq!(kafka.take_ids("a", "other").await, ["other"]);
     let status = sink_error(&canal, "stalled", "reconnecting", "confirmations are late").await;
     assert!(status["unacknowledged"].as_u64().unwrap() < 35, "the window bounds what is read: {status}");
+    assert!(status["lag_bytes"].as_u64().unwrap() > 40 * 20_000 && status["rows"] == 1, "{status}");
+    let metrics = canal.page("/metrics").await.1;
+    let of_a = r#"{destination="example",client="7",sink="a",broker="kafka"}"#;
+    for (name, value) in [("published_total", 1), ("dead_letters_total", 0), ("unconfirmed", 0)] {
+        assert!(metrics.contains(&format!("canal_instance_{name}{of_a} {value}\n")), "{metrics}");
+    }
 
     canal.write("example/instance.toml", second);
     eventually("the new filter", async || (sink_status(&canal, "a").await["filter"] == "").then_some(()))
