@@ -152,6 +152,9 @@ impl<'a> FlatEncoder<'a> {
         let out = &mut self.tail;
         out.clear();
         key("pkNames", out).extend_from_slice(shape.map_or(b"null", |shape| &shape.key_names));
+        if let Some(part) = change.origin.snapshot {
+            write_json_string(part.name().as_bytes(), key("snapshot", out));
+        }
         write_json_string(statement.map_or("", |statement| &statement.sql).as_bytes(), key("sql", out));
         key("sqlType", out).extend_from_slice(shape.map_or(b"null", |shape| &shape.sql_types));
         write_json_string(name.table.as_bytes(), key("table", out));

@@ -40,6 +40,9 @@ pub struct FlatMessage {
     pub old: Option<Vec<FlatRow>>,
     /// The primary key's columns, in table order.
     pub pk_names: Option<Vec<String>>,
+    /// `true` for rows that a snapshot has read, and `begin` or `end` for the marks around a table's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
     /// The statement. Empty for rows.
     #[serde(default)]
     pub sql: String,

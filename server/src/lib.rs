@@ -46,8 +46,8 @@ pub use canal_connector::{
 pub use canal_format::Decimals;
 pub use canal_source::{
     Address, CheckSettings, ColumnFilter, Conditions, FilterError, FilterSettings, ListHome, Masks, Node,
-    NodeList, NodePath, PoolSettings, RowRules, Secret, Selector, SourceSettings, SslMode, Start,
-    TableFilter, TlsSettings, TlsVersion, ValueSettings, Watches, Zone,
+    NodeList, NodePath, PoolSettings, RowRules, Secret, Selector, SnapshotSettings, SourceSettings, SslMode,
+    Start, TableFilter, TlsSettings, TlsVersion, ValueSettings, Watches, Zone,
 };
 pub use consumer::{Batch, Consumer, Wait};
 pub use error::{Error, ErrorKind};

@@ -43,8 +43,8 @@ pub use settings::{
     Address, Node, Secret, SourceSettings, SslMode, Start, TlsSettings, TlsVersion, ValueSettings, Zone,
 };
 pub use snapshot::{
-    Alteration, Lookout, MergedStream, SnapshotCommand, SnapshotControl, SnapshotPart, SnapshotProgress,
-    SnapshotRequest, SnapshotSettings, SnapshotState, SnapshotStatus,
+    Alteration, Lookout, MergedStream, SelectMeter, SnapshotCommand, SnapshotControl, SnapshotPart,
+    SnapshotProgress, SnapshotRequest, SnapshotSettings, SnapshotState, SnapshotStatus,
 };
 pub use start::{ForeignCursor, KnownSchema, Placed, Target, Whereabouts, place};
 pub use stream::{Backoff, Stream, StreamSettings};

@@ -92,6 +92,13 @@ impl Printer {
                 let line = format!("{}{}\n", self.heading(change, "SQL", AnsiColor::Cyan), harmless(&words));
                 self.out.extend(line.bytes());
             }
+            Body::Statement(mark) => {
+                if let Some(part) = change.origin.snapshot {
+                    let (heading, table) =
+                        (self.heading(change, "COPY", AnsiColor::Blue), mark.subject.to_string());
+                    self.out.extend(format!("{heading}{}  ({})\n", harmless(&table), part.name()).bytes());
+                }
+            }
             _ => {}
         }
         Ok(())
@@ -99,6 +106,9 @@ impl Printer {
 
     fn rows(&mut self, change: &Change, plan: &TablePlan, rows: &Rows) -> Result<(), Error> {
         let heading = match rows.operation {
+            Operation::Insert if change.origin.snapshot.is_some() => {
+                self.heading(change, "COPY", AnsiColor::Blue)
+            }
             Operation::Insert => self.heading(change, "INSERT", AnsiColor::Green),
             Operation::Update => self.heading(change, "UPDATE", AnsiColor::Yellow),
             Operation::Delete => self.heading(change, "DELETE", AnsiColor::Red),

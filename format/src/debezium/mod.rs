@@ -133,6 +133,7 @@ impl<'a> DebeziumEncoder<'a> {
     fn describe(&mut self, change: &Change, plan: &TablePlan, rows: &Rows, now: u64) {
         let (out, origin) = (&mut self.source, &change.origin);
         let (op, snapshot): (&[u8], &[u8]) = match rows.operation {
+            Operation::Insert if origin.snapshot.is_some() => (b"r", b"true"),
             Operation::Insert => (b"c", b"false"),
             Operation::Update => (b"u", b"false"),
             Operation::Delete => (b"d", b"false"),

@@ -14,23 +14,27 @@ import org.apache.kafka.connect.storage.MemoryOffsetBackingStore;
 /**
  * Runs Debezium's embedded engine with no converter, and counts its row changes. Prints a line at the
  * first batch, and the count once it reaches the property `rows`. Runs until it is killed.
+ * With the property `table`, it begins with a snapshot of that table.
  */
 public final class CountChanges {
     private static long count;
 
+    /** Answers that the connector has never run. */
+    public static class Fresh extends MemoryOffsetBackingStore {
+        @Override
+        public Set<Map<String, Object>> connectorPartitions(String connector) {
+            return Set.of();
+        }
+    }
+
     /** Answers that the connector has got as far as the properties `file` and `offset`. */
-    public static final class Start extends MemoryOffsetBackingStore {
+    public static final class Start extends Fresh {
         @Override
         public Future<Map<ByteBuffer, ByteBuffer>> get(Collection<ByteBuffer> keys) {
             String json = "{\"file\":\"%s\",\"pos\":%d}".formatted(System.getProperty("file"), Long.getLong("offset"));
             Map<ByteBuffer, ByteBuffer> offsets = new HashMap<>();
             keys.forEach(key -> offsets.put(key, ByteBuffer.wrap(json.getBytes(StandardCharsets.UTF_8))));
             return CompletableFuture.completedFuture(offsets);
-        }
-
-        @Override
-        public Set<Map<String, Object>> connectorPartitions(String connector) {
-            return Set.of();
         }
     }
 
@@ -53,6 +57,12 @@ public final class CountChanges {
         // Reads today's table definitions, and then streams from the stored offset.
         settings.put("snapshot.mode", "recovery");
         settings.put("snapshot.locking.mode", "none");
+        String table = System.getProperty("table");
+        if (table != null) {
+            settings.put("table.include.list", table);
+            settings.put("offset.storage", Fresh.class.getName());
+            settings.put("snapshot.mode", "initial");
+        }
         return settings;
     }
 

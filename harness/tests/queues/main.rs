@@ -17,4 +17,5 @@ mod relay;
 mod rocketmq;
 mod rocketmq_mock;
 mod scenario;
+mod snapshot;
 mod support;

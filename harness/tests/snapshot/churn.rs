@@ -1,4 +1,4 @@
-//! Copies under writes, DDL, kills and a change of server. A small window keeps each in step with its consumer.
+//! Copies under writes, DDL and kills. A small window keeps each in step with its consumer.
 
 use canal_harness::{Canal, Database, Feed, Flavor, Session, embed, source_toml};
 use fastrand::Rng;
@@ -6,11 +6,11 @@ use tokio::sync::Semaphore;
 
 use crate::support::{Mirror, copied, copying, create, tables_with, until_end_of};
 
-const ROWS: u32 = 3000;
+pub(crate) const ROWS: u32 = 3000;
 const WRITERS: u64 = 3;
 
 /// Changes only the ids of its own remainder, so that their versions rise.
-async fn write(mut session: Session, number: u64, seed: u64, turns: &Semaphore) {
+pub(crate) async fn write(mut session: Session, number: u64, seed: u64, turns: &Semaphore) {
     let (mut rng, mut v) = (Rng::with_seed(seed * WRITERS + number), 0);
     while let Ok(turn) = turns.acquire().await {
         turn.forget();
@@ -30,7 +30,7 @@ async fn write(mut session: Session, number: u64, seed: u64, turns: &Semaphore) 
     }
 }
 
-async fn copy_until(rows: usize, mirror: &mut Mirror, feed: &mut impl Feed, turns: &Semaphore) {
+pub(crate) async fn copy_until(rows: usize, mirror: &mut Mirror, feed: &mut impl Feed, turns: &Semaphore) {
     while mirror.copied < rows && !mirror.is_complete {
         let before = mirror.copied;
         mirror.apply("t", &feed.take_until(|entries| !entries.is_empty()).await);
@@ -38,12 +38,13 @@ async fn copy_until(rows: usize, mirror: &mut Mirror, feed: &mut impl Feed, turn
     }
 }
 
-async fn churn(database: &Database, gtid: bool, seed: u64) {
+pub(crate) async fn leaves_the_table_rebuilt(database: &Database, gtid: bool, seed: u64) {
     let mut session = database.session().await;
+    session.run("DROP DATABASE IF EXISTS d").await;
     create(&mut session, "t", ROWS).await;
     let (source, readers) = (source_toml(database.port()), 1 + 2 * (seed % 2));
     let mut canal = Canal::with_instance(&format!(
-        "{source}gtid = {gtid}\n[snapshot]\nmode = 'initial'\nchunk_size = '1KiB'\nreaders = {readers}\n\
+        "{source}gtid = {gtid}\n[filter]\ntables = 'd.t'\n[snapshot]\nmode = 'initial'\nchunk_size = '1KiB'\nreaders = {readers}\n\
          [delivery]\nwindow = '16KiB'\n[storage]\nflush_period = '1ms'\n"
     ))
     .await;
@@ -84,20 +85,6 @@ async fn churn(database: &Database, gtid: bool, seed: u64) {
 }
 
 #[tokio::test]
-async fn a_table_is_rebuilt_through_writes_ddl_and_kills() {
-    for (seed, flavor) in (0..).zip(Flavor::all()) {
-        match flavor {
-            Flavor::MySql84 | Flavor::MariaDb => churn(&Database::start_node(flavor, 1, &[]).await, true, seed).await,
-            // Nearly always, some commit is between the binlog and visibility.
-            Flavor::MySql80 => {
-                churn(&Database::start(flavor, &["--binlog-group-commit-sync-delay=10000"]).await, false, seed).await
-            }
-            Flavor::MySql57 | Flavor::MySql9 => churn(&Database::start(flavor, &[]).await, false, seed).await,
-        }
-    }
-}
-
-#[tokio::test]
 async fn truncate_rename_drop_and_a_table_with_no_key_are_followed() {
     let database = Database::start(Flavor::any(), &[]).await;
     let mut session = database.session().await;
@@ -128,25 +115,25 @@ async fn truncate_rename_drop_and_a_table_with_no_key_are_followed() {
 }
 
 #[tokio::test]
-async fn a_copy_goes_on_from_its_last_key_on_a_standby() {
-    let flavor = Flavor::any();
-    let (mut primary, standby) = tokio::join!(Database::start_node(flavor, 1, &[]), Database::start_node(flavor, 2, &[]));
-    standby.follow(&primary).await;
-    create(&mut primary.session().await, "t", ROWS).await;
-    let canal = Canal::with_instance(&format!(
-        "{}gtid = true\nstandby.address = '127.0.0.1:{}'\n[snapshot]\nmode = 'initial'\nchunk_size = '1KiB'\n\
-         [delivery]\nwindow = '16KiB'\n",
-        source_toml(primary.port()),
-        standby.port()
-    ))
-    .await;
-    let (mut client, mut mirror) = (canal.connect("example", 1001).await, Mirror::default());
-    client.subscribe("").await.expect("it subscribes");
-    copy_until(500, &mut mirror, &mut client, &Semaphore::new(0)).await;
-    standby.catch_up_with(&primary).await;
-    primary.kill().await;
-    standby.promote().await;
-    let mut session = standby.session().await;
-    mirror.assert_equals("t", &mut client, &mut session).await;
-    assert_eq!((mirror.begins, mirror.copied), (1, ROWS as usize));
+async fn a_table_with_no_key_that_never_rests_loses_no_change() {
+    let database = Database::start(Flavor::any(), &[]).await;
+    let mut session = database.session().await;
+    create(&mut session, "t", ROWS).await;
+    session.run("ALTER TABLE d.t DROP PRIMARY KEY, ADD INDEX (id)").await;
+    // The server writes by itself, so that there is no pause between two commits.
+    let step =
+        "SET n = n + 1; INSERT INTO d.t VALUES (-1 - n, 0, 0); DELETE FROM d.t WHERE id = 99 - n AND id < 0";
+    let goes_on = "IS_USED_LOCK('writing') IS NOT NULL";
+    session.run(&format!("CREATE PROCEDURE d.p(n INT) WHILE {goes_on} DO {step}; END WHILE")).await;
+    session.run("DO GET_LOCK('writing', 0)").await;
+    let (mut writer, mut mirror) = (database.session().await, Mirror::default());
+    let consuming = async {
+        let (server, mut consumer) = embed(copying(database.port(), r"d\.t")).await;
+        copy_until(usize::MAX, &mut mirror, &mut consumer, &Semaphore::new(0)).await;
+        session.run("DO RELEASE_LOCK('writing')").await;
+        (server, consumer)
+    };
+    let ((), (_server, mut consumer)) = tokio::join!(writer.run("CALL d.p(0)"), consuming);
+    mirror.assert_equals("t", &mut consumer, &mut session).await;
+    assert_eq!(mirror.begins, 1);
 }

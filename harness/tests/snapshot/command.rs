@@ -1,6 +1,7 @@
 //! `canal snapshot` and `canal tail --snapshot`.
 
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use canal_harness::{Canal, Database, Feed, Flavor, canal_program, eventually, source_toml};
 use canal_protocol::entry::Entry;
@@ -18,7 +19,9 @@ fn has_live_rows(entries: &[Entry]) -> bool {
 }
 
 async fn wait_for(canal: &Canal, state: &str) -> Value {
-    let look = async || Some(canal.api("instances/example").await["snapshots"][0].clone()).filter(|it| it["state"] == state);
+    let look = async || {
+        Some(canal.api("instances/example").await["snapshots"][0].clone()).filter(|it| it["state"] == state)
+    };
     eventually(state, look).await
 }
 
@@ -26,16 +29,16 @@ async fn wait_for(canal: &Canal, state: &str) -> Value {
 async fn a_snapshot_is_started_paused_resumed_and_cancelled() {
     let database = Database::start(Flavor::any(), &[]).await;
     let mut session = database.session().await;
-    for name in ["t", "u", "later"] {
+    for name in ["t", "u", "later", "added"] {
         create(&mut session, name, 3000).await;
     }
-    let instance = |tables: &str| {
+    let instance = |tables: &str, more: &str| {
         format!(
-            "{}[filter]\ntables = '{tables}'\n[snapshot]\nchunk_size = '1KiB'\n[delivery]\nwindow = '16KiB'\n",
+            "{}[filter]\ntables = '{tables}'\n[snapshot]\n{more}\nchunk_size = '1KiB'\n[delivery]\nwindow = '16KiB'\n",
             source_toml(database.port())
         )
     };
-    let mut canal = Canal::with_instance(&instance("d.[tu]")).await;
+    let mut canal = Canal::with_instance(&instance("d.[tu]", "")).await;
     let refused = async |canal: &Canal, arguments: &[&str], expected: &str| {
         let error = snapshot(canal, arguments).await.expect_err(expected);
         assert!(error.contains(expected), "{error}");
@@ -49,7 +52,8 @@ async fn a_snapshot_is_started_paused_resumed_and_cancelled() {
     refused(&canal, &["d.t", "--where", "size > 1"], "which d.t lacks").await;
 
     snapshot(&canal, &["d.t", "--where", "id < 9 OR id IN (100, '5998')"]).await.expect("it starts");
-    let ids: Vec<_> = copied("t", &until_end_of("t", &mut client).await).iter().map(|row| row[0].value.clone()).collect();
+    let ids: Vec<_> =
+        copied("t", &until_end_of("t", &mut client).await).iter().map(|row| row[0].value.clone()).collect();
     assert_eq!(ids, ["0", "2", "4", "6", "8", "100", "5998"]);
     assert_eq!(wait_for(&canal, "done").await["rows"], 7);
 
@@ -76,10 +80,18 @@ async fn a_snapshot_is_started_paused_resumed_and_cancelled() {
     // A table that a reload adds, behind a snapshot that is cancelled.
     snapshot(&canal, &["d.t"]).await.expect("it starts");
     assert_eq!(snapshot(&canal, &["--cancel"]).await.as_deref(), Ok("No snapshot is under way.\n"));
-    canal.write("example/instance.toml", instance("d..*"));
+    canal.write("example/instance.toml", instance("d.[tul].*", ""));
     eventually("the reload", async || snapshot(&canal, &["d.later"]).await.ok()).await;
     let entries = until_end_of("later", &mut client).await;
     assert_eq!((tables_with("end", &entries), copied("later", &entries).len()), (vec!["later"], 3000));
+
+    // And one that is copied unasked, at a limited rate.
+    let started = Instant::now();
+    canal.write("example/instance.toml", instance("d..*", "added_tables = true\nrows_per_second = 3000"));
+    let entries = until_end_of("added", &mut client).await;
+    assert!(started.elapsed() > Duration::from_millis(900));
+    let done = wait_for(&canal, "done").await;
+    assert_eq!((copied("added", &entries).len(), &done["tables_done"]), (3000, &1.into()));
 
     // Row images that cannot replace a row: the server's, and then one session's.
     session.run("SET GLOBAL binlog_row_image = MINIMAL").await;
@@ -102,13 +114,18 @@ async fn tail_prints_existing_rows_and_then_changes() {
     create(&mut session, "t", 1).await;
     let url = format!("mysql://{}:{}@127.0.0.1:{}/d", Database::USER, Database::PASSWORD, database.port());
     let mut tail = tokio::process::Command::new(canal_program());
-    tail.args(["tail", &url, "--snapshot", "--format", "debezium"]).stdout(Stdio::piped()).stderr(Stdio::null());
+    tail.args(["tail", &url, "--snapshot", "--format", "debezium"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     let mut tail = tail.kill_on_drop(true).spawn().expect("canal runs");
     let mut lines = BufReader::new(tail.stdout.take().expect("it is piped")).lines();
     for (op, snapshot, v) in [("r", "true", 0), ("u", "false", 1)] {
         let line = lines.next_line().await.expect("it can be read").expect("a line comes");
         let event: Value = serde_json::from_str(&line).expect("it is JSON");
-        assert_eq!((&event["op"], &event["source"]["snapshot"], &event["after"]["v"]), (&op.into(), &snapshot.into(), &v.into()));
+        assert_eq!(
+            (&event["op"], &event["source"]["snapshot"], &event["after"]["v"]),
+            (&op.into(), &snapshot.into(), &v.into())
+        );
         session.run("UPDATE d.t SET v = 1").await;
     }
 }

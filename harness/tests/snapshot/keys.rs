@@ -9,9 +9,15 @@ const TABLES: &[(&str, &str)] = &[
     ("k BIGINT UNSIGNED PRIMARY KEY", "18446744073709551615 - n * n * n"),
     ("k BIGINT PRIMARY KEY", "(n - 100) * 90000000000000001"),
     ("k INT ZEROFILL PRIMARY KEY", "n"),
-    ("a INT, b VARCHAR(9), c DATE, PRIMARY KEY (c, a, b)", "n % 5, CONCAT('é', n), '2020-01-01' + INTERVAL n % 3 DAY"),
+    (
+        "a INT, b VARCHAR(9), c DATE, PRIMARY KEY (c, a, b)",
+        "n % 5, CONCAT('é', n), '2020-01-01' + INTERVAL n % 3 DAY",
+    ),
     ("a INT, b INT, PRIMARY KEY (a DESC, b)", "n % 7, n"),
-    ("k VARCHAR(20) CHARSET utf8mb4 PRIMARY KEY", "CONCAT(ELT(n % 6 + 1, 'a', 'B', 'é', '''', '\\\\', '😀'), n)"),
+    (
+        "k VARCHAR(20) CHARSET utf8mb4 PRIMARY KEY",
+        "CONCAT(ELT(n % 6 + 1, 'a', 'B', 'é', '''', '\\\\', '😀'), n)",
+    ),
     ("k CHAR(20) COLLATE latin1_german2_ci PRIMARY KEY", "CONCAT(ELT(n % 4 + 1, 'ä', 'AF', 'z', 'ß'), n)"),
     ("k VARCHAR(20) CHARSET gbk PRIMARY KEY", "CONCAT(ELT(n % 3 + 1, '中', '啊', 'a'), n)"),
     ("k VARCHAR(20) CHARSET utf16 PRIMARY KEY", "CONCAT(ELT(n % 3 + 1, '中', 'B', 'a'), n)"),
@@ -40,8 +46,14 @@ const OF_MARIADB: &[(&str, &str)] = &[
 pub(crate) async fn of_every_kind_give_each_row_once(database: &Database) {
     let (flavor, mut session) = (database.flavor(), database.session().await);
     let numbers: Vec<_> = (0..200).map(|n| format!("({n})")).collect();
-    session.run(&format!("CREATE DATABASE k; USE k; CREATE TABLE n (n INT); INSERT INTO n VALUES {}", numbers.join(","))).await;
-    let tables: Vec<_> = TABLES.iter().chain(OF_MARIADB.iter().filter(|_| flavor == Flavor::MariaDb)).collect();
+    session
+        .run(&format!(
+            "CREATE DATABASE k; USE k; CREATE TABLE n (n INT); INSERT INTO n VALUES {}",
+            numbers.join(",")
+        ))
+        .await;
+    let tables: Vec<_> =
+        TABLES.iter().chain(OF_MARIADB.iter().filter(|_| flavor == Flavor::MariaDb)).collect();
     let mut names: Vec<_> = (0..tables.len()).map(|at| format!("t`{at:02}")).collect();
     for (at, (definition, values)) in tables.iter().enumerate() {
         session.run(&format!("CREATE TABLE `t``{at:02}` (n INT, {definition}); INSERT INTO `t``{at:02}` SELECT n, {values} FROM n")).await;
@@ -58,7 +70,8 @@ pub(crate) async fn of_every_kind_give_each_row_once(database: &Database) {
         assert_eq!(tables_with("begin", &entries), names);
         assert_eq!(tables_with("end", &entries), names);
         for (name, (definition, _)) in names.iter().zip(&tables) {
-            let mut numbers: Vec<u32> = copied(name, &entries).iter().map(|row| row[0].value.parse().expect("n")).collect();
+            let mut numbers: Vec<u32> =
+                copied(name, &entries).iter().map(|row| row[0].value.parse().expect("n")).collect();
             numbers.sort_unstable();
             assert_eq!(numbers, Vec::from_iter(0..200), "{flavor}, {readers} readers: {definition}");
         }

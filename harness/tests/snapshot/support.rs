@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use canal_harness::{Feed, Session, instance_settings};
 use canal_protocol::entry::{Column, Entry, EventType, RowData};
@@ -55,6 +55,8 @@ pub(crate) struct Mirror {
     /// For each id, the least version that may still come.
     floors: HashMap<i64, i64>,
     pub(crate) copied: usize,
+    copied_ids: HashSet<i64>,
+    pub(crate) copied_again: usize,
     pub(crate) begins: usize,
     pub(crate) is_complete: bool,
 }
@@ -72,9 +74,17 @@ impl Mirror {
 
     pub(crate) fn apply(&mut self, table: &str, entries: &[Entry]) {
         for entry in entries.iter().filter(|entry| table_of(entry) == table) {
-            self.begins += usize::from(part(entry) == Some("begin"));
+            if part(entry) == Some("begin") {
+                // What follows a start must be enough by itself.
+                self.rows.clear();
+                self.begins += 1;
+            }
             self.is_complete = part(entry).map_or(self.is_complete, |part| part == "end");
-            if entry.row_change().expect("it decodes").is_some_and(|it| it.event_type() == EventType::Truncate) {
+            if entry
+                .row_change()
+                .expect("it decodes")
+                .is_some_and(|it| it.event_type() == EventType::Truncate)
+            {
                 self.floors.extend(std::mem::take(&mut self.rows).into_iter().map(|(id, v)| (id, v + 1)));
             }
             for row in rows_of(entry) {
@@ -84,8 +94,13 @@ impl Mirror {
                     self.floors.insert(id, v + 1);
                 }
                 if let Some((id, v)) = id_and_version(&row.after_columns) {
+                    self.copied_again += usize::from(part(entry).is_some() && !self.copied_ids.insert(id));
                     let floor = self.floors.insert(id, v).unwrap_or(0);
-                    assert!(v >= floor, "row {id} went back from {floor} to {v}, in snapshot part {:?}", part(entry));
+                    assert!(
+                        v >= floor,
+                        "row {id} went back from {floor} to {v}, in snapshot part {:?}",
+                        part(entry)
+                    );
                     self.rows.insert(id, v);
                 }
             }
@@ -101,10 +116,17 @@ impl Mirror {
         while !self.rows.contains_key(&-1) {
             self.apply(table, &feed.take_until(|entries| !entries.is_empty()).await);
         }
-        let number = |cell: &Option<String>| cell.as_ref().and_then(|text| text.parse::<i64>().ok()).expect("a number");
+        let number = |cell: &Option<String>| {
+            cell.as_ref().and_then(|text| text.parse::<i64>().ok()).expect("a number")
+        };
         let selected = session.rows(&format!("SELECT id, v FROM d.{table}")).await;
-        let selected: BTreeMap<_, _> = selected.iter().map(|row| (number(&row[0]), number(&row[1]))).collect();
-        let wrong: Vec<_> = selected.keys().chain(self.rows.keys()).filter(|id| selected.get(id) != self.rows.get(id)).collect();
+        let selected: BTreeMap<_, _> =
+            selected.iter().map(|row| (number(&row[0]), number(&row[1]))).collect();
+        let wrong: Vec<_> = selected
+            .keys()
+            .chain(self.rows.keys())
+            .filter(|id| selected.get(id) != self.rows.get(id))
+            .collect();
         assert!(wrong.is_empty(), "these rows of {table} differ from SELECT: {wrong:?}");
     }
 }

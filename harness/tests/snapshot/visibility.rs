@@ -10,21 +10,28 @@ use crate::support::{Mirror, copying, create};
 async fn hold_commits(flavor: Flavor, session: &mut Session) -> String {
     let role = if matches!(flavor, Flavor::MySql57 | Flavor::MariaDb) { "master" } else { "source" };
     let prefix = format!("GLOBAL rpl_semi_sync_{role}");
-    if flavor != Flavor::MariaDb {
+    if session.rows(&format!("SHOW VARIABLES LIKE 'rpl_semi_sync_{role}_enabled'")).await.is_empty() {
         session.run(&format!("INSTALL PLUGIN rpl_semi_sync_{role} SONAME 'semisync_{role}.so'")).await;
     }
-    session.run(&format!("SET {prefix}_wait_point = AFTER_SYNC, {prefix}_timeout = 3600000, {prefix}_enabled = ON")).await;
+    session
+        .run(&format!(
+            "SET {prefix}_wait_point = AFTER_SYNC, {prefix}_timeout = 3600000, {prefix}_enabled = ON"
+        ))
+        .await;
     format!("SET {prefix}_enabled = OFF")
 }
 
-async fn check(database: &Database) {
+pub(crate) async fn of_a_held_commit_is_waited_for(database: &Database) {
     let (mut session, mut writer) = (database.session().await, database.session().await);
+    session.run("DROP DATABASE IF EXISTS d").await;
     create(&mut session, "t", 10).await;
     let release = hold_commits(database.flavor(), &mut session).await;
     let before = session.binlog_end().await;
-    let writing = writer.run("BEGIN; UPDATE d.t SET v = 1 WHERE id < 9; DELETE FROM d.t WHERE id = 10; COMMIT");
+    let writing =
+        writer.run("BEGIN; UPDATE d.t SET v = 1 WHERE id < 9; DELETE FROM d.t WHERE id = 10; COMMIT");
     let copying = async {
-        eventually("the commit to be logged", async || (session.binlog_end().await != before).then_some(())).await;
+        eventually("the commit to be logged", async || (session.binlog_end().await != before).then_some(()))
+            .await;
         // One stream delivers the transaction, and the other begins after it.
         let mut instances = Vec::new();
         for start in [Start::At(Position::new(&*before.0, before.1)), Start::End] {
@@ -49,15 +56,5 @@ async fn check(database: &Database) {
     for (server, mut consumer) in instances {
         Mirror::default().assert_equals("t", &mut consumer, &mut session).await;
         server.shutdown().await.expect("the instance stops");
-    }
-}
-
-#[tokio::test]
-async fn a_commit_held_between_binlog_and_visibility_is_waited_for() {
-    for flavor in Flavor::all() {
-        check(&Database::start(flavor, &[]).await).await;
-        if matches!(flavor, Flavor::MySql57 | Flavor::MySql9) {
-            check(&Database::start_node(flavor, 1, &[]).await).await;
-        }
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use canal_protocol::Position;
 use canal_server::{
-    BatchMode, ColumnFilter, DeliverySettings, FilterSettings, InstanceSettings, Secret, SourceSettings,
-    SslMode, Start, Storage, TableFilter, TlsSettings, TlsVersion, Zone,
+    BatchMode, ColumnFilter, DeliverySettings, FilterSettings, InstanceSettings, Secret, SnapshotSettings,
+    SourceSettings, SslMode, Start, Storage, TableFilter, TlsSettings, TlsVersion, Zone,
 };
 
 use super::druid::PublicKey;
@@ -36,6 +36,7 @@ pub(super) fn assemble(view: &View) -> Result<InstanceSettings> {
     settings.values.time_zone = view.get::<Option<Zone>>(table::TIME_ZONE)?.unwrap_or_default();
     settings.values.enum_labels = view.get(table::ENUM_LABELS)?;
     settings.delivery = delivery(view)?;
+    settings.snapshot = snapshot(view)?;
     settings.sinks = super::sinks::assemble(view)?;
 
     let storage = &mut settings.storage;
@@ -254,6 +255,19 @@ pub(super) fn with_warnings<T: Read>(
         view.warn(&value.place, "a full-width sign counts as part of a name; type `,` or `:` to separate");
     }
     Ok(filter)
+}
+
+fn snapshot(view: &View) -> Result<SnapshotSettings> {
+    let mut snapshot = SnapshotSettings::default();
+    snapshot.initial = view.get::<String>(table::SNAPSHOT)? == "initial";
+    snapshot.added_tables = view.get(table::SNAPSHOT_ADDED)?;
+    snapshot.readers = view.get(table::SNAPSHOT_READERS)?;
+    snapshot.chunk_bytes = view.get(table::SNAPSHOT_CHUNK)?;
+    snapshot.rows_per_second = view.get(table::SNAPSHOT_RATE)?;
+    if !SnapshotSettings::CHUNK_BYTES.contains(&snapshot.chunk_bytes) {
+        return Err(view.value(table::SNAPSHOT_CHUNK)?.place.error("expected a size from 1KiB to 64MiB"));
+    }
+    Ok(snapshot)
 }
 
 fn delivery(view: &View) -> Result<DeliverySettings> {

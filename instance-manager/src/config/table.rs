@@ -67,6 +67,7 @@ macro_rules! settings {
 }
 
 const MODES: Kind = Choice(&[("files", "spring"), ("manager", "manager")]);
+const SNAPSHOT_MODES: Kind = Choice(&[("never", "never"), ("initial", "initial")]);
 const BATCH_MODES: Kind = Choice(&[("bytes", "MEMSIZE"), ("entries", "ITEMSIZE")]);
 const SELECTORS: Kind = Choice(&[
     ("in_order", "inOrder"),
@@ -218,6 +219,11 @@ settings! {
         SKIP_UNKNOWN      "canal.instance.filter.table.error" "filter.skip_unknown_tables" Flag, "false";
         TIME_ZONE         "canal.instance.timeZone"           "values.time_zone"           Text, "";
         ENUM_LABELS       "canal.instance.enumLabels"         "values.enum_labels"         Flag, "false";
+        SNAPSHOT          "canal.instance.snapshot"           "snapshot.mode"              SNAPSHOT_MODES, "never";
+        SNAPSHOT_ADDED    "canal.instance.snapshot.addedTables" "snapshot.added_tables"    Flag, "false";
+        SNAPSHOT_READERS  "canal.instance.snapshot.readers"   "snapshot.readers"           Number(1, 32), "1";
+        SNAPSHOT_CHUNK    "canal.instance.snapshot.chunkSize" "snapshot.chunk_size"        Size, "1MiB";
+        SNAPSHOT_RATE     "canal.instance.snapshot.rowsPerSecond" "snapshot.rows_per_second" NumberOrNone(0xffff_ffff), "";
         WINDOW            "canal.instance.memory.buffer.size" "delivery.window"            Slots, "16MiB";
         BATCH_UNIT        "canal.instance.memory.buffer.memunit" "delivery.batch_unit"     Size, "1KiB";
         BATCH_MODE        "canal.instance.memory.batch.mode"  "delivery.batch_mode"        BATCH_MODES, "bytes";

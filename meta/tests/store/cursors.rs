@@ -35,6 +35,14 @@ fn format_1_opens_and_is_what_gets_written() {
 }
 
 #[test]
+fn the_progress_of_a_snapshot_opens_and_is_what_gets_written() {
+    let (_, state) = Folder::of("format-1-snapshot").open().unwrap();
+    let checkpoint = exact(&state.subscriptions[&-7].cursors[0]);
+    assert_eq!((checkpoint.offset, checkpoint.snapshot.is_some()), (1200, true));
+    assert_eq!(String::from_utf8(saved(&state)), String::from_utf8(fixture("format-1-snapshot/meta.dat")));
+}
+
+#[test]
 fn canals_files_open_and_are_written_back_with_only_a_version_added() {
     for (name, gtids) in [("canal", ""), ("canal-gtid", "456f3956-0084-11f2-b2e5-02fc00000001:1-5")] {
         let folder = Folder::of(name);

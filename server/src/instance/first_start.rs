@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use canal_common::BooleanMutex;
 use canal_meta::Cursor;
-use canal_source::{Backoff, Pool};
+use canal_source::{Backoff, Checkpoint, Pool, SnapshotProgress};
 use futures::future::join_all;
 
 use super::Ledger;
@@ -19,10 +19,11 @@ pub(super) struct FirstStart {
 }
 
 impl FirstStart {
-    pub(super) async fn make(&self, ledger: &Ledger, pools: &[Pool]) {
+    /// With `copies`, the subscriptions that have no cursor begin with a snapshot.
+    pub(super) async fn make(&self, ledger: &Ledger, pools: &[Pool], copies: bool) {
         let sources = pools.iter().cloned().enumerate();
         let failures = join_all(sources.map(async |(index, pool)| {
-            self.attempt(ledger, index, &pool).await.err().map(|error| (index, pool, error))
+            self.attempt(ledger, index, &pool, copies).await.err().map(|error| (index, pool, error))
         }));
         let failures = failures.await;
         self.attempted.set(true);
@@ -30,7 +31,7 @@ impl FirstStart {
             let mut backoff = Backoff::default();
             while error.is_transient() {
                 backoff.wait_after(&error).await;
-                match self.attempt(ledger, index, &pool).await {
+                match self.attempt(ledger, index, &pool, copies).await {
                     Ok(()) => return,
                     Err(again) => error = again,
                 }
@@ -40,7 +41,13 @@ impl FirstStart {
         .await;
     }
 
-    async fn attempt(&self, ledger: &Ledger, source: usize, pool: &Pool) -> Result<(), canal_source::Error> {
+    async fn attempt(
+        &self,
+        ledger: &Ledger,
+        source: usize,
+        pool: &Pool,
+        copies: bool,
+    ) -> Result<(), canal_source::Error> {
         let is_unset = |cursor: &Cursor| matches!(cursor, Cursor::Unset);
         if !lock(&ledger.roster).state().cursors_of(source).any(is_unset) {
             return Ok(());
@@ -50,7 +57,8 @@ impl FirstStart {
             found.inspect_err(|error| drop(lock(&self.errors).insert(source, error.to_string())))?;
         tracing::info!("{} is read from {}", checkpoint.context.server.address(), checkpoint.position());
         // Sinks are subscribed already, and their start must be saved before the instance counts as settled.
-        lock(&ledger.roster).subscriptions.values().for_each(|it| it.begin_at(source, &checkpoint));
+        let first = Checkpoint { snapshot: copies.then(SnapshotProgress::initial), ..checkpoint.clone() };
+        lock(&ledger.roster).subscriptions.values().for_each(|it| it.begin_at(source, &first));
         if let Some(origin) = lock(&ledger.roster).origin.get_mut(source).filter(|origin| is_unset(origin)) {
             *origin = Cursor::Exact(checkpoint);
         }

@@ -205,11 +205,16 @@ impl Instance {
         }
         // In Canal's file, a client that has acknowledged nothing has no cursor and shares the others'.
         let state = roster.state();
-        let or_oldest = |(source, cursor)| match cursor {
-            Cursor::Unset => Cursor::oldest(state.cursors_of(source)),
-            cursor => cursor,
-        };
-        for subscription in roster.subscriptions.values() {
+        for (&id, subscription) in &roster.subscriptions {
+            let or_oldest = |(source, cursor)| match cursor {
+                Cursor::Unset => self.ledger.inherit(
+                    id,
+                    source,
+                    Cursor::oldest(state.cursors_of(source)),
+                    &settings.snapshot,
+                ),
+                cursor => cursor,
+            };
             subscription.reset(subscription.saved().cursors.into_iter().enumerate().map(or_oldest).collect());
         }
     }
@@ -224,7 +229,7 @@ impl Instance {
         let pools = self.pools.in_use();
         let chores = async move {
             tokio::join!(
-                first_start.make(&ledger, &pools),
+                first_start.make(&ledger, &pools, settings.snapshot.initial),
                 ledger.keep_saving(settings.storage.clone()),
                 gauge.keep(&ledger, &pools)
             );

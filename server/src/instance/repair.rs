@@ -144,7 +144,12 @@ impl Instance {
     async fn amend(&self, control: &mut Control, owner: &Owner, changes: &[(usize, Checkpoint)]) {
         let amend = |cursors: &mut Vec<Cursor>| {
             for (source, checkpoint) in changes {
-                let snapshot = cursors[*source].anchor().and_then(|old| old.snapshot.clone());
+                let snapshot = match &cursors[*source] {
+                    Cursor::Unset => {
+                        self.settings().snapshot.initial.then(canal_source::SnapshotProgress::initial)
+                    }
+                    cursor => cursor.anchor().and_then(|old| old.snapshot.clone()),
+                };
                 cursors[*source] = Cursor::Exact(Checkpoint { snapshot, ..checkpoint.clone() });
             }
         };

@@ -15,7 +15,6 @@ use crate::subscription::Subscription;
 use crate::{Error, Result, lock};
 
 const MAX_READERS: usize = 32;
-const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 1 << 10..=64 << 20;
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -51,7 +50,7 @@ pub(crate) struct SnapshotReport {
 
 pub(super) fn check(settings: &SnapshotSettings) -> Result<()> {
     let is_fit = (1..=MAX_READERS).contains(&settings.readers)
-        && CHUNK_BYTES.contains(&settings.chunk_bytes)
+        && SnapshotSettings::CHUNK_BYTES.contains(&settings.chunk_bytes)
         && settings.rows_per_second != Some(0);
     let remedy = "a snapshot needs 1 to 32 readers, chunks of 1 KiB to 64 MiB, and a rate that is not zero";
     if is_fit { Ok(()) } else { Err(Error::invalid(remedy)) }

@@ -36,8 +36,9 @@ impl Connection {
     /// Reads the facts, and checks that the server can serve `settings`.
     pub(crate) async fn read_facts(&mut self, settings: &SourceSettings) -> Result<ServerFacts> {
         // SHOW CREATE follows the mode. A long write timeout lets a slow consumer keep its dump.
-        self.query("SET NAMES utf8mb4, sql_mode = '', sql_quote_show_create = 1, net_write_timeout = 7200")
-            .await?;
+        let setup = "SET NAMES utf8mb4, sql_mode = '', sql_quote_show_create = 1, net_write_timeout = 7200, \
+            sql_select_limit = 18446744073709551615";
+        self.query(setup).await?;
         let rows = self.query(
             "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'lower_case_table_names', 'log_bin', \
              'binlog_format', 'binlog_row_image', 'gtid_mode', 'server_uuid', 'server_uid', 'log_slave_updates', \

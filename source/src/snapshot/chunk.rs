@@ -10,13 +10,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::progress::Key;
 use super::query::Query;
+use super::select::{read_rows, select};
 use super::transcribe::Transcript;
 use super::vantage::Link;
 use super::{SnapshotSettings, lock};
 use crate::link::Connection;
 use crate::{Error, ErrorKind, Result, SourceSettings};
 
-const COM_QUERY: u8 = 3;
 /// Until the size of the rows is known.
 const FIRST_ROWS: u64 = 256;
 /// A chunk whose rows are larger than expected is cut at this many times its size.
@@ -55,8 +55,9 @@ impl Readers {
             )));
         }
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
+        // A stalled consumer must not keep the read of a table with no key open for hours.
         let setup = "SET autocommit = 1, time_zone = '+00:00', character_set_results = NULL, \
-            sql_mode = 'ALLOW_INVALID_DATES', sql_select_limit = 18446744073709551615, max_sort_length = 4096";
+            sql_mode = 'ALLOW_INVALID_DATES', net_write_timeout = 600, max_sort_length = 4096";
         connection.query(setup).await?;
         Ok(connection)
     }
@@ -253,35 +254,6 @@ impl TableReader {
             out.send(Ok((high.clone(), Ok(chunk)))).await.map_err(Error::transient)?;
         }
         Ok(())
-    }
-}
-
-/// Sends a query, and reads as far as its first row.
-async fn select(connection: &mut Connection, sql: &str) -> Result<()> {
-    let packets = &mut connection.packets;
-    packets.command(COM_QUERY, sql.as_bytes()).await?;
-    // The column definitions, and the packet that ends them.
-    for _ in 0..=Cursor(&packets.reply().await?).packed()? {
-        packets.reply().await?;
-    }
-    Ok(())
-}
-
-/// Shows `visit` each row until it says false. Returns whether the result has ended.
-async fn read_rows(
-    connection: &mut Connection,
-    mut visit: impl FnMut(&[u8]) -> Result<bool>,
-) -> Result<bool> {
-    loop {
-        while let Some((_, packet)) = connection.packets.next_packet() {
-            match packet {
-                [0xfe, _, _, _, _] => return Ok(true),
-                [0xff, ..] => return Err(crate::link::refusal(packet)),
-                _ if !visit(packet)? => return Ok(false),
-                _ => {}
-            }
-        }
-        connection.packets.fill().await?;
     }
 }
 

@@ -10,11 +10,11 @@ use tokio::time::Instant;
 
 use super::chunk::{Readers, Sequel};
 use super::control::Figures;
-use super::copy::TableCopy;
+use super::copy::{Lead, TableCopy};
 use super::entries::changes_of;
 use super::progress::{Current, Selection};
 use super::query::{Query, key_of};
-use super::{Alteration, SnapshotCommand, SnapshotControl, SnapshotProgress, Vantage};
+use super::{Alteration, SnapshotCommand, SnapshotControl, SnapshotProgress, SnapshotRequest, Vantage};
 use crate::{Batch, Change, Checkpoint, Error, Mark, Result, StreamSettings};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -36,6 +36,7 @@ pub(super) struct Copier {
     copy: Option<TableCopy>,
     /// Nothing is begun or delivered before this, after an error or under a limit.
     rest_until: Option<Instant>,
+    /// How often in a row a table with no key has changed while its read began.
     disturbances: u32,
     /// When this stream took up the table, and how many of its rows were copied then.
     table_clock: Option<(Instant, u64)>,
@@ -70,8 +71,19 @@ impl Copier {
     }
 
     pub(super) fn retune(&mut self, settings: StreamSettings) {
+        if settings.snapshot.added_tables
+            && let Err(error) = self.queue_added_tables(&settings)
+        {
+            tracing::error!("the tables that the filter adds are not copied: {error}");
+        }
         (self.settings, self.figures.tables_left) = (settings, None);
         self.start_afresh();
+    }
+
+    fn queue_added_tables(&self, settings: &StreamSettings) -> Result<()> {
+        let catalog = &self.now.context.schema.catalog;
+        let request = SnapshotRequest::of_added(catalog, &self.settings.filter, &settings.filter)?;
+        request.map_or(Ok(()), |request| self.control.submit(SnapshotCommand::Start(request)))
     }
 
     fn start_afresh(&mut self) {
@@ -155,11 +167,21 @@ impl Copier {
     /// Whether `batch` must wait for the end of a table with no key.
     pub(super) fn holds_back(&self, batch: &Batch) -> bool {
         self.copy.as_ref().is_some_and(|copy| {
-            copy.is_exclusive
+            (copy.is_exclusive || copy.lead.is_some())
                 && (batch.is_open
                     || !batch.alterations.is_empty()
                     || copy.own(&batch.changes).next().is_some())
         })
+    }
+
+    /// Whether nothing is gained by reading past a batch that is held back.
+    pub(super) fn is_exclusive(&self) -> bool {
+        self.copy.as_ref().is_some_and(|copy| copy.is_exclusive)
+    }
+
+    /// Sees a batch of the stream as soon as it is read.
+    pub(super) fn foresee(&mut self, batch: &Batch) {
+        self.copy.take_if(|copy| !copy.foresee(batch));
     }
 
     /// Sees a batch of the stream on its way, and adds the progress to its checkpoints.
@@ -250,13 +272,16 @@ impl Copier {
         }
         let readers = self.readers.get_or_insert_with(|| Readers::new(link)).clone();
         while self.copy.is_none() && self.is_working() {
-            self.begin_table(&readers)?;
+            if let Some(announcement) = self.begin_table(&readers)? {
+                return Ok(announcement);
+            }
         }
         self.deliver(&reached)
     }
 
-    /// Takes up the next table of the first job, or ends the job.
-    fn begin_table(&mut self, readers: &Arc<Readers>) -> Result<()> {
+    /// Takes up the next table of the first job, or ends the job. The start of a table with a key is told at
+    /// once, since any change from here on may stand in for a copied row.
+    fn begin_table(&mut self, readers: &Arc<Readers>) -> Result<Option<Vec<Change>>> {
         let (job, catalog) = (&mut self.progress.jobs[0], &self.now.context.schema.catalog);
         let selection = Selection::new(&job.request, &self.settings.filter)?;
         if job.choose(catalog, &selection)? && self.figures.tables_left.is_none() {
@@ -267,47 +292,62 @@ impl Copier {
             self.figures =
                 Figures { last_finished: Some(self.progress.jobs.remove(0)), ..Figures::default() };
             self.readers = None;
-            return Ok(());
+            return Ok(None);
         };
         let table = match catalog.table(&current.table) {
             Some(Definition::Known(table)) => table.clone(),
-            Some(Definition::Unknown(reason)) => {
+            Some(Definition::Unknown(reason)) if !self.settings.filter.skip_unknown_tables => {
                 return Err(Error::definite(format_args!(
                     "its columns are not known, since {reason}; run `canal schema reset`"
                 )));
             }
-            None => return Ok(()),
+            _ => {
+                tracing::warn!("{} is not copied, since its columns are not known", current.table);
+                (job.current, self.figures.tables_left) = (None, None);
+                return Ok(None);
+            }
         };
         let query = Query::new(current.table.clone(), table, &job.request.condition)?;
-        if current.after.is_none() || current.key != query.key_signature() {
-            *current = Current { key: query.key_signature(), ..Current::new(current.table.clone()) };
-            self.table_clock = None;
+        let key = query.key_signature();
+        let is_new = key.is_empty() || current.key != key;
+        let mut copy = TableCopy::new(
+            query,
+            current.after.clone().filter(|_| !is_new),
+            readers.clone(),
+            &self.settings,
+        )?;
+        if is_new {
+            (*current, self.table_clock) = (Current { key, ..Current::new(current.table.clone()) }, None);
         }
+        if copy.is_keyed() || self.disturbances >= QUIET_ATTEMPTS {
+            (copy.lead, self.disturbances) = ((!copy.is_keyed()).then(Lead::default), 0);
+        }
+        let announcement = (is_new && copy.is_keyed())
+            .then(|| changes_of(&copy.plan, Vec::new(), (true, false), &self.now, &self.settings.filter));
         self.table_clock.get_or_insert((Instant::now(), current.rows));
-        self.readers = Some(readers.clone());
-        self.copy = Some(TableCopy::new(query, current.after.clone(), readers.clone(), &self.settings)?);
-        Ok(())
+        (self.readers, self.copy) = (Some(readers.clone()), Some(copy));
+        Ok(announcement)
     }
 
     fn deliver(&mut self, reached: &Position) -> Result<Vec<Change>> {
         let (Some(copy), Some(job)) = (&mut self.copy, self.progress.jobs.first_mut()) else {
             return Ok(Vec::new());
         };
-        let (was_exclusive, name) = (copy.is_exclusive, copy.plan.name.clone());
+        let (begins, name) = (!copy.is_keyed() && !copy.is_exclusive, copy.plan.name.clone());
         let (Some(chunk), Some(current)) = (copy.merge(reached)?, &mut job.current) else {
             return Ok(Vec::new());
         };
-        if std::mem::take(&mut copy.is_disturbed) {
+        if copy.is_disturbed {
             self.disturbances += 1;
-            if self.disturbances < QUIET_ATTEMPTS {
-                (self.copy, self.rest_until) = (None, Some(Instant::now() + RETRY_PAUSE / 20));
-                return Ok(Vec::new());
-            }
+            (self.copy, self.rest_until) = (None, Some(Instant::now() + RETRY_PAUSE / 20));
+            return Ok(Vec::new());
+        }
+        if begins && copy.lead.is_some() {
             tracing::warn!(
                 "{name} has no key and never rests, so changes made as its copy begins may count twice"
             );
         }
-        let (begins, ends) = (current.after.is_none() && !was_exclusive, matches!(chunk.sequel, Sequel::End));
+        let ends = matches!(chunk.sequel, Sequel::End);
         let changes = changes_of(&copy.plan, chunk.events, (begins, ends), &self.now, &self.settings.filter);
         (current.rows, job.rows) = (current.rows + chunk.rows, job.rows + chunk.rows);
         let figures = &mut self.figures;
@@ -318,8 +358,7 @@ impl Copier {
         let pause = |rate: u32| Duration::from_secs_f64(chunk.rows as f64 / f64::from(rate.max(1)));
         self.rest_until = self.settings.snapshot.rows_per_second.map(|rate| Instant::now() + pause(rate));
         match chunk.sequel {
-            Sequel::After(key) => current.after = Some(key),
-            Sequel::Cut(key) => (current.after, self.copy) = (Some(key), None),
+            Sequel::After(key) | Sequel::Cut(key) => current.after = Some(key),
             Sequel::More => {}
             Sequel::End => {
                 tracing::info!("copied {} rows of {name}", current.rows);
@@ -328,7 +367,7 @@ impl Copier {
                     tables_left: figures.tables_left.map(|left| left.saturating_sub(1)),
                     ..Figures::default()
                 };
-                self.disturbances = 0;
+                (self.disturbances, self.table_clock) = (0, None);
                 self.copy.take().map(TableCopy::finish);
             }
         }

@@ -14,7 +14,17 @@ use super::progress::Key;
 use super::query::Query;
 use super::touched::Touched;
 use super::transcribe;
-use crate::{Body, Change, Error, Result, StreamSettings, TablePlan};
+use crate::{Batch, Body, Change, Error, Result, StreamSettings, TablePlan};
+
+/// How much of the stream may be set aside while the read of a table with no key begins.
+const MAX_BYTES_AHEAD: usize = 8 << 20;
+
+/// How far the stream has been read past the batches that it has yielded.
+#[derive(Default)]
+pub(super) struct Lead {
+    reached: Option<Position>,
+    bytes: usize,
+}
 
 pub(super) struct TableCopy {
     reader: Arc<TableReader>,
@@ -33,6 +43,8 @@ pub(super) struct TableCopy {
     pub(super) is_disturbed: bool,
     /// A table with no key is partly delivered, so its changes must wait.
     pub(super) is_exclusive: bool,
+    /// A table with no key never rests, so its changes wait from the start, and follow its rows.
+    pub(super) lead: Option<Lead>,
 }
 
 impl TableCopy {
@@ -59,8 +71,6 @@ impl TableCopy {
         let mut plan =
             TablePlan { name: name.clone(), table: table.clone(), layout, sieve: None, logged, constants };
         settings.filter.rows.apply(&mut plan, &options, compile).map_err(Error::definite)?;
-        let (start, next_after) = oneshot::channel();
-        let _ = start.send(after);
         let mut copy = Self {
             touched: Touched::new(&query, &map)?,
             reader: TableReader::new(query, readers, settings.snapshot.clone()),
@@ -69,15 +79,24 @@ impl TableCopy {
             tasks: JoinSet::new(),
             flights: VecDeque::new(),
             begun: 0,
-            next_after,
+            next_after: oneshot::channel().1,
             arrived: None,
             is_disturbed: false,
             is_exclusive: false,
+            lead: None,
         };
         // A lone reader goes on to a second chunk while the first waits for the stream.
-        let flights = if copy.is_keyed() { settings.snapshot.readers.max(2) } else { 1 };
-        (0..flights).for_each(|_| copy.begin_chunk());
+        copy.begin_chain(after, if copy.is_keyed() { settings.snapshot.readers.max(2) } else { 1 });
         Ok(copy)
+    }
+
+    /// Begins `count` chunks past `after`, in place of those under way.
+    fn begin_chain(&mut self, after: Option<Key>, count: usize) {
+        let (start, next_after) = oneshot::channel();
+        let _ = start.send(after);
+        self.next_after = next_after;
+        self.flights.clear();
+        (0..count).for_each(|_| self.begin_chunk());
     }
 
     pub(super) fn query(&self) -> &Query {
@@ -123,6 +142,16 @@ impl TableCopy {
         })
     }
 
+    /// Sees a batch as it is read, ahead of its turn. False if the attempt is void.
+    pub(super) fn foresee(&mut self, batch: &Batch) -> bool {
+        let Some(lead) = self.lead.as_mut().filter(|_| !self.is_exclusive) else { return true };
+        lead.reached = batch.marks.last().map(|mark| mark.checkpoint.position()).or(lead.reached.take());
+        lead.bytes += size_of::<Batch>()
+            + size_of_val(&*batch.marks)
+            + batch.changes.iter().map(|change| change.body.size()).sum::<usize>();
+        batch.alterations.is_empty() && lead.bytes <= MAX_BYTES_AHEAD
+    }
+
     /// Takes note of what the stream delivers. False if that has become too much to remember.
     pub(super) fn watch(&mut self, changes: &[Change]) -> Result<bool> {
         for (plan, rows) in self.own(changes) {
@@ -137,6 +166,8 @@ impl TableCopy {
 
     /// The oldest chunk as it is to be delivered, if the stream has passed its high watermark.
     pub(super) fn merge(&mut self, reached: &Position) -> Result<Option<Chunk>> {
+        let ahead = self.lead.as_ref().and_then(|lead| lead.reached.clone());
+        let reached = ahead.as_ref().map_or(reached, |ahead| ahead.max(reached));
         let Some((_, chunk)) = self.arrived.take_if(|(high, _)| *high <= *reached) else { return Ok(None) };
         let (mut chunk, number) = (chunk?, self.begun + 1 - self.flights.len() as u64);
         chunk.events = self.touched.overrule(chunk.events, number)?;
@@ -144,13 +175,14 @@ impl TableCopy {
             let parts = chunk.events.into_iter().map(|rows| sieve.sift(&self.plan, rows, || reached.clone()));
             chunk.events = parts.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         }
-        match chunk.sequel {
+        match &chunk.sequel {
             Sequel::After(_) => {
                 self.flights.pop_front();
                 self.begin_chunk();
             }
             Sequel::More => self.is_exclusive = true,
-            Sequel::Cut(_) | Sequel::End => {}
+            Sequel::Cut(key) => self.begin_chain(Some(key.clone()), self.flights.len()),
+            Sequel::End => {}
         }
         Ok(Some(chunk))
     }

@@ -1,5 +1,6 @@
 //! A stream with its snapshots.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ pub struct MergedStream {
     reading: Option<Pin<Box<dyn Future<Output = Result<Batch>> + Send>>>,
     next_settings: Option<StreamSettings>,
     report: Arc<Report>,
-    held: Option<Batch>,
+    /// Read, but not yet yielded.
+    held: VecDeque<Batch>,
     copier: Copier,
     lookout: Lookout,
 }
@@ -35,7 +37,7 @@ impl MergedStream {
         let copier = Copier::new(settings, from, control, stream.lookout.0.subscribe());
         let lookout = stream.lookout.clone();
         let (stream, report) = (Arc::new(Mutex::new(stream)), Arc::new(report));
-        Self { stream, reading: None, next_settings: None, report, held: None, copier, lookout }
+        Self { stream, reading: None, next_settings: None, report, held: VecDeque::new(), copier, lookout }
     }
 
     pub fn lookout(&self) -> Lookout {
@@ -52,18 +54,17 @@ impl MergedStream {
     /// changes, and shows in the control's status.
     pub async fn next(&mut self) -> Result<Batch> {
         loop {
-            if let Some(batch) = self.held.take_if(|batch| !self.copier.holds_back(batch)) {
+            if let Some(batch) = self.held.pop_front_if(|batch| !self.copier.holds_back(batch)) {
                 return Ok(self.copier.pass(batch));
             }
             if let Some(batch) = self.copier.step() {
                 return Ok(batch);
             }
-            if let Some(batch) = &self.held {
-                if self.copier.holds_back(batch) {
-                    self.copier.news().await;
-                }
-                continue;
-            }
+            let may_read = match self.held.front() {
+                Some(batch) if !self.copier.holds_back(batch) => continue,
+                Some(_) => !self.copier.is_exclusive(),
+                None => true,
+            };
             let reading = self.reading.get_or_insert_with(|| {
                 let (stream, report, settings) =
                     (self.stream.clone(), self.report.clone(), self.next_settings.take());
@@ -77,9 +78,11 @@ impl MergedStream {
             });
             // Unbiased, so that neither side starves the other.
             tokio::select! {
-                batch = reading => {
+                batch = reading, if may_read => {
                     self.reading = None;
-                    self.held = Some(batch?);
+                    let batch = batch?;
+                    self.copier.foresee(&batch);
+                    self.held.push_back(batch);
                 }
                 () = self.copier.news() => {}
             }

@@ -9,6 +9,8 @@
 //!
 //! A row whose key was not noted is the same at that place as when it was read, and the stream has
 //! delivered the newest version of any other. DDL on the table voids the chunks that are under way.
+//!
+//! A table with no key is one consistent read. It is exact if the table rests between the watermarks.
 
 mod chunk;
 mod condition;
@@ -19,6 +21,7 @@ mod entries;
 mod merged;
 mod progress;
 mod query;
+mod select;
 mod touched;
 mod transcribe;
 mod vantage;
@@ -29,6 +32,7 @@ use canal_schema::{Statement, StatementKind, TableName};
 pub use control::{SnapshotCommand, SnapshotControl, SnapshotState, SnapshotStatus};
 pub use merged::MergedStream;
 pub use progress::{SnapshotProgress, SnapshotRequest};
+pub use select::SelectMeter;
 pub use vantage::Lookout;
 use vantage::Vantage;
 
@@ -38,6 +42,8 @@ use vantage::Vantage;
 pub struct SnapshotSettings {
     /// A subscription that has no cursor begins with a copy of every table that passes its filter.
     pub initial: bool,
+    /// A table that comes to pass the filter of a running subscription is copied.
+    pub added_tables: bool,
     /// How many chunks of a table are read at once.
     pub readers: usize,
     /// The size that a chunk aims at, as the database sends it.
@@ -46,9 +52,14 @@ pub struct SnapshotSettings {
     pub rows_per_second: Option<u32>,
 }
 
+impl SnapshotSettings {
+    /// What `chunk_bytes` may be.
+    pub const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 1 << 10..=64 << 20;
+}
+
 impl Default for SnapshotSettings {
     fn default() -> Self {
-        Self { initial: false, readers: 1, chunk_bytes: 1 << 20, rows_per_second: None }
+        Self { initial: false, added_tables: false, readers: 1, chunk_bytes: 1 << 20, rows_per_second: None }
     }
 }
 

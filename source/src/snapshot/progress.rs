@@ -20,6 +20,9 @@ pub struct SnapshotRequest {
     tables: String,
     #[serde(default, rename = "where", skip_serializing_if = "String::is_empty")]
     pub(super) condition: String,
+    /// An earlier filter, whose tables are left out: those that it included, and those that it excluded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    except: Option<[String; 2]>,
 }
 
 impl SnapshotRequest {
@@ -32,7 +35,25 @@ impl SnapshotRequest {
         }
         tables.parse::<TableFilter>().map_err(Error::definite)?;
         Condition::parse(condition)?;
-        Ok(Self { tables: tables.to_owned(), condition: condition.trim().to_owned() })
+        Ok(Self { tables: tables.to_owned(), condition: condition.trim().to_owned(), except: None })
+    }
+
+    /// The tables that `new` adds to `old`, if there are any.
+    pub(super) fn of_added(
+        catalog: &Catalog,
+        old: &FilterSettings,
+        new: &FilterSettings,
+    ) -> Result<Option<Self>> {
+        let texts = [&old.tables, &old.exclude_tables].map(TableFilter::to_string);
+        let is_too_long = texts.iter().any(|text| text.len() > MAX_TEXT_LEN);
+        let request = Self { except: Some(texts), ..Self::default() };
+        if !Job::default().choose(catalog, &Selection::new(&request, new)?)? {
+            return Ok(None);
+        }
+        if is_too_long {
+            return Err(Error::definite("the former filter is over 16 KiB; copy them with `canal snapshot`"));
+        }
+        Ok(Some(request))
     }
 
     /// Refuses a request that would copy nothing, or whose condition does not fit a table.
@@ -62,11 +83,24 @@ impl SnapshotRequest {
 pub(super) struct Selection<'a> {
     tables: TableFilter,
     filter: &'a FilterSettings,
+    except: Option<FilterSettings>,
 }
 
 impl<'a> Selection<'a> {
     pub(super) fn new(request: &SnapshotRequest, filter: &'a FilterSettings) -> Result<Self> {
-        Ok(Self { tables: request.tables.parse().map_err(Error::definite)?, filter })
+        let parse = |text: &str| text.parse::<TableFilter>().map_err(Error::definite);
+        let earlier = |[tables, excluded]: &[String; 2]| -> Result<_> {
+            Ok(FilterSettings {
+                tables: parse(tables)?,
+                exclude_tables: parse(excluded)?,
+                ..Default::default()
+            })
+        };
+        Ok(Self {
+            tables: parse(&request.tables)?,
+            filter,
+            except: request.except.as_ref().map(earlier).transpose()?,
+        })
     }
 
     pub(super) fn has(&self, name: &TableName) -> Result<bool> {
@@ -74,7 +108,9 @@ impl<'a> Selection<'a> {
             true => !SYSTEM_DATABASES.contains(&&*name.database),
             false => self.tables.matches(&name.to_string().to_lowercase()).map_err(Error::definite)?,
         };
-        Ok(is_named && self.filter.passes(&name.database, &name.table).map_err(Error::definite)?)
+        let passes =
+            |filter: &FilterSettings| filter.passes(&name.database, &name.table).map_err(Error::definite);
+        Ok(is_named && passes(self.filter)? && !self.except.as_ref().map_or(Ok(false), passes)?)
     }
 }
 
@@ -113,7 +149,7 @@ pub(super) struct Job {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Current {
     pub(super) table: TableName,
-    /// The names and types of the columns that `after` is a value of.
+    /// The names and types of the columns that `after` is a value of. Empty until the start is told.
     pub(super) key: Vec<String>,
     /// The last key that was delivered.
     pub(super) after: Option<Key>,

@@ -14,15 +14,24 @@ use crate::workload::Backlog;
 
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// The clock starts at the first batch, so the start of the JVM and of the connector are left out.
 pub(crate) async fn read(backlog: &Backlog) -> Result<Cost> {
+    run(backlog, &[format!("-Dfile={}", backlog.start.file), format!("-Doffset={}", backlog.start.offset)])
+        .await
+}
+
+pub(crate) async fn copy(backlog: &Backlog, table: &str) -> Result<Cost> {
+    run(backlog, &[format!("-Dtable={table}")]).await
+}
+
+/// The clock starts at the first batch, so the start of the JVM and of the connector are left out.
+async fn run(backlog: &Backlog, properties: &[String]) -> Result<Cost> {
     let (home, mut log) = (test_home().join("debezium"), tempfile::tempfile()?);
     let mut java = Command::new("java")
         .arg("-cp")
         .arg(std::env::join_paths([home.join("classes"), home.join("jars/*")])?)
         .arg(format!("-Dport={}", backlog.database.port()))
         .args([format!("-Duser={}", Database::USER), format!("-Dpassword={}", Database::PASSWORD)])
-        .args([format!("-Dfile={}", backlog.start.file), format!("-Doffset={}", backlog.start.offset)])
+        .args(properties)
         .arg(format!("-Drows={}", backlog.rows))
         .arg("CountChanges")
         .stdin(Stdio::null())

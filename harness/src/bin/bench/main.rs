@@ -10,6 +10,7 @@ mod process;
 mod queue;
 mod reloads;
 mod report;
+mod snapshot;
 mod tables;
 mod takeover;
 mod throughput;
@@ -34,9 +35,12 @@ struct Options {
     /// The workloads of `throughput`, `queue` and `scale`
     #[arg(long, value_delimiter = ',', default_value = "bulk,oltp,wide")]
     workloads: Vec<Workload>,
-    /// How often `throughput` runs the limit and canal. Debezium runs in every third round
+    /// How often `throughput` and `snapshot` run the limit and canal. Debezium runs in every third round
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// The size of the table that `snapshot` copies
+    #[arg(long, default_value_t = 2_000_000, value_parser = clap::value_parser!(u64).range(1..=200_000_000))]
+    snapshot_rows: u64,
     /// Leave Debezium out
     #[arg(long)]
     no_debezium: bool,
@@ -48,6 +52,8 @@ enum Scenario {
     Throughput,
     /// A sink's rows a second and peak memory, beside the limit and a bare Kafka producer
     Queue,
+    /// The copy of a table beside a bare SELECT and Debezium, its memory, and the delay of live changes
+    Snapshot,
     /// Peak memory at ten times the size
     Scale,
     /// Peak memory with a 1 GB transaction and a stalled consumer
@@ -69,6 +75,7 @@ impl Scenario {
         match self {
             Self::Throughput => throughput::run(options).await,
             Self::Queue => queue::run(options).await,
+            Self::Snapshot => snapshot::run(options).await,
             Self::Scale => memory::at_ten_times(&options.workloads).await,
             Self::Transaction => memory::with_a_large_transaction().await,
             Self::Latency => latency::run().await,
