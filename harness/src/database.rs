@@ -178,7 +178,8 @@ impl Database {
             Flavor::MariaDb => &["--binlog-format=ROW"],
         });
         if let (Flavor::MySql57, Some(prefix)) = (self.flavor, self.flavor.prefix()) {
-            // This build does not find its own error messages.
+            // This build does not find its own error messages and plugins.
+            command.arg(option("plugin-dir", &prefix.join("lib/plugin")));
             command.arg(option("lc-messages-dir", &prefix.join("share/mysql")));
         }
         command

@@ -66,7 +66,8 @@ pub(crate) async fn leaves_the_table_rebuilt(database: &Database, gtid: bool, se
             copy_until(mirror.copied + 350, &mut mirror, &mut client, &turns).await;
             assert!(!mirror.is_complete, "the copy ended before `{step}`");
             if step != "kill" {
-                session.run(step).await;
+                // An online ALTER fails if a writer meets a duplicate key meanwhile.
+                session.run(&format!("{step}, LOCK = SHARED")).await;
                 continue;
             }
             canal.kill().await;

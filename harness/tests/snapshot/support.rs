@@ -122,11 +122,9 @@ impl Mirror {
         let selected = session.rows(&format!("SELECT id, v FROM d.{table}")).await;
         let selected: BTreeMap<_, _> =
             selected.iter().map(|row| (number(&row[0]), number(&row[1]))).collect();
-        let wrong: Vec<_> = selected
-            .keys()
-            .chain(self.rows.keys())
-            .filter(|id| selected.get(id) != self.rows.get(id))
-            .collect();
-        assert!(wrong.is_empty(), "these rows of {table} differ from SELECT: {wrong:?}");
+        let versions = |id| (id, selected.get(id), self.rows.get(id));
+        let ids = selected.keys().chain(self.rows.keys());
+        let wrong: Vec<_> = ids.map(versions).filter(|(_, theirs, ours)| theirs != ours).take(20).collect();
+        assert!(wrong.is_empty(), "ids of {table} with their versions in SELECT and here: {wrong:?}");
     }
 }

@@ -62,5 +62,7 @@ pub(crate) async fn equal_the_binlogs(database: &Database) {
             }
         }
     }
-    session.run("SET GLOBAL time_zone = '+00:00', GLOBAL sql_mode = ''").await;
+    session
+        .run("SET GLOBAL time_zone = '+00:00', GLOBAL sql_select_limit = DEFAULT, GLOBAL sql_mode = ''")
+        .await;
 }

@@ -307,7 +307,8 @@ impl Copier {
                 return Ok(None);
             }
         };
-        let query = Query::new(current.table.clone(), table, &job.request.condition)?;
+        let query =
+            Query::new(current.table.clone(), table, &job.request.condition, readers.link.facts.dialect)?;
         let key = query.key_signature();
         let is_new = key.is_empty() || current.key != key;
         let mut copy = TableCopy::new(

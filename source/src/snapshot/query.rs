@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use canal_schema::{Column, Key as Index, Kind, Table, TableName};
+use canal_schema::{Column, Dialect, Key as Index, Kind, Table, TableName};
 
 use super::condition::Condition;
 use super::progress::Key;
@@ -15,6 +15,7 @@ pub(super) struct Query {
     /// The places of the key's columns, in its order. Empty if the table must be read in one go.
     pub(super) key: Vec<usize>,
     condition: Option<String>,
+    dialect: Dialect,
 }
 
 /// The primary key, or else the first unique key that gives every row a place in an order.
@@ -44,10 +45,14 @@ pub(super) fn key_of(table: &Table) -> Vec<usize> {
 }
 
 /// What to select, so that the text tells the whole value.
-fn expression(column: &Column) -> String {
+fn expression(column: &Column, dialect: Dialect) -> String {
     let name = quote_name(&column.name);
     match column.kind {
         _ if column.internal => "NULL".to_owned(),
+        // MariaDB prints no sign before a zero, but ATAN2 sees it.
+        Kind::Float | Kind::Double if dialect.mariadb => {
+            format!("IF({name} = 0 AND ATAN2({name}, -1) < 0, '-0', {name} * 1e0)")
+        }
         // A FLOAT is printed with six digits, and either type with no more decimals than it was declared with.
         Kind::Float | Kind::Double => format!("{name} * 1e0"),
         Kind::Bit { .. } | Kind::Enum { .. } | Kind::Set { .. } => format!("CAST({name} AS UNSIGNED)"),
@@ -87,9 +92,9 @@ fn literal(column: &Column, hex: &str) -> Option<String> {
 }
 
 impl Query {
-    pub(super) fn new(name: TableName, table: Arc<Table>, condition: &str) -> Result<Self> {
+    pub(super) fn new(name: TableName, table: Arc<Table>, condition: &str, dialect: Dialect) -> Result<Self> {
         let condition = Condition::parse(condition)?.to_sql(&name, &table)?;
-        Ok(Self { key: key_of(&table), name, table, condition })
+        Ok(Self { key: key_of(&table), name, table, condition, dialect })
     }
 
     fn key_columns(&self) -> impl DoubleEndedIterator<Item = &Column> + ExactSizeIterator {
@@ -132,7 +137,7 @@ impl Query {
     }
 
     fn select<'a>(&self, columns: impl Iterator<Item = &'a Column>, tests: [Option<String>; 3]) -> String {
-        let columns = columns.map(expression).collect::<Vec<_>>().join(", ");
+        let columns = columns.map(|column| expression(column, self.dialect)).collect::<Vec<_>>().join(", ");
         let mut sql = format!("SELECT {columns} FROM {}", self.quoted_name());
         for (index, test) in tests.into_iter().flatten().enumerate() {
             sql += &format!(" {} {test}", if index == 0 { "WHERE" } else { "AND" });

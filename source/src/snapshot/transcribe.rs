@@ -25,6 +25,7 @@ enum Form {
     Float,
     Double,
     Timestamp(u8),
+    Json,
     Bytes,
 }
 
@@ -42,6 +43,7 @@ fn form(column: &Column) -> Form {
         Kind::Float => Form::Float,
         Kind::Double => Form::Double,
         Kind::Timestamp { precision } => Form::Timestamp((*precision).min(6)),
+        Kind::Json => Form::Json,
         _ => Form::Bytes,
     }
 }
@@ -64,7 +66,7 @@ pub(super) fn table_map(table: &Table) -> Result<TableMap, Malformed> {
             (Form::Float, _) => (4, &[4]),
             (Form::Double, _) => (5, &[8]),
             (Form::Timestamp(digits), _) => (17, &[digits]),
-            (Form::Bytes, _) => (252, &[4]),
+            (Form::Json | Form::Bytes, _) => (252, &[4]),
         };
         types.push(code);
         metadata.extend_from_slice(more);
@@ -87,7 +89,7 @@ pub(super) fn layout(
     wanted: &dyn Fn(&Column) -> bool,
 ) -> Result<Layout, Mismatch> {
     let mut table = table.clone();
-    for column in table.columns.iter_mut().filter(|column| matches!(form(column), Form::Bytes)) {
+    for column in table.columns.iter_mut().filter(|column| matches!(form(column), Form::Json | Form::Bytes)) {
         column.charset = match column.kind {
             Kind::Char { .. } | Kind::VarChar { .. } | Kind::Text { .. } => column.charset,
             Kind::Binary { .. }
@@ -216,7 +218,12 @@ impl Form {
                 let fraction = micros / 100u64.pow(3 - u32::from(len));
                 out.extend_from_slice(&fraction.to_be_bytes()[8 - usize::from(len)..]);
             }
-            Self::Bytes => {
+            // MySQL 5.7 leaves 0x1f and the line breaks of Base64 unescaped, which is not JSON.
+            Self::Json if text.contains(&0x1f) || text.contains(&b'\n') => {
+                let escaped = str::from_utf8(text).ok()?.replace('\x1f', r"\u001f").replace('\n', r"\n");
+                Self::Bytes.write(escaped.as_bytes(), out)?;
+            }
+            Self::Json | Self::Bytes => {
                 out.extend_from_slice(&u32::try_from(text.len()).ok()?.to_le_bytes());
                 out.extend_from_slice(text);
             }
