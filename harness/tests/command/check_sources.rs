@@ -4,6 +4,7 @@ use canal_harness::{
     Canal, Database, Feed, Finding, Flavor, Session, canal_program, eventually, source_toml,
 };
 use futures::future::join_all;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::check_others::SHOP;
@@ -266,14 +267,19 @@ async fn links(scene: &mut Scene) {
     }
 
     // The first connection asks the questions, the second tries a dump, and the third searches.
-    for (working, expected) in [(1, ("error", "was cut short")), (2, ("warning", "was given up after 3s"))] {
+    for (working, expected) in [(1, ("error", "was cut short")), (2, ("warning", "was given up after 6s"))] {
         let (listener, port) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), scene.database.port());
         scene.canal.write(FILE, source_toml(listener.local_addr().unwrap().port()) + ONLY_SHOP);
-        let relay = async {
+        let relay = async move {
             for _ in 0..working {
                 let (mut near, _) = listener.accept().await.unwrap();
                 let mut far = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
                 tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
+            }
+            // The next is hung up on, or gets a packet that is never silent and never ends.
+            let (mut near, _) = listener.accept().await.unwrap();
+            while working == 2 && near.write_all(&[1]).await.is_ok() {
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
             }
         };
         let (report, ()) = tokio::join!(scene.canal.check(&["--timeout", "3"]), relay);

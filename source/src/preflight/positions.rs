@@ -26,8 +26,8 @@ impl Visit<'_> {
             let level = if self.settings.is_pooled() { Level::Error } else { Level::Warning };
             self.findings.push(Finding::new(level, Concern::Address, error));
         }
-        // A search reads up to a whole file, so it is not bounded by the server's silence alone.
-        let (timeout, first_run) = (self.settings.timeout, cursors.is_empty().then_some(None));
+        // A search reads up to a whole file, so it needs a bound of its own, beyond that on silence.
+        let (timeout, first_run) = (self.settings.timeout * 2, cursors.is_empty().then_some(None));
         for cursor in cursors.iter().map(Some).chain(first_run) {
             let search = async {
                 match cursor {
