@@ -50,6 +50,7 @@ interface Instance {
   state: string;
   owner: string | null;
   errors: string[];
+  warnings: string[];
   sources: string[];
   nodes: { source: number; name: string; address: string; state: string; streams: number; error: string | null }[];
   subscriptions: Subscription[];

@@ -39,9 +39,9 @@ export async function call(method, route, body) {
   return (await send(method, route, { body })).json();
 }
 
-/** @template T @param {string} route @returns {Promise<T>} */
-export async function get(route) {
-  return (await send("GET", route, { signal: AbortSignal.timeout(40_000) })).json();
+/** @template T @param {string} route @param {number} patience In milliseconds. @returns {Promise<T>} */
+export async function get(route, patience = 10_000) {
+  return (await send("GET", route, { signal: AbortSignal.timeout(patience) })).json();
 }
 
 /** @param {unknown} error */

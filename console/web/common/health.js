@@ -61,8 +61,8 @@ export function total(subscriptions, figure) {
 }
 
 /** Its errors and warnings, each once. @param {Instance} instance */
-export function noticesOf({ errors = [], subscriptions = [] }) {
+export function noticesOf({ errors = [], warnings = [], subscriptions = [] }) {
   const failures = new Set([...errors, ...subscriptions.flatMap((it) => it.error ?? [])]);
-  const warnings = new Set(subscriptions.flatMap((it) => it.warnings));
-  return [...[...failures].map((it) => notice("bad", it)), ...[...warnings].map((it) => notice("warn", it))];
+  const doubts = new Set([...warnings, ...subscriptions.flatMap((it) => it.warnings)]);
+  return [...[...failures].map((it) => notice("bad", it)), ...[...doubts].map((it) => notice("warn", it))];
 }

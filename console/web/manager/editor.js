@@ -23,6 +23,9 @@ canal.instance.filter.regex = .*\\..*
 canal.instance.filter.black.regex = mysql\\..*
 `;
 
+/** Unsaved texts, so that a look at another page loses nothing. @type {Map<string, string>} */
+const drafts = new Map();
+
 /** @type {AsyncPage} */
 export async function creationPage(main, [segment]) {
   const kind = kindOf(segment);
@@ -39,16 +42,17 @@ export async function editorTab(body, [segment, name]) {
 async function editor(kind, entry) {
   const all = await fleet.fetch();
   const name = h("input", { name: "name", value: entry.name, required: true });
-  const [settings, text] = [settingFields(kind, all, entry), textBox(t("Configuration"), entry.content)];
-  const findings = h("div", { class: "notices" });
   // A text area changes line endings, which alone is no edit.
-  const untouched = text.read();
+  const untouched = entry.content.replace(/\r\n?/g, "\n");
+  const draft = JSON.stringify([kind, entry.name, untouched]);
+  const [settings, text] = [settingFields(kind, all, entry), textBox(t("Configuration"), drafts.get(draft) ?? untouched)];
+  const findings = h("div", { class: "notices" }, text.read() !== untouched && notice("warn", t("This text has unsaved changes.")));
   let [checks, timer] = [0, 0];
 
   /** @param {boolean} isTrial @returns {Promise<Entry & { warnings: Problem[] }>} */
-  const save = (isTrial) => {
+  const save = async (isTrial) => {
     const isGiven = entry.name ? text.read() !== untouched : text.read() !== "";
-    const body = { ...settings.read(), version: entry.version, content: isGiven ? text.read() : undefined };
+    const body = { ...settings.read(), version: await baseVersion(kind, entry), content: isGiven ? text.read() : undefined };
     return call(entry.name ? "PATCH" : "PUT", path`${kind}/${name.value.trim()}?dry_run=${String(isTrial)}`, body);
   };
 
@@ -76,6 +80,11 @@ async function editor(kind, entry) {
     }
   };
 
+  const startOver = () => {
+    drafts.delete(draft);
+    dispatchEvent(new Event("hashchange"));
+  };
+
   const review = async () => {
     clearTimeout(timer);
     const trial = await check();
@@ -85,8 +94,9 @@ async function editor(kind, entry) {
     const content = difference(entry.name ? entry : { content: "" }, { ...trial, content: text.read() || trial.content });
     ask({ title, text: t("Nodes take it up at their next poll."), content, verb: t("Save") }, async () => {
       await save(false);
+      drafts.delete(draft);
       await fleet.update();
-      if (entry.name) dispatchEvent(new Event("hashchange"));
+      if (entry.name) startOver();
       else location.hash = path`#/${kind}/${trial.name}`;
     });
   };
@@ -97,11 +107,24 @@ async function editor(kind, entry) {
   const element = form("stack", review,
     h("div", { class: "toolbar" }, !entry.name && field(t("Name"), name), settings.fields),
     card(kind === "instances" ? "instance.properties" : "canal.properties", text.element, h("small", {}, hint)),
-    findings,
-    actions(h("button", { class: "primary" }, t("Review and save"))));
+    h("div", { class: "stack verdict" },
+      findings,
+      actions(h("button", { class: "primary" }, t("Review and save")), button(t("Discard changes"), startOver))));
   element.oninput = () => {
-    clearTimeout(timer);
+    drafts.set(draft, text.read());    clearTimeout(timer);
     timer = setTimeout(() => element.isConnected && !element.querySelector(":invalid") && check(), TYPING_PAUSE_MILLIS);
   };
   return element;
+}
+
+/**
+ * The newest version, if it differs from `entry` in nothing that the editor shows, as after Disable.
+ * @param {Kind} kind @param {Partial<Entry>} entry
+ */
+async function baseVersion(kind, entry) {
+  if (!entry.name) return undefined;
+  /** @type {Entry} */
+  const newest = await get(path`${kind}/${entry.name}`);
+  const shown = /** @type {const} */ (["content", "cluster", "node", "ip", "admin_port"]);
+  return shown.every((it) => newest[it] === entry[it]) ? newest.version : entry.version;
 }

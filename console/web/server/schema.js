@@ -8,6 +8,8 @@ import { placeFields, sourceField } from "./place.js";
 import { status } from "./status.js";
 
 const MAX_SHOWN = 200;
+/** Finding a place can mean reading much of the binlog. */
+const PATIENCE_MILLIS = 600_000;
 
 /** @type {AsyncPage} */
 export async function schemaTab(body, [name]) {
@@ -19,7 +21,7 @@ export async function schemaTab(body, [name]) {
     try {
       const query = Object.entries({ ...where.read(), ...source.read() }).map(([key, value]) => path`${key}=${value}`);
       /** @type {{ position: string, tables: SchemaTable[] }} */
-      const { position, tables } = await get(path`instances/${name}/schema?` + query.join("&"));
+      const { position, tables } = await get(path`instances/${name}/schema?` + query.join("&"), PATIENCE_MILLIS);
       const draw = () => show(result, card(t("Tables at {position}", { position }), list(tables, search.value)));
       search.oninput = draw;
       draw();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use canal_binlog::{Cell, Operation, Row, State};
-use canal_source::{Body, Change, Start, Stream, StreamSettings, TablePlan, Target};
+use canal_source::{Batch, Body, Change, Start, Stream, StreamSettings, TablePlan, Target};
 use futures::StreamExt;
 use futures::stream::{BoxStream, SelectAll};
 use serde_json::{Value, json};
@@ -27,7 +27,7 @@ const LIFETIME: Duration = Duration::from_mins(15);
 pub(crate) struct LiveView {
     instance: Arc<Instance>,
     settings: Arc<InstanceSettings>,
-    batches: SelectAll<BoxStream<'static, Result<canal_source::Batch, canal_source::Error>>>,
+    batches: SelectAll<BoxStream<'static, Result<Batch, String>>>,
     /// In lower case: what the name of a table must contain.
     table: String,
 }
@@ -49,7 +49,7 @@ impl LiveView {
                 (settings.filter.clone(), settings.values.clone(), settings.snapshot.clone());
             let stream =
                 Stream::new(StreamSettings { source, filter, values, snapshot, replica_id: None }, from);
-            let next = |mut stream: Stream| async move { Some((stream.next(|_| {}).await, stream)) };
+            let next = |mut stream: Stream| async move { Some((next_batch(&mut stream).await, stream)) };
             batches.push(futures::stream::unfold(stream, next).boxed());
         }
         Ok(Self { instance, settings, batches, table: table.trim().to_lowercase() })
@@ -83,13 +83,13 @@ impl LiveView {
             let shown =
                 batch.and_then(|it| it.changes.into_iter().try_for_each(|it| self.show(it, &mut outlet)));
             if let Err(error) = shown {
-                break Some(error.to_string());
+                break Some(error);
             }
         };
         let _ = outlet.lines.try_send(json!({ "type": "end", "error": error }));
     }
 
-    fn show(&self, mut change: Change, outlet: &mut Outlet) -> Result<(), canal_source::Error> {
+    fn show(&self, mut change: Change, outlet: &mut Outlet) -> Result<(), String> {
         let is_wanted =
             |name: &&_| self.table.is_empty() || format!("{name}").to_lowercase().contains(&self.table);
         let Some(name) = change.body.table().filter(is_wanted).cloned() else { return Ok(()) };
@@ -125,7 +125,18 @@ impl LiveView {
             }
             _ => Ok(()),
         };
-        read.map_err(|cause| canal_source::Error::damaged(&origin.position(), cause))
+        read.map_err(|cause| canal_source::Error::damaged(&origin.position(), cause).to_string())
+    }
+}
+
+/// Fails also where the stream would try again, since a quiet view must mean a quiet database.
+async fn next_batch(stream: &mut Stream) -> Result<Batch, String> {
+    let (report, mut outages) = mpsc::channel(1);
+    tokio::select! {
+        batch = stream.next(|error| _ = error.map(|it| report.try_send(it.to_string()))) => {
+            batch.map_err(|error| error.to_string())
+        }
+        Some(outage) = outages.recv() => Err(outage),
     }
 }
 

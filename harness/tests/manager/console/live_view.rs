@@ -3,6 +3,8 @@
 use canal_harness::{Canal, Database, Feed, Flavor, Session, eventually, http, row_ids, source_toml};
 use serde_json::{Value, json};
 
+use crate::assert_has;
+
 const FILTER: &str = r"[filter]
 tables = ['shop\.users']
 exclude_columns = ['shop.users:hidden']
@@ -45,14 +47,14 @@ impl View {
 
 #[tokio::test]
 async fn the_live_view_shows_what_the_instance_may_send_within_its_limits() {
-    let database = Database::start(Flavor::any(), &[]).await;
+    let mut database = Database::start(Flavor::any(), &[]).await;
     let mut session = database.session().await;
     session.run("CREATE DATABASE shop").await;
     session.run("CREATE TABLE shop.other (id INT PRIMARY KEY)").await;
     session.run("CREATE TABLE shop.users (id INT PRIMARY KEY, phone TEXT, note TEXT, hidden TEXT) CHARSET utf8mb4").await;
     let text = |mask| format!("{}{FILTER}mask = ['shop\\.users: {mask}']", source_toml(database.port()));
     let mut canal = Canal::new();
-    canal.write_main("scan.enabled = false");
+    canal.write_main("scan.enabled = false\ndestinations = ['example']");
     canal.write("example/instance.toml", text("phone=null"));
     canal.start().await;
     let mut client = canal.connect("example", 1001).await;
@@ -76,6 +78,13 @@ async fn the_live_view_shows_what_the_instance_may_send_within_its_limits() {
     assert_eq!(http().post(url(&canal, "example/release")).send().await.unwrap().status(), 400);
 
     seats_are_few_and_given_back(&canal).await;
+
+    let mut view = View::open(&canal, "").await.unwrap();
+    session.run("UPDATE shop.users SET phone = '556' WHERE id = 1").await;
+    assert_eq!(view.next().await["columns"][2]["after"], Value::Null);
+    database.kill().await;
+    assert_has(&view.next().await["error"], &database.port().to_string());
+    assert_eq!(View::open(&canal, "").await.err(), Some(502));
 }
 
 async fn shows_filtered_and_masked_values(view: &mut View, session: &mut Session) {
@@ -120,5 +129,4 @@ async fn seats_are_few_and_given_back(canal: &Canal) {
     assert_eq!(views.iter().filter_map(|view| view.as_ref().err()).collect::<Vec<_>>(), [&429]);
     drop(views);
     eventually("the views' tasks to end", async || (tasks().await <= before).then_some(())).await;
-    View::open(canal, "").await.unwrap();
 }

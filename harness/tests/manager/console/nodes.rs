@@ -40,7 +40,10 @@ async fn a_node_that_does_not_answer_is_named_with_the_cause() {
 async fn an_instance_is_released_from_the_manager_and_from_its_server() {
     let (zookeeper, manager) = tokio::join!(ZooKeeper::start(), Manager::running());
     manager
-        .create("clusters/c", json!({ "content": format!("canal.zkServers={}", zookeeper.address()) }))
+        .create(
+            "clusters/c",
+            json!({ "content": format!("canal.auto.scan=true\ncanal.zkServers={}", zookeeper.address()) }),
+        )
         .await;
     manager
         .create("instances/a", json!({ "cluster": "c", "content": instance_text(mute_source().await, "") }))

@@ -145,6 +145,15 @@ impl Scene {
 
         // Only the database can find fault with this one.
         browser.fill("content", &instance_text(port, "").replace("Username=canal", "Username=nobody")).await;
+        // Neither another page nor a version that only switches it costs the edit.
+        browser.click("Versions").await;
+        browser.click("Configuration").await;
+        browser.sees("unsaved changes").await;
+        for (order, state) in [("Disable", "Disabled"), ("Enable", "Streaming")] {
+            browser.click(order).await;
+            browser.confirm(order).await;
+            browser.sees(state).await;
+        }
         browser.click("Review and save").await;
         browser.sees("- canal.instance.dbUsername=canal\n").await;
         browser.sees("+ canal.instance.dbUsername=nobody\n").await;
@@ -156,7 +165,7 @@ impl Scene {
         browser.click("Versions").await;
         browser.click("Roll back").await;
         browser.confirm("Roll back").await;
-        browser.sees("Version 3").await;
+        browser.sees("Version 5").await;
         browser.sees("Streaming").await;
         assert!(!browser.evaluate("document.body.innerHTML").await.to_string().contains(Database::PASSWORD));
     }

@@ -119,7 +119,10 @@ impl<T: Administration> Port<T> {
             "check" => return Ok(digit(self.target.is_running())),
             "list" => return Ok(self.target.server().running().join(",")),
             // Java Canal lacks this one.
-            "status" => return Ok(serde_json::json!(self.target.server().statuses()).to_string()),
+            "status" => {
+                self.target.server().measure_all().await;
+                return Ok(serde_json::json!(self.target.server().statuses()).to_string());
+            }
             "start" => Order::Start,
             "stop" => Order::Stop,
             "restart" => Order::Restart,
