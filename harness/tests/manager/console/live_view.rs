@@ -1,6 +1,7 @@
 //! The live view, and the reload beside it, on a server with a folder of files.
 
 use canal_harness::{Canal, Database, Feed, Flavor, Session, eventually, http, row_ids, source_toml};
+use canal_protocol::Entry;
 use serde_json::{Value, json};
 
 use crate::assert_has;
@@ -64,7 +65,10 @@ async fn the_live_view_shows_what_the_instance_may_send_within_its_limits() {
     let mut narrow = View::open(&canal, "?table=orders").await.unwrap();
     shows_filtered_and_masked_values(&mut view, &mut session).await;
     counts_what_comes_too_fast(&mut view, &mut session).await;
-    assert_eq!(row_ids(&client.take_until(|it| row_ids(it).len() >= 1003).await).len(), 1003);
+    let rows = |entries: &[Entry]| -> usize {
+        entries.iter().filter_map(|it| it.row_change().unwrap()).map(|it| it.row_datas.len()).sum()
+    };
+    assert_eq!(rows(&client.take_until(|entries| rows(entries) >= 1003).await), 1003);
 
     // With scanning off only a reload reads the file, and no view goes on under the old masks.
     canal.write("example/instance.toml", text("note=null"));

@@ -144,7 +144,7 @@ impl Scene {
         assert_has(browser.text().await, "canal.instance.gtidon: ");
 
         // Only the database can find fault with this one.
-        browser.fill("content", &instance_text(port, "").replace("Username=canal", "Username=nobody")).await;
+        browser.fill("content", &instance_text(port, "").replace(Database::PASSWORD, "wrong")).await;
         // Neither another page nor a version that only switches it costs the edit.
         browser.click("Versions").await;
         browser.click("Configuration").await;
@@ -155,15 +155,16 @@ impl Scene {
             browser.sees(state).await;
         }
         browser.click("Review and save").await;
-        browser.sees("- canal.instance.dbUsername=canal\n").await;
-        browser.sees("+ canal.instance.dbUsername=nobody\n").await;
+        browser.sees("- canal.instance.dbPassword=********\n").await;
+        browser.sees("+ canal.instance.dbPassword=wrong\n").await;
         browser.confirm("Save").await;
-        browser.sees("'nobody'").await;
+        browser.sees("Access denied").await;
         browser.click("Log").await;
         browser.sees("}: reloaded").await;
 
         browser.click("Versions").await;
         browser.click("Roll back").await;
+
         browser.confirm("Roll back").await;
         browser.sees("Version 5").await;
         browser.sees("Streaming").await;
