@@ -66,11 +66,12 @@ pub(crate) fn routes(manager: &Manager, user: &str, password: &str) -> Router {
 async fn status(State(caller): State<Arc<Caller>>, Path(subject): Path<Subject>) -> Result<Json<Value>> {
     let ask = |mut node: Client| async move {
         let is_running = node.server("check").await? == "1";
+        let names = node.server("list").await?;
+        // This comes last, so that nothing depends on what a node does after refusing it.
         let instances: Vec<Value> = match node.server("status").await {
             Ok(statuses) => serde_json::from_str(&statuses)?,
             // Java Canal tells only which instances run.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-                let names = node.server("list").await?;
                 let names = names.split(',').filter(|name| !name.is_empty());
                 names.map(|name| json!({ "name": name, "state": "running" })).collect()
             }

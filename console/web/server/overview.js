@@ -14,7 +14,7 @@ export function overviewPage(main, _, signal) {
   status.follow(signal, ({ server, instances }) => {
     const list = instances.length
       ? table(
-        [t("Instance"), t("State"), t("Consumers"), t("Last minute"), [t("Rows a second")], [t("Lag")], [t("Delivered")]],
+        [t("Instance"), t("State"), [t("Lag")], [t("Rows a second")], t("Last minute"), t("Consumers"), [t("Delivered")]],
         instances.flatMap(rows))
       : empty(t("There is no instance yet. Add a folder with an instance.toml, or assign one in the manager."));
     refresh(main,
@@ -32,10 +32,10 @@ function rows(instance) {
   const figures = [
     [h("a", { class: "name", href: path`#/instances/${name}` }, name), detail(where)],
     stateBadge(stateOf(instance)),
-    h("div", { class: "chips" }, subscriptions.map((it) => h("span", {}, it.sink?.name ?? `${it.client_id}`))),
-    sparkline(name),
-    count(total(subscriptions, "rows_per_second")),
     duration(lagOf(subscriptions)),
+    count(total(subscriptions, "rows_per_second")),
+    sparkline(name),
+    h("div", { class: "chips" }, subscriptions.map((it) => h("span", {}, it.sink?.name ?? `${it.client_id}`))),
     count(total(subscriptions, "rows")),
   ];
   return notices.length ? [figures, [notices]] : [figures];

@@ -62,7 +62,7 @@ function snapshots(instance) {
         h("progress", { max: it.estimated_rows ?? 1, value: it.estimated_rows ? it.table_rows : undefined }),
         detail(t("{n} of about {all} rows", { n: count(it.table_rows), all: count(it.estimated_rows) })),
       ],
-      `${it.tables_done} / ${it.tables_left === null ? UNKNOWN : it.tables_done + it.tables_left}`,
+      it.tables_left ? `${it.tables_done} / ${it.tables_done + it.tables_left}` : `${it.tables_done}`,
       count(it.rows),
       duration(it.seconds_left),
       actions(it.state !== "done" && [

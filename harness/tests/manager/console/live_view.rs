@@ -1,7 +1,7 @@
 //! The live view, and the reload beside it, on a server with a folder of files.
 
 use canal_harness::{Canal, Database, Feed, Flavor, Session, eventually, http, row_ids, source_toml};
-use canal_protocol::Entry;
+use canal_protocol::entry::Entry;
 use serde_json::{Value, json};
 
 use crate::assert_has;

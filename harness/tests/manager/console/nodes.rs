@@ -2,6 +2,7 @@
 
 use canal_harness::{ZooKeeper, eventually, http};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::manager::Manager;
 use crate::node::Node;
@@ -78,4 +79,33 @@ async fn an_instance_is_released_from_the_manager_and_from_its_server() {
     manager.refusal(502, "GET", "nodes/first/instances/..%2F/log", Value::Null).await;
     manager.refusal(409, "POST", "nodes/first/start", Value::Null).await;
     manager.refusal(409, "POST", "nodes/first/instances/absent/restart", Value::Null).await;
+}
+
+#[tokio::test]
+async fn a_node_that_knows_no_status_request_still_tells_what_it_runs() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let manager = Manager::running().await;
+    let port = listener.local_addr().unwrap().port();
+    manager.create("nodes/java", json!({ "ip": "127.0.0.1", "admin_port": port })).await;
+    let node = async {
+        let mut socket = listener.accept().await.unwrap().0;
+        socket.write_all(b"\0\0\0\x0e\x18\x01\x22\x0a\x12\x0812345678").await.unwrap();
+        // What each request ends in, and the body of its ACK: codes 0, 0, 0 and 301.
+        let script: [(&[u8], &[u8]); 4] = [
+            (b"", b"\x08\0"),
+            (b"check", b"\x08\0\x12\x011"),
+            (b"list", b"\x08\0\x12\x03a,b"),
+            (b"status", b"\x08\xad\x02"),
+        ];
+        for (ending, ack) in script {
+            let mut request = vec![0; socket.read_u32().await.unwrap() as usize];
+            socket.read_exact(&mut request).await.unwrap();
+            assert!(request.ends_with(ending), "{request:?}");
+            let len = ack.len() as u8;
+            socket.write_all(&[&[0, 0, 0, len + 4, 0x18, 3, 0x22, len], ack].concat()).await.unwrap();
+        }
+    };
+    let instances = ["a", "b"].map(|name| json!({ "name": name, "state": "running" }));
+    let (status, ()) = tokio::join!(manager.get("nodes/java/status"), node);
+    assert_eq!(status, json!({ "running": true, "instances": instances }));
 }
