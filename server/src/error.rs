@@ -58,6 +58,7 @@ impl Error {
     }
 }
 
+#[doc(hidden)]
 impl From<canal_meta::Error> for Error {
     fn from(error: canal_meta::Error) -> Self {
         Self::new(
@@ -71,6 +72,7 @@ impl From<canal_meta::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<canal_source::Error> for Error {
     fn from(error: canal_source::Error) -> Self {
         Self::new(ErrorKind::Source, error)

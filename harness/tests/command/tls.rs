@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use canal_client::{Client, Error, Tls};
-use canal_harness::{Authority, Canal, Database, Feed, Flavor, canal_program, http, source_toml};
+use canal_harness::{Authority, Canal, Database, Feed, Flavor, canal_program, free_port, http, source_toml};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::process::Command;
@@ -165,4 +165,37 @@ async fn the_manager_takes_a_certificate() {
     manager.start_with(command).await;
     assert_eq!(get(&authority, manager.client_port, "nodes").await.unwrap(), 200);
     assert!(get(&Authority::new("other"), manager.client_port, "nodes").await.is_err());
+}
+
+#[tokio::test]
+async fn commands_verify_the_server() {
+    let (canal, authority) = secured("admin.password = 'secret'").await;
+    canal.write("example/instance.toml", source_toml(free_port()));
+    canal.logged("started").await;
+    let other = Authority::new("other");
+    canal.write("ca.pem", authority.pem());
+    canal.write("other.pem", other.pem());
+    let list = async |options: &str| {
+        let options = options.replace("PORT", &canal.http_port.to_string());
+        let mut command = canal.command(&["subscription", "list", "example"]);
+        command.args(options.split_whitespace()).current_dir(canal.conf());
+        let output = command.env("CANAL_ADMIN_PASSWORD", "secret").output().await.unwrap();
+        if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
+    };
+    for options in ["", "--server localhost:PORT --ca ca.pem", "--server https://localhost:PORT --ca ca.pem"] {
+        assert_eq!(list(options).await, Ok(()), "{options}");
+    }
+    // From the same authority, and for the same name.
+    canal.write("twin.pem", authority.issue("localhost").0);
+    for (options, cause) in [
+        ("-Dcanal.metrics.sslCert=../conf/twin.pem", "not the configured one"),
+        ("--server https://localhost:PORT", "certificate"),
+        ("--server localhost:PORT --ca other.pem", "UnknownIssuer"),
+        ("--server 127.0.0.1:PORT --ca ca.pem", "not valid for name"),
+        ("--server localhost:PORT --ca key.pem", "key.pem holds no certificate"),
+        ("--server http://localhost:PORT --ca ca.pem", "--ca is for HTTPS"),
+    ] {
+        let error = list(options).await.unwrap_err();
+        assert!(error.contains(cause), "{options}: {error}");
+    }
 }

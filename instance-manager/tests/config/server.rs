@@ -1,7 +1,7 @@
 use std::fs;
 use std::time::Duration;
 
-use canal_instance_manager::{Mode, Overrides, ServerConfig};
+use canal_instance_manager::{Mode, Overrides, ServerConfig, ServerSettings};
 use canal_server::{ClientPortSettings, InstanceSettings, SourceSettings, Storage};
 
 use crate::*;
@@ -74,6 +74,21 @@ fn the_example_folder_loads_also_with_its_comments_switched_on() {
         assert_eq!(settings.sources[0].node.tls.ca.is_some(), uncomment);
         assert_eq!(names(&folder), ["example"]);
     }
+}
+
+#[test]
+fn the_packaged_server_is_closed_by_default_and_writes_only_where_its_unit_may() {
+    let folder = Folder::toml(&fs::read_to_string(repository().join("packaging/canal.toml")).unwrap(), "");
+    let ServerSettings { bind, log_dir, cache_dir, .. } = folder.server().settings;
+    assert!(bind.is_loopback() && folder.warnings().is_empty());
+    assert_eq!([log_dir, cache_dir], ["/var/log/canal", "/var/lib/canal"].map(std::path::PathBuf::from));
+    assert_eq!(folder.instance().storage.place, Storage::Files("/var/lib/canal".into()));
+
+    let variables = [("CANAL_BIND", "0.0.0.0"), ("CANAL_CLIENT_PASSWORD", "secret"), ("CANAL_ADMIN_PASSWORD", "secret")];
+    let overrides = variables.iter().fold(Overrides::default(), |all, (name, it)| all.variable(*name, *it));
+    let ServerSettings { bind, client, admin_login, .. } = folder.with(overrides).server().settings;
+    assert!(bind.is_unspecified());
+    assert_eq!([client.login, admin_login].map(|it| it.password_hash), [HASH_OF_SECRET; 2].map(Into::into));
 }
 
 #[test]
