@@ -2,13 +2,15 @@
 
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use canal_instance_manager::ServerSettings;
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
+use super::trust::Trust;
 use crate::conf::Conf;
 
 const PASSWORD_VARIABLE: &str = "CANAL_ADMIN_PASSWORD";
@@ -19,8 +21,11 @@ pub(super) struct Access {
     pub(super) conf: Conf,
     /// Ask the server at this HTTP address, and read no configuration. The admin password is taken from
     /// CANAL_ADMIN_PASSWORD
-    #[arg(long, value_name = "HOST:PORT")]
+    #[arg(long, value_name = "[https://]HOST:PORT")]
     server: Option<String>,
+    /// Call that server over HTTPS, and trust these certificates in PEM in place of the system's
+    #[arg(long, requires = "server", value_name = "FILE")]
+    ca: Option<PathBuf>,
     /// The admin user of that server
     #[arg(long, requires = "server", default_value = "admin")]
     user: String,
@@ -33,7 +38,8 @@ impl Access {
     /// The server that the arguments name, if they name one.
     pub(super) fn given(&self) -> Option<Endpoint> {
         let password = std::env::var(PASSWORD_VARIABLE).ok();
-        Some(Endpoint { address: self.server.clone()?, user: self.user.clone(), password })
+        let trust = self.ca.clone().map_or(Trust::System, Trust::Authorities);
+        Some(Endpoint { address: self.server.clone()?, user: self.user.clone(), password, trust })
     }
 
     pub(super) fn print(&self, answer: &Value, describe: fn(&Value) -> String) -> anyhow::Result<()> {
@@ -46,6 +52,7 @@ pub(super) struct Endpoint {
     pub(super) address: String,
     pub(super) user: String,
     pub(super) password: Option<String>,
+    pub(super) trust: Trust,
 }
 
 pub(super) struct Call<'a> {
@@ -67,20 +74,32 @@ impl Endpoint {
             address: SocketAddr::new(ip, settings.http_port?).to_string(),
             user: settings.admin_login.user.clone(),
             password: configured.or_else(|| std::env::var(PASSWORD_VARIABLE).ok()),
+            trust: settings
+                .http_tls
+                .as_ref()
+                .map_or(Trust::System, |tls| Trust::Exactly(tls.certificate.clone())),
         })
     }
 
     pub(super) async fn make(&self, call: &Call<'_>) -> anyhow::Result<Value> {
-        let scheme = if self.address.contains("://") { "" } else { "http://" };
+        let scheme = match self.trust {
+            _ if self.address.contains("://") => "",
+            Trust::System => "http://",
+            Trust::Authorities(_) | Trust::Exactly(_) => "https://",
+        };
         let mut url =
             url::Url::parse(&format!("{scheme}{}", self.address)).context("--server: expected host:port")?;
+        ensure!(
+            url.scheme() == "https" || matches!(self.trust, Trust::System),
+            "--ca is for HTTPS; begin --server with https://"
+        );
         url.path_segments_mut()
             .ok()
             .context("--server: expected host:port")?
             .pop_if_empty()
             .extend(["api", "v1"])
             .extend(&call.path);
-        let http = canal_instance_manager::http_client().connect_timeout(Duration::from_secs(5)).build()?;
+        let http = self.trust.client()?.connect_timeout(Duration::from_secs(5)).build()?;
         let mut request = http.request(call.method.clone(), url);
         request = if call.method == Method::PUT {
             request.json(&call.arguments)

@@ -5,6 +5,7 @@ mod report;
 mod snapshot;
 mod status;
 mod target;
+mod trust;
 
 use std::path::PathBuf;
 

@@ -11,6 +11,7 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 
 use super::endpoint::{Access, Call, Endpoint};
+use super::trust::Trust;
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
@@ -82,6 +83,7 @@ async fn in_this_process(server: &Server, call: &Call<'_>) -> anyhow::Result<Val
         address: listener.local_addr()?.to_string(),
         user: String::new(),
         password: Some(password),
+        trust: Trust::System,
     };
     let answer = tokio::select! {
         answer = endpoint.make(call) => answer,

@@ -33,12 +33,15 @@ async fn connect(canal: &Canal, host: &str, tls: Tls) -> Result<Client, Error> {
     Client::builder(format!("{host}:{}", canal.client_port), "example").tls(tls).connect().await
 }
 
-async fn get(authority: &Authority, port: u16, path: &str) -> reqwest::Result<u16> {
+fn https(authority: &Authority) -> reqwest::Client {
     // It installs the provider.
     http();
-    let roots = reqwest::Certificate::from_pem_bundle(authority.pem().as_bytes())?;
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only(roots).build()?;
-    let request = client.get(format!("https://localhost:{port}/api/v1/{path}"));
+    let roots = reqwest::Certificate::from_pem_bundle(authority.pem().as_bytes()).unwrap();
+    reqwest::Client::builder().no_proxy().tls_certs_only(roots).build().unwrap()
+}
+
+async fn get(authority: &Authority, port: u16, path: &str) -> reqwest::Result<u16> {
+    let request = https(authority).get(format!("https://localhost:{port}/api/v1/{path}"));
     Ok(request.basic_auth("admin", Some("secret")).send().await?.status().as_u16())
 }
 
@@ -182,7 +185,8 @@ async fn commands_verify_the_server() {
         let output = command.env("CANAL_ADMIN_PASSWORD", "secret").output().await.unwrap();
         if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
     };
-    for options in ["", "--server localhost:PORT --ca ca.pem", "--server https://localhost:PORT --ca ca.pem"] {
+    for options in ["", "--server localhost:PORT --ca ca.pem", "--server https://localhost:PORT --ca ca.pem"]
+    {
         assert_eq!(list(options).await, Ok(()), "{options}");
     }
     // From the same authority, and for the same name.
@@ -198,4 +202,12 @@ async fn commands_verify_the_server() {
         let error = list(options).await.unwrap_err();
         assert!(error.contains(cause), "{options}: {error}");
     }
+}
+
+#[tokio::test]
+async fn a_session_that_begins_over_tls_stays_there() {
+    let (canal, authority) = secured("admin.password = 'secret'").await;
+    let request = https(&authority).post(format!("https://localhost:{}/api/v1/session", canal.http_port));
+    let reply = request.json(&serde_json::json!({ "user": "", "password": "secret" })).send().await.unwrap();
+    assert!(reply.headers()["set-cookie"].to_str().unwrap().ends_with("; Secure"));
 }

@@ -84,7 +84,8 @@ fn the_packaged_server_is_closed_by_default_and_writes_only_where_its_unit_may()
     assert_eq!([log_dir, cache_dir], ["/var/log/canal", "/var/lib/canal"].map(std::path::PathBuf::from));
     assert_eq!(folder.instance().storage.place, Storage::Files("/var/lib/canal".into()));
 
-    let variables = [("CANAL_BIND", "0.0.0.0"), ("CANAL_CLIENT_PASSWORD", "secret"), ("CANAL_ADMIN_PASSWORD", "secret")];
+    let variables =
+        [("CANAL_BIND", "0.0.0.0"), ("CANAL_CLIENT_PASSWORD", "secret"), ("CANAL_ADMIN_PASSWORD", "secret")];
     let overrides = variables.iter().fold(Overrides::default(), |all, (name, it)| all.variable(*name, *it));
     let ServerSettings { bind, client, admin_login, .. } = folder.with(overrides).server().settings;
     assert!(bind.is_unspecified());

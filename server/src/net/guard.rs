@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::sessions::{self, Sessions};
 use super::throttle::Throttle;
-use super::web::Refusal;
+use super::web::{OverTls, Refusal};
 use crate::{Login, lock};
 
 /// Scripts send none of these. Answering one with a challenge would make a browser open its own login box.
@@ -88,6 +88,7 @@ async fn session(State(guard): State<Arc<Guard>>) -> Json<Value> {
 async fn log_in(
     State(guard): State<Arc<Guard>>,
     Extension(ConnectInfo(peer)): Peer,
+    tls: Option<Extension<OverTls>>,
     headers: HeaderMap,
     credentials: Result<Json<Credentials>, JsonRejection>,
 ) -> Result<Response, Refusal> {
@@ -99,15 +100,19 @@ async fn log_in(
     let unreadable =
         |it: JsonRejection| Refusal(it.status(), "send `user` and `password` as JSON".to_owned());
     guard.verify(peer, credentials.map_err(unreadable)?.0).await?;
-    let cookie = lock(&guard.sessions).open(&headers, Instant::now());
+    let cookie = lock(&guard.sessions).open(&headers, tls.is_some(), Instant::now());
     let cookie = cookie.map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     tracing::info!("{peer} has logged in");
     Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie)]).into_response())
 }
 
-async fn log_out(State(guard): State<Arc<Guard>>, headers: HeaderMap) -> impl IntoResponse {
+async fn log_out(
+    State(guard): State<Arc<Guard>>,
+    tls: Option<Extension<OverTls>>,
+    headers: HeaderMap,
+) -> impl IntoResponse {
     lock(&guard.sessions).close(&headers);
-    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, sessions::removal(&headers))])
+    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, sessions::removal(&headers, tls.is_some()))])
 }
 
 impl Guard {

@@ -18,7 +18,12 @@ pub(super) struct Sessions(HashMap<String, Instant>);
 
 impl Sessions {
     /// Replaces the caller's session, if any, by a new one. Returns its `Set-Cookie` value.
-    pub(super) fn open(&mut self, request: &HeaderMap, now: Instant) -> Result<String, getrandom::Error> {
+    pub(super) fn open(
+        &mut self,
+        request: &HeaderMap,
+        is_tls: bool,
+        now: Instant,
+    ) -> Result<String, getrandom::Error> {
         let mut random = [0; 32];
         getrandom::fill(&mut random)?;
         self.close(request);
@@ -27,7 +32,7 @@ impl Sessions {
             self.0.retain(|_, expiry| Some(*expiry) > oldest);
         }
         let token = BASE64_URL_SAFE_NO_PAD.encode(random);
-        let cookie = cookie(request, &token, LIFETIME);
+        let cookie = cookie(request, is_tls, &token, LIFETIME);
         self.0.insert(token, now + LIFETIME);
         Ok(cookie)
     }
@@ -42,19 +47,21 @@ impl Sessions {
 }
 
 /// The `Set-Cookie` value that makes a browser forget its session.
-pub(super) fn removal(request: &HeaderMap) -> String {
-    cookie(request, "", Duration::ZERO)
+pub(super) fn removal(request: &HeaderMap, is_tls: bool) -> String {
+    cookie(request, is_tls, "", Duration::ZERO)
 }
 
 /// All ports of a host share their cookies, so the name holds the port, as the browser sees it. With no
 /// `Path`, the cookie covers the API under whatever prefix a proxy gives it.
-fn cookie(request: &HeaderMap, token: &str, lifetime: Duration) -> String {
+fn cookie(request: &HeaderMap, is_tls: bool, token: &str, lifetime: Duration) -> String {
     let text = |name| request.get(name).and_then(|value| value.to_str().ok());
     let origin = text(header::ORIGIN).map(Url::parse);
     let origin = origin.or_else(|| Some(Url::parse(&format!("http://{}", text(header::HOST)?))));
     let origin = origin.and_then(Result::ok);
     let port = origin.as_ref().and_then(Url::port_or_known_default).unwrap_or_default();
-    let secure = if origin.is_some_and(|origin| origin.scheme() == "https") { "; Secure" } else { "" };
+    // Behind a proxy that ends TLS, only the origin tells.
+    let secure =
+        if is_tls || origin.is_some_and(|origin| origin.scheme() == "https") { "; Secure" } else { "" };
     format!(
         "{COOKIE_PREFIX}{port}={token}; Max-Age={}; HttpOnly; SameSite=Strict{secure}",
         lifetime.as_secs()
@@ -80,7 +87,7 @@ mod tests {
 
     /// What a browser sends after logging in at `now`.
     fn log_in(sessions: &mut Sessions, now: Instant) -> HeaderMap {
-        let cookie = sessions.open(&HeaderMap::new(), now).unwrap();
+        let cookie = sessions.open(&HeaderMap::new(), false, now).unwrap();
         request(
             header::COOKIE,
             &format!("other=值; canal_session_1=x; {}", cookie.split(';').next().unwrap()),
@@ -106,9 +113,9 @@ mod tests {
 
     #[test]
     fn a_cookie_is_named_after_the_port_and_secure_over_https() {
-        let plain = removal(&request(header::HOST, "db:8089"));
+        let plain = removal(&request(header::HOST, "db:8089"), false);
         assert_eq!(plain, "canal_session_8089=; Max-Age=0; HttpOnly; SameSite=Strict");
-        let secure = removal(&request(header::ORIGIN, "https://db"));
+        let secure = removal(&request(header::ORIGIN, "https://db"), false);
         assert_eq!(secure, "canal_session_443=; Max-Age=0; HttpOnly; SameSite=Strict; Secure");
     }
 }

@@ -18,11 +18,16 @@ const MAX_CONNECTIONS: usize = 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The extension of each request that came over TLS.
+#[derive(Clone, Copy)]
+pub(super) struct OverTls;
+
 /// Serves `routes` until the future is dropped.
 pub async fn serve(listener: impl Into<Listener>, routes: Router) {
     let Listener { socket, certificate } = listener.into();
     let routes =
         routes.fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".to_owned()));
+    let routes = if certificate.is_some() { routes.layer(Extension(OverTls)) } else { routes };
     super::accept(socket, MAX_CONNECTIONS, |socket, peer| {
         let service = TowerToHyperService::new(tower_layer::Layer::layer(
             &Extension(ConnectInfo(peer)),
