@@ -1,5 +1,6 @@
 //! The benchmark, which `scripts/bench` runs: each figure beside its target, as Markdown.
 
+mod chart;
 mod consumer;
 mod debezium;
 mod idle;
@@ -44,6 +45,9 @@ struct Options {
     /// Leave Debezium out
     #[arg(long)]
     no_debezium: bool,
+    /// Also draw `throughput` into this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<std::path::PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

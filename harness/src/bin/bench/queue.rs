@@ -69,33 +69,31 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-/// Gives a new canal this `[sink]`. The clock runs from when the status shows it until its cursor is at the
+/// Gives a new canal this `[sink]`. The clock runs from the reload until its cursor is at the
 /// end. Also returns the number of messages.
 async fn publish(backlog: &mut Backlog, sink: &str) -> Result<(Cost, u64)> {
     let (canal, (file, offset)) = (backlog.canal().await, backlog.session.binlog_end().await);
     let path = canal.conf().join("example/instance.toml");
     canal.write(&path, format!("{}[sink]\n{sink}", std::fs::read_to_string(&path)?));
-    let (client, deadline) = (canal_harness::http(), Instant::now() + PATIENCE);
+    let deadline = Instant::now() + PATIENCE;
+    while !canal.log().contains("reloaded") {
+        ensure!(Instant::now() < deadline, "the sink is not taken up:\n{}", canal.log());
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    let (client, mut count) = (canal_harness::http(), None);
     let url = format!("http://127.0.0.1:{}/api/v1/instances/example", canal.http_port);
-    let until = async |pause: u64, is_reached: &dyn Fn(&serde_json::Value) -> bool| loop {
-        let status =
-            client.get(&url).send().await?.json::<serde_json::Value>().await?["subscriptions"][0].take();
-        ensure!(
-            status["state"] != "failed" && Instant::now() < deadline,
-            "the sink does not get on: {status}"
-        );
-        if is_reached(&status) {
-            return Ok(status);
-        }
-        tokio::time::sleep(Duration::from_millis(pause)).await;
-    };
-    until(1, &|status| status["sink"].is_object()).await?;
-    let mut count = None;
     let publishing = async {
-        let is_at_end = |cursor: &serde_json::Value| cursor["file"] == file && cursor["offset"] == offset;
-        count = until(5, &|status| is_at_end(&status["sources"][0]["cursor"])).await?["sink"]["published"]
-            .as_u64();
-        Ok(())
+        loop {
+            let instance: serde_json::Value = client.get(&url).send().await?.json().await?;
+            let status = &instance["subscriptions"][0];
+            ensure!(status["state"] != "failed" && Instant::now() < deadline, "the sink is stuck: {status}");
+            let cursor = &status["sources"][0]["cursor"];
+            if cursor["file"] == file && cursor["offset"] == offset {
+                count = status["sink"]["published"].as_u64();
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     };
     let cost = Process(canal.pid()).during(publishing).await?;
     Ok((cost, count.context("the status counts no messages")?))

@@ -20,7 +20,7 @@ pub(crate) fn target_share(workload: Workload) -> f64 {
 }
 
 pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
-    let (mut table, mut figures) = (Vec::new(), Vec::new());
+    let (mut table, mut figures, mut speeds) = (Vec::new(), Vec::new(), Vec::new());
     for &workload in &options.workloads {
         let mut backlog = Backlog::new().await;
         backlog.add(workload).await;
@@ -57,6 +57,10 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
             table.extend((!runs.is_empty()).then(|| line(reader, runs, format!("{:.0} MiB", peak(runs)))));
         }
 
+        let readers = [("the limit", &limit), ("canal", &canal), ("Debezium", &debezium)].into_iter();
+        let readers = readers.filter(|(_, runs)| !runs.is_empty()).map(|(name, runs)| (name, speed(runs)));
+        speeds.push((workload.to_string(), readers.collect()));
+
         let (share, peak) =
             (Quantity::ratio(speed(&canal) / speed(&limit)), Quantity::mebibytes(peak(&canal)));
         figures.push(
@@ -68,6 +72,9 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
         ["Workload", "Reader", "Rows/s", "Of the limit", "Rows per CPU second", "Peak memory"],
         table,
     );
+    if let Some(path) = &options.chart {
+        std::fs::write(path, crate::chart::svg(&speeds))?;
+    }
     Ok(figures)
 }
 
