@@ -81,7 +81,7 @@ fn the_packaged_server_is_closed_by_default_and_writes_only_where_its_unit_may()
     let folder = Folder::toml(&fs::read_to_string(repository().join("packaging/canal.toml")).unwrap(), "");
     let ServerSettings { bind, log_dir, cache_dir, .. } = folder.server().settings;
     assert!(bind.is_loopback() && folder.warnings().is_empty());
-    assert_eq!([log_dir, cache_dir], ["/var/log/canal", "/var/lib/canal"].map(std::path::PathBuf::from));
+    assert_eq!([log_dir, cache_dir], ["/var/log/canal", "/var/lib/canal"].map(PathBuf::from));
     assert_eq!(folder.instance().storage.place, Storage::Files("/var/lib/canal".into()));
 
     let variables =
