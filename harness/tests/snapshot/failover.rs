@@ -18,7 +18,7 @@ async fn a_standby_goes_on_with_the_copy() {
     create(&mut primary.session().await, "t", ROWS).await;
     let (source, spare) = (source_toml(primary.port()), standby.port());
     let canal = Canal::with_instance(&format!(
-        "{source}gtid = true\nstandby.address = '127.0.0.1:{spare}'\n{IN_STEP}"
+        "{source}gtid = true\nchecks.interval = '300ms'\nstandby.address = '127.0.0.1:{spare}'\n{IN_STEP}"
     ))
     .await;
     let (mut client, mut mirror) = (canal.connect("example", 1001).await, Mirror::default());
