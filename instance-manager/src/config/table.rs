@@ -222,7 +222,7 @@ settings! {
         SNAPSHOT          "canal.instance.snapshot"           "snapshot.mode"              SNAPSHOT_MODES, "never";
         SNAPSHOT_ADDED    "canal.instance.snapshot.addedTables" "snapshot.added_tables"    Flag, "false";
         SNAPSHOT_READERS  "canal.instance.snapshot.readers"   "snapshot.readers"           Number(1, 32), "1";
-        SNAPSHOT_CHUNK    "canal.instance.snapshot.chunkSize" "snapshot.chunk_size"        Size, "1MiB";
+        SNAPSHOT_CHUNK    "canal.instance.snapshot.chunkSize" "snapshot.chunk_size"        Size, "2MiB";
         SNAPSHOT_RATE     "canal.instance.snapshot.rowsPerSecond" "snapshot.rows_per_second" NumberOrNone(0xffff_ffff), "";
         WINDOW            "canal.instance.memory.buffer.size" "delivery.window"            Slots, "16MiB";
         BATCH_UNIT        "canal.instance.memory.buffer.memunit" "delivery.batch_unit"     Size, "1KiB";

@@ -59,7 +59,7 @@ impl SnapshotSettings {
 
 impl Default for SnapshotSettings {
     fn default() -> Self {
-        Self { initial: false, added_tables: false, readers: 1, chunk_bytes: 1 << 20, rows_per_second: None }
+        Self { initial: false, added_tables: false, readers: 1, chunk_bytes: 2 << 20, rows_per_second: None }
     }
 }
 
