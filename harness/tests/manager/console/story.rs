@@ -35,6 +35,7 @@ async fn an_operator_creates_watches_breaks_and_mends_an_instance() {
     scene.repeat_rows(&mut client).await;
     scene.break_and_roll_back().await;
     scene.stop_and_start_the_node().await;
+    scene.create_and_delete_a_cluster().await;
     scene.change_the_looks().await;
     scene.log_out().await;
     assert_eq!(json!(scene.browser.faults().await), json!([]));
@@ -180,6 +181,20 @@ impl Scene {
             browser.confirm(order).await;
             self.node.runs(instances).await;
         }
+    }
+
+    async fn create_and_delete_a_cluster(&self) {
+        let browser = &self.browser;
+        browser.click("Clusters").await;
+        browser.click("New cluster").await;
+        browser.fill("name", &format!("east{ENTER}")).await;
+        browser.sees("+ canal.auto.scan = true").await;
+        browser.confirm("Save").await;
+        browser.click("Members").await;
+        browser.sees("There is nothing here").await;
+        browser.click("Delete").await;
+        browser.confirm("Delete").await;
+        assert_eq!(self.manager.get("clusters").await, json!([]));
     }
 
     async fn change_the_looks(&self) {
