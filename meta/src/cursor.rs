@@ -14,6 +14,8 @@ pub enum Cursor {
     Foreign {
         cursor: ForeignCursor,
         before: Option<Checkpoint>,
+        /// It was borrowed for a new subscription, which begins with a snapshot.
+        owes_snapshot: bool,
     },
     Exact(Checkpoint),
 }

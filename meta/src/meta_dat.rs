@@ -63,6 +63,8 @@ struct LogPosition {
     entry: EntryPosition,
     #[serde(skip_serializing_if = "Option::is_none")]
     checkpoint: Option<Record>,
+    #[serde(default, rename = "owesSnapshot", skip_serializing_if = "std::ops::Not::not")]
+    owes_snapshot: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -175,6 +177,7 @@ fn encode_cursor(cursor: &Cursor) -> Option<LogPosition> {
             timestamp: foreign.timestamp.cast_signed(),
         },
         checkpoint: cursor.anchor().map(record),
+        owes_snapshot: matches!(cursor, Cursor::Foreign { owes_snapshot: true, .. }),
     })
 }
 
@@ -206,7 +209,7 @@ pub(crate) fn decode(
 }
 
 fn decode_cursor(stored: LogPosition, schema: &mut impl FnMut(&VersionId) -> Option<Arc<Schema>>) -> Cursor {
-    let LogPosition { identity, entry, checkpoint } = stored;
+    let LogPosition { identity, entry, checkpoint, owes_snapshot } = stored;
     let file = entry.journal_name.as_deref().map(str::trim).filter(|name| !name.is_empty());
     let cursor = ForeignCursor {
         address: identity
@@ -244,5 +247,5 @@ fn decode_cursor(stored: LogPosition, schema: &mut impl FnMut(&VersionId) -> Opt
             })
         });
     let exact = before.clone().map(Cursor::Exact).filter(|exact| exact.foreign().as_ref() == Some(&cursor));
-    exact.unwrap_or(Cursor::Foreign { cursor, before })
+    exact.unwrap_or(Cursor::Foreign { cursor, before, owes_snapshot })
 }

@@ -86,6 +86,19 @@ impl Statement {
         }
     }
 
+    /// Whether an ALTER may have given `column` other values, without logging a row.
+    pub fn may_refill(&self, column: &str) -> bool {
+        self.actions.iter().any(|action| match action {
+            Action::AlterTable { alteration: Ok(it), .. } => {
+                let made =
+                    it.columns.iter().map(|it| &it.name).chain(it.renamed_columns.iter().map(|it| &it.1));
+                it.imports || made.into_iter().any(|name| same_name(name, column))
+            }
+            Action::AlterTable { .. } => true,
+            _ => false,
+        })
+    }
+
     /// What may have been defined differently before this statement ran, judged with no catalog.
     ///
     /// It leaves out what cannot change a row's columns, their names or its primary key, and

@@ -76,6 +76,8 @@ pub(crate) struct Alteration {
     pub dropped_period: Option<String>,
     /// Some clause that has no field here makes the server write the definition anew.
     pub rewrites: bool,
+    /// Rows are taken from a file.
+    pub imports: bool,
 }
 
 /// An existing column or key that a clause names.

@@ -19,7 +19,9 @@ pub struct Batch {
     pub versions: Vec<SchemaVersion>,
     /// The batch ends inside a transaction.
     pub is_open: bool,
-    /// The DDL among its transactions, for a snapshot to follow.
+    /// Its transaction was fetched by itself, so its position lies past others that are not read yet.
+    pub is_ahead: bool,
+    /// The statements among its transactions, for a snapshot to follow.
     pub alterations: Vec<Alteration>,
     /// The bytes of the events that were read since the last batch.
     pub received: u64,

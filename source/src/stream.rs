@@ -12,6 +12,7 @@ use crate::pool::Lease;
 use crate::pool::handover::{find_begun, hand_over};
 use crate::reader::Reader;
 use crate::snapshot::Lookout;
+use crate::start::locate;
 use crate::{
     Batch, Checkpoint, Error, FilterSettings, KnownSchema, Mark, Placed, Pool, Result, SnapshotSettings,
     Start, Target, ValueSettings, place,
@@ -43,6 +44,8 @@ pub struct Stream {
     announcement: Option<Batch>,
     /// The transaction that is partly yielded was begun on another server.
     is_taken_over: bool,
+    /// As [`Batch::is_ahead`], of `resume`.
+    is_ahead: bool,
     /// High, to keep clear of the ids that people choose.
     random_id: u32,
     pub(crate) lookout: Lookout,
@@ -60,6 +63,7 @@ impl Stream {
             node: None,
             announcement: None,
             is_taken_over: false,
+            is_ahead: false,
             random_id: fastrand::u32(1 << 30..1 << 31),
             lookout: Lookout::default(),
         }
@@ -121,8 +125,9 @@ impl Stream {
                     read.and_then(|it| it.ok_or_else(|| Error::transient("the server ended the dump")));
                 let mut batch = batch.inspect_err(|error| _ = node.fail(error))?;
                 batch.received = std::mem::take(&mut reader.received);
+                batch.is_ahead = reader.decoder.stops_after_one;
                 if let Some(mark) = batch.marks.last() {
-                    self.resume = mark.checkpoint.clone();
+                    (self.resume, self.is_ahead) = (mark.checkpoint.clone(), batch.is_ahead);
                 }
                 self.released = reader.decoder.progress();
                 self.is_taken_over &= self.released.is_some();
@@ -153,6 +158,7 @@ impl Stream {
                 replica_id: self.settings.replica_id.unwrap_or(self.random_id),
                 released: self.released.clone(),
                 is_taken_over: self.is_taken_over,
+                is_ahead: self.is_ahead,
             };
             let outcome = node.while_listed(dial.open(&node, self.resume.clone())).await;
             if let Some((reader, moved)) = round.judge(&node, outcome) {
@@ -173,6 +179,7 @@ struct Dial<'a> {
     replica_id: u32,
     released: Option<Released>,
     is_taken_over: bool,
+    is_ahead: bool,
 }
 
 impl Dial<'_> {
@@ -204,6 +211,10 @@ impl Dial<'_> {
         if let Some(begun) = &begun {
             position = find_begun(source, &executed.take().unwrap_or_default(), begun).await?;
         }
+        let reached = match executed.clone().filter(|_| self.is_ahead) {
+            Some(executed) => locate(source, Target::Start(&Start::After(executed))).await?,
+            None => from.position(),
+        };
         let dump_from = executed.as_ref().map_or(DumpFrom::At(&position), DumpFrom::After);
         let mut events = Dump::start(connection, source, dump_from, Some(self.replica_id)).await?;
         events.wait_for_acceptance().await?;
@@ -215,7 +226,7 @@ impl Dial<'_> {
             unknown_table_remedy: UNKNOWN_TABLE_REMEDY,
         };
         tracing::info!("following {} from {position}", source.node.address);
-        let lookout = self.lookout.connected(source.clone(), facts, from.position());
+        let lookout = self.lookout.connected(source.clone(), facts, reached);
         let mut decoder = Decoder::new(Arc::new(rules), from, self.released)?;
         decoder.stops_after_one = begun.is_some();
         let mut reader = Reader::new(Log::Server(source.clone()), events, decoder);

@@ -10,15 +10,15 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::support::{Mirror, copied, create, part, rows_of, tables_with, until_end_of};
 
-async fn snapshot(canal: &Canal, arguments: &[&str]) -> Result<String, String> {
+pub(crate) async fn snapshot(canal: &Canal, arguments: &[&str]) -> Result<String, String> {
     canal.cli(&[&["snapshot", "example"], arguments].concat()).await
 }
 
-fn has_live_rows(entries: &[Entry]) -> bool {
+pub(crate) fn has_live_rows(entries: &[Entry]) -> bool {
     entries.iter().any(|entry| part(entry).is_none() && !rows_of(entry).is_empty())
 }
 
-async fn wait_for(canal: &Canal, state: &str) -> Value {
+pub(crate) async fn wait_for(canal: &Canal, state: &str) -> Value {
     let look = async || {
         Some(canal.api("instances/example").await["snapshots"][0].clone()).filter(|it| it["state"] == state)
     };

@@ -1,8 +1,9 @@
 //! Tables with every kind of key, and with none.
 
-use canal_harness::{Database, Flavor, embed};
+use canal_harness::{Database, Feed, Flavor, Session, embed};
+use canal_protocol::entry::Entry;
 
-use crate::support::{copied, copying, tables_with, until_end_of};
+use crate::support::{copied, copying, part, rows_of, tables_with, until_end_of};
 
 /// The definition of each table, and its columns but `n` as expressions of `n`, which is from 0 to 199.
 const TABLES: &[(&str, &str)] = &[
@@ -76,4 +77,34 @@ pub(crate) async fn of_every_kind_give_each_row_once(database: &Database) {
             assert_eq!(numbers, Vec::from_iter(0..200), "{flavor}, {readers} readers: {definition}");
         }
     }
+    for (at, (definition, _)) in tables.iter().enumerate() {
+        if definition.contains("PRIMARY KEY") && !definition.contains("k(9)") {
+            a_chunk_yields_to_a_newer_change(database, &mut session, at, definition).await;
+        }
+    }
+}
+
+/// The consumer stalls, so that chunks which are read already wait behind the update.
+async fn a_chunk_yields_to_a_newer_change(
+    database: &Database,
+    session: &mut Session,
+    at: usize,
+    definition: &str,
+) {
+    let (name, mut settings) = (format!("t`{at:02}"), copying(database.port(), &format!(r"k\.t`{at:02}")));
+    settings.delivery.window_bytes = 1 << 10;
+    let (server, mut consumer) = embed(settings).await;
+    let mut entries = consumer.take_until(|entries| !copied(&name, entries).is_empty()).await;
+    session.run(&format!("UPDATE `t``{at:02}` SET n = n + 1000")).await;
+    let is_over = |entries: &[Entry]| {
+        let live = entries.iter().filter(|entry| part(entry).is_none()).flat_map(rows_of);
+        live.count() == 200 && !tables_with("end", entries).is_empty()
+    };
+    while !is_over(&entries) {
+        entries.extend(consumer.take_until(|entries| !entries.is_empty()).await);
+    }
+    server.shutdown().await.expect("the instance stops");
+    let numbers = entries.iter().flat_map(rows_of).map(|row| row.after_columns[0].value.parse().expect("n"));
+    let are_new: Vec<_> = numbers.map(|n: u32| n >= 1000).collect();
+    assert!(are_new.is_sorted(), "{}: {definition}", database.flavor());
 }

@@ -8,6 +8,7 @@ mod failover;
 mod generate;
 mod keys;
 mod support;
+mod surprises;
 mod values;
 mod visibility;
 

@@ -90,7 +90,7 @@ fn an_edit_of_canals_keys_beats_our_checkpoint() {
     let folder = Folder::of("format-1");
     folder.edit("meta.dat", r#""position":1169"#, r#""position":600"#);
     let (_, state) = folder.open().unwrap();
-    let Cursor::Foreign { cursor, before: Some(before) } = &state.subscriptions[&-7].cursors[0] else {
+    let Cursor::Foreign { cursor, before: Some(before), .. } = &state.subscriptions[&-7].cursors[0] else {
         panic!()
     };
     assert_eq!((cursor.position.as_ref().unwrap().offset, before.offset), (600, 1200));

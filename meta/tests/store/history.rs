@@ -98,7 +98,7 @@ fn without_its_history_a_cursor_keeps_its_place() {
     let folder = Folder::of("format-1");
     std::fs::remove_file(folder.path(NAME)).unwrap();
     let (_, state) = folder.open().unwrap();
-    let Cursor::Foreign { cursor, before: None } = &state.subscriptions[&-7].cursors[0] else { panic!() };
+    let Cursor::Foreign { cursor, before: None, .. } = &state.subscriptions[&-7].cursors[0] else { panic!() };
     assert_eq!(cursor.position, Some(Position::new("mysql-bin.000001", 1169)));
 }
 

@@ -139,11 +139,12 @@ impl Parser<'_> {
         } else if self.eat_any(&["ALGORITHM", "LOCK"]) {
             self.eat("=");
             self.skip()?;
+        } else if self.eat("IMPORT TABLESPACE") {
+            table.imports = true;
         } else if !self.eat_any(&[
             "DISABLE KEYS",
             "ENABLE KEYS",
             "DISCARD TABLESPACE",
-            "IMPORT TABLESPACE",
             "WITH VALIDATION",
             "WITHOUT VALIDATION",
             "UPGRADE PARTITIONING",

@@ -205,14 +205,11 @@ impl Instance {
         }
         // In Canal's file, a client that has acknowledged nothing has no cursor and shares the others'.
         let state = roster.state();
-        for (&id, subscription) in &roster.subscriptions {
+        for subscription in roster.subscriptions.values() {
             let or_oldest = |(source, cursor)| match cursor {
-                Cursor::Unset => self.ledger.inherit(
-                    id,
-                    source,
-                    Cursor::oldest(state.cursors_of(source)),
-                    &settings.snapshot,
-                ),
+                Cursor::Unset => {
+                    snapshots::inherit(Cursor::oldest(state.cursors_of(source)), &settings.snapshot)
+                }
                 cursor => cursor,
             };
             subscription.reset(subscription.saved().cursors.into_iter().enumerate().map(or_oldest).collect());
@@ -315,7 +312,7 @@ impl Instance {
         }
         let state = roster.state();
         let oldest = |source| Cursor::oldest(state.cursors_of(source));
-        let inherited = |source| self.ledger.inherit(client_id, source, oldest(source), &settings.snapshot);
+        let inherited = |source| snapshots::inherit(oldest(source), &settings.snapshot);
         let cursors = (0..settings.sources.len()).map(inherited).collect();
         let saved = canal_meta::Subscription { filter: String::new(), cursors };
         let subscription = Subscription::new(client_id, saved, self.ledger.moved.clone());

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use canal_meta::Cursor;
 use canal_source::{
-    SnapshotCommand, SnapshotControl, SnapshotProgress, SnapshotRequest, SnapshotSettings, SnapshotStatus,
+    Pool, SnapshotCommand, SnapshotControl, SnapshotProgress, SnapshotRequest, SnapshotSettings,
+    SnapshotStatus,
 };
 use serde::{Deserialize, Serialize};
 
@@ -71,33 +72,20 @@ impl Ledger {
         };
         lock(&self.snapshots).iter().filter_map(report).collect()
     }
+}
 
-    /// Another subscription's `cursor` as that of a new one, which has a snapshot of its own or none. The pump
-    /// sees to an unset one.
-    pub(super) fn inherit(
-        &self,
-        client_id: i16,
-        source: usize,
-        mut cursor: Cursor,
-        settings: &SnapshotSettings,
-    ) -> Cursor {
-        match &mut cursor {
-            Cursor::Exact(checkpoint) => {
-                checkpoint.snapshot = settings.initial.then(SnapshotProgress::initial)
-            }
-            Cursor::Foreign { before, .. } => {
-                before.iter_mut().for_each(|checkpoint| checkpoint.snapshot = None);
-                if settings.initial {
-                    // A new control has room for it.
-                    let _ = self
-                        .snapshot_control(client_id, source)
-                        .submit(SnapshotCommand::Start(SnapshotRequest::default()));
-                }
-            }
-            Cursor::Unset => {}
+/// Another subscription's `cursor` as that of a new one, which has a snapshot of its own or none. The pump
+/// sees to an unset one.
+pub(super) fn inherit(mut cursor: Cursor, settings: &SnapshotSettings) -> Cursor {
+    match &mut cursor {
+        Cursor::Exact(checkpoint) => checkpoint.snapshot = settings.initial.then(SnapshotProgress::initial),
+        Cursor::Foreign { before, owes_snapshot, .. } => {
+            before.iter_mut().for_each(|checkpoint| checkpoint.snapshot = None);
+            *owes_snapshot = settings.initial;
         }
-        cursor
+        Cursor::Unset => {}
     }
+    cursor
 }
 
 impl Instance {
@@ -114,25 +102,26 @@ impl Instance {
         let sources = self.sources(&whose, true)?;
         let mut streams: Vec<_> = subscriptions
             .iter()
-            .flat_map(|it| sources.iter().map(move |(source, _)| (it, *source)))
+            .flat_map(|it| sources.iter().map(move |(source, pool)| (it, *source, pool)))
             .collect();
         let command = match order.action {
             Action::Start => {
                 let request = SnapshotRequest::new(&order.tables, &order.r#where).map_err(Error::invalid)?;
                 // The members of a group need not have the same tables.
                 let mut obstacle = None;
-                streams.retain(|(subscription, source)| {
-                    self.check_snapshot(&control, subscription, *source, &request)
-                        .map_err(|error| obstacle = Some(error))
-                        .is_ok()
-                });
+                for (subscription, source, pool) in std::mem::take(&mut streams) {
+                    match self.check_snapshot(&control, subscription, (source, pool), &request).await {
+                        Ok(()) => streams.push((subscription, source, pool)),
+                        Err(error) => obstacle = Some(error),
+                    }
+                }
                 obstacle.filter(|_| streams.is_empty()).map_or(Ok(SnapshotCommand::Start(request)), Err)?
             }
             Action::Pause => SnapshotCommand::Pause,
             Action::Resume => SnapshotCommand::Resume,
             Action::Cancel => SnapshotCommand::Cancel,
         };
-        for (subscription, source) in streams {
+        for (subscription, source, _) in streams {
             self.ledger
                 .snapshot_control(subscription.id, source)
                 .submit(command.clone())
@@ -141,11 +130,11 @@ impl Instance {
         Ok(())
     }
 
-    fn check_snapshot(
+    async fn check_snapshot(
         &self,
         control: &Control,
         subscription: &Arc<Subscription>,
-        source: usize,
+        (source, pool): (usize, &Pool),
         request: &SnapshotRequest,
     ) -> Result<()> {
         let (settings, id) = (self.settings(), subscription.id);
@@ -155,7 +144,8 @@ impl Instance {
         let unread =
             || Error::invalid("the database has not been reached yet; see `canal subscription list`");
         request
-            .check(&subscription.head(source).ok_or_else(unread)?.context.schema.catalog, &filter)
+            .check(pool, &subscription.head(source).ok_or_else(unread)?, &filter)
+            .await
             .map_err(Error::invalid)
     }
 }

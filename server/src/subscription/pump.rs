@@ -208,6 +208,7 @@ impl<O: Outlet> Pump<O> {
                 found = attempt => if let Some(found) = found {
                     let snapshot = match &cursor {
                         canal_meta::Cursor::Unset => tuning.borrow().snapshot.initial.then(SnapshotProgress::initial),
+                        canal_meta::Cursor::Foreign { owes_snapshot: true, .. } => Some(SnapshotProgress::initial()),
                         edited => edited.anchor().and_then(|old| old.snapshot.clone()),
                     };
                     let checkpoint = Checkpoint { snapshot, ..found? };

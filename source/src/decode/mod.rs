@@ -22,6 +22,7 @@ use canal_schema::{Edit, TableName};
 
 pub(crate) use outbox::Released;
 pub(crate) use savepoints::{Savepoints, Undone};
+pub(crate) use tables::warn_of_lost_letters;
 
 use self::holding::HOLD_LIMIT;
 use self::outbox::Outbox;

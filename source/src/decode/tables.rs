@@ -165,14 +165,6 @@ impl Mapped {
             map.mark_old_temporals(&mut table);
         }
         let name = self.name.clone();
-        for column in table.columns.iter().filter(|it| rules.values.enum_labels && may_have_lost_letters(it))
-        {
-            tracing::warn!(
-                "a label of `{}` in {name} has a `?`, which is also what SHOW CREATE TABLE makes of an emoji. If it is \
-                 one, set binlog_row_metadata to FULL, or give the table's CREATE to `canal schema reset`",
-                column.name
-            );
-        }
         let options = TextOptions {
             time_zone: rules.values.time_zone.0.clone(),
             enum_labels: rules.values.enum_labels,
@@ -187,6 +179,7 @@ impl Mapped {
                     Layout::new(map, table, options, wanted)
                 });
                 ruled.map_err(|cause| Error::definite(format_args!("at {at}, {cause}")))?;
+                warn_of_lost_letters(&plan, &options);
                 self.settle(schema, Some(Arc::new(plan)));
             }
             Err(mismatch) => {
@@ -204,6 +197,19 @@ impl Mapped {
         tracing::warn!("{problem}. Its rows are dropped, as the settings allow");
         self.settle(schema, None);
         Ok(())
+    }
+}
+
+/// Labels matter if they are delivered, or if row rules may look at them.
+pub(crate) fn warn_of_lost_letters(plan: &TablePlan, options: &TextOptions) {
+    let uses_labels = options.enum_labels || plan.sieve.is_some();
+    for column in plan.table.columns.iter().filter(|it| uses_labels && may_have_lost_letters(it)) {
+        tracing::warn!(
+            "a label of `{}` in {} has a `?`, which is also what SHOW CREATE TABLE makes of an emoji. If it is one, \
+             give the table's CREATE to `canal schema reset`. binlog_row_metadata=FULL mends all but copied rows",
+            column.name,
+            plan.name
+        );
     }
 }
 

@@ -69,6 +69,24 @@ impl Pool {
         Ok(placed)
     }
 
+    /// The tables that the account sees, on the node at `near` if that answers.
+    pub(crate) async fn tables(&self, near: &Address) -> Result<Vec<TableName>> {
+        let mut round = self.round(Some(near), None).await;
+        round.own = None;
+        while let Some(lease) = round.next() {
+            let work = async {
+                let mut connection = Connection::open(lease.settings()).await?;
+                let tables = connection.tables().await;
+                connection.close().await;
+                tables
+            };
+            if let Some(tables) = round.judge(&lease, work.await) {
+                return Ok(tables);
+            }
+        }
+        Err(round.into_error())
+    }
+
     /// As [`redefine`], on the checkpoint's node if that will do.
     pub async fn redefine(&self, at: Checkpoint, table: &TableName, create: Option<&str>) -> Result<Placed> {
         let mut round = self.round(Some(&at.context.server.address()), None).await;

@@ -15,7 +15,7 @@ use super::transcribe::Transcript;
 use super::vantage::Link;
 use super::{SnapshotSettings, lock};
 use crate::link::Connection;
-use crate::{Error, ErrorKind, Result, SourceSettings};
+use crate::{Error, ErrorKind, Result};
 
 /// Until the size of the rows is known.
 const FIRST_ROWS: u64 = 256;
@@ -43,22 +43,14 @@ impl Readers {
         if let Some(connection) = lock(&self.idle).pop() {
             return Ok(connection);
         }
-        let node = &*self.link.node;
-        let patient = SourceSettings { timeout: node.timeout.max(PATIENCE), ..node.clone() };
-        let opened = tokio::time::timeout(node.timeout, Connection::open(&patient)).await;
-        let mut connection =
-            opened.map_err(|_| Error::transient("the server does not answer"))?.map_err(Error::transient)?;
-        if connection.facts.identity != self.link.facts.identity {
-            return Err(Error::transient(format_args!(
-                "{} is not the server that the stream reads",
-                node.node.address
-            )));
-        }
+        let mut connection = self.link.connect(PATIENCE).await?;
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
         // A stalled consumer must not keep the read of a table with no key open for hours.
         let setup = "SET autocommit = 1, time_zone = '+00:00', character_set_results = NULL, \
             sql_mode = 'ALLOW_INVALID_DATES', net_write_timeout = 600, max_sort_length = 4096";
-        connection.query(setup).await?;
+        // A limit on statements would end each attempt at a large table with no key.
+        let limit = if self.link.facts.dialect.mariadb { "max_statement_time" } else { "max_execution_time" };
+        connection.query(&format!("{setup}, {limit} = 0")).await?;
         Ok(connection)
     }
 

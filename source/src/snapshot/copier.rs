@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use canal_protocol::Position;
-use canal_schema::{Definition, StatementKind};
+use canal_schema::{Catalog, Column, Definition, StatementKind, TableName};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -12,8 +12,10 @@ use super::chunk::{Readers, Sequel};
 use super::control::Figures;
 use super::copy::{Lead, TableCopy};
 use super::entries::changes_of;
-use super::progress::{Current, Selection};
+use super::inventory::Inventory;
+use super::progress::{Current, Job, Selection};
 use super::query::{Query, key_of};
+use super::touched::{is_partial_update, partial_change, rows_of};
 use super::{Alteration, SnapshotCommand, SnapshotControl, SnapshotProgress, SnapshotRequest, Vantage};
 use crate::{Batch, Change, Checkpoint, Error, Mark, Result, StreamSettings};
 
@@ -28,11 +30,14 @@ pub(super) struct Copier {
     /// The stream's last checkpoint, and whether it has yielded changes past that.
     now: Checkpoint,
     is_open: bool,
+    /// As [`Batch::is_ahead`], of `now`.
+    is_ahead: bool,
     progress: SnapshotProgress,
     /// The progress as the last checkpoint has it.
     stamp: Option<Arc<SnapshotProgress>>,
     figures: Figures,
     readers: Option<Arc<Readers>>,
+    inventory: Inventory,
     copy: Option<TableCopy>,
     /// Nothing is begun or delivered before this, after an error or under a limit.
     rest_until: Option<Instant>,
@@ -58,8 +63,10 @@ impl Copier {
             stamp: now.snapshot.clone(),
             now,
             is_open: false,
+            is_ahead: false,
             figures: Figures::default(),
             readers: None,
+            inventory: Inventory::default(),
             copy: None,
             rest_until: None,
             disturbances: 0,
@@ -81,14 +88,13 @@ impl Copier {
     }
 
     fn queue_added_tables(&self, settings: &StreamSettings) -> Result<()> {
-        let catalog = &self.now.context.schema.catalog;
-        let request = SnapshotRequest::of_added(catalog, &self.settings.filter, &settings.filter)?;
+        let request = SnapshotRequest::of_added(&self.settings.filter, &settings.filter)?;
         request.map_or(Ok(()), |request| self.control.submit(SnapshotCommand::Start(request)))
     }
 
     fn start_afresh(&mut self) {
         (self.copy, self.readers, self.rest_until, self.table_clock) = (None, None, None, None);
-        (self.figures.has_failed, self.figures.error) = (false, None);
+        (self.figures.has_failed, self.figures.error, self.inventory) = (false, None, Inventory::default());
     }
 
     /// Obeys the waiting commands, and shows the state.
@@ -141,7 +147,7 @@ impl Copier {
         let arrival = async {
             match &mut self.copy {
                 Some(copy) => copy.arrival().await,
-                None => std::future::pending().await,
+                None => self.inventory.arrival().await,
             }
         };
         let rest = async {
@@ -160,6 +166,7 @@ impl Copier {
                     tracing::warn!("{message}");
                 }
                 (self.copy, self.readers, self.rest_until) = (None, None, Some(Instant::now() + RETRY_PAUSE));
+                self.inventory = Inventory::default();
             },
         }
     }
@@ -168,9 +175,7 @@ impl Copier {
     pub(super) fn holds_back(&self, batch: &Batch) -> bool {
         self.copy.as_ref().is_some_and(|copy| {
             (copy.is_exclusive || copy.lead.is_some())
-                && (batch.is_open
-                    || !batch.alterations.is_empty()
-                    || copy.own(&batch.changes).next().is_some())
+                && (batch.is_open || copy.is_altered_in(batch) || copy.is_written_in(batch))
         })
     }
 
@@ -188,23 +193,20 @@ impl Copier {
     pub(super) fn pass(&mut self, mut batch: Batch) -> Batch {
         self.is_open = batch.is_open;
         if let Some(mark) = batch.marks.last() {
-            self.now = mark.checkpoint.clone();
+            (self.now, self.is_ahead) = (mark.checkpoint.clone(), batch.is_ahead);
         }
         if self.is_idle() {
             return batch;
         }
         batch.alterations.iter().for_each(|alteration| self.follow(alteration));
         self.copy.take_if(|copy| {
-            let known = self.now.context.schema.catalog.table(&copy.query().name);
-            !matches!(known, Some(Definition::Known(table)) if Arc::ptr_eq(table, &copy.query().table))
+            let known = self.inventory.table(&self.now.context.schema.catalog, &copy.query().name);
+            known.is_none_or(|table| !Arc::ptr_eq(table, &copy.query().table))
         });
         match self.copy.as_mut().map(|copy| copy.watch(&batch.changes)) {
             Some(Ok(false)) => self.copy = None,
-            Some(Err(error)) => {
-                // That change may have moved a row behind the last key.
-                self.restart_table();
-                self.fail(&error);
-            }
+            Some(Err(error)) => self.refuse(&error),
+            None if self.may_have_moved_a_row(&batch.changes) => self.refuse(&partial_change()),
             Some(Ok(true)) | None => {}
         }
         // All that a batch can do to the progress is to take it back, which is true at its earlier marks too.
@@ -222,19 +224,45 @@ impl Copier {
         (self.copy, self.table_clock) = (None, None);
     }
 
-    fn follow(&mut self, Alteration { kind, tables }: &Alteration) {
+    /// A change that was not logged whole may have moved a row behind the last key.
+    fn refuse(&mut self, error: &Error) {
+        self.restart_table();
+        self.fail(error);
+    }
+
+    /// For the times when no chunk is under way, such as a pause.
+    fn may_have_moved_a_row(&self, changes: &[Change]) -> bool {
+        let current = self.progress.jobs.first().and_then(|job| job.current.as_ref());
+        let dialect = self.vantage.borrow().as_ref().map(|it| it.link.facts.dialect);
+        current.filter(|it| it.after.is_some()).zip(dialect).is_some_and(|(current, dialect)| {
+            rows_of(&current.table, dialect, changes).any(|(plan, rows)| is_partial_update(plan, rows))
+        })
+    }
+
+    fn follow(&mut self, alteration: &Alteration) {
         let Some(job) = self.progress.jobs.first_mut() else { return };
-        let is_current = job.current.as_ref().is_some_and(|current| tables.contains(&current.table));
-        self.figures.tables_left = None;
-        if matches!(kind, StatementKind::Rename | StatementKind::AlterTable) && tables.len() > 1 {
-            tables.iter().for_each(|name| job.revisit(name));
+        let (statement, kind) = (&alteration.0, alteration.0.kind());
+        if !alteration.is_dml() {
+            self.figures.tables_left = None;
         }
-        let Some(current) = job.current.as_ref().filter(|_| is_current) else { return };
+        if matches!(kind, StatementKind::Rename | StatementKind::AlterTable) && statement.tables().count() > 1
+        {
+            statement.tables().for_each(|name| job.revisit(name));
+        }
+        let Some(current) = job.current.as_ref().filter(|it| alteration.names(&it.table)) else { return };
+        if alteration.is_dml() {
+            if self.copy.is_some() || current.after.is_some() {
+                self.refuse(&partial_change());
+            }
+            return;
+        }
         (self.copy, self.table_clock) = (None, None);
+        self.inventory.forget_definition();
         // The catalog does not know collations, so any ALTER may have changed the order of a text key.
-        if *kind == StatementKind::AlterTable
-            && let Some(Definition::Known(table)) = self.now.context.schema.catalog.table(&current.table)
-            && key_of(table).iter().any(|&place| table.columns[place].charset.is_some())
+        let is_unsettled = |column: &Column| column.charset.is_some() || statement.may_refill(&column.name);
+        let table = self.inventory.table(&self.now.context.schema.catalog, &current.table);
+        if kind == StatementKind::AlterTable
+            && table.is_none_or(|it| key_of(it).iter().any(|&place| is_unsettled(&it.columns[place])))
         {
             self.restart_table();
         }
@@ -260,50 +288,73 @@ impl Copier {
         let vantage =
             self.vantage.borrow_and_update().as_ref().map(|it| (it.link.clone(), it.reached.clone()));
         let Some((link, mut reached)) = vantage.filter(|_| self.is_working()) else { return Ok(Vec::new()) };
-        if self.now.context.server == link.facts.identity {
+        if self.now.context.server == link.facts.identity && !self.is_ahead {
             reached = reached.max(self.now.position());
         }
         // Watermarks mean nothing on another server.
         if self.readers.take_if(|readers| !Arc::ptr_eq(&readers.link, &link)).is_some() {
-            self.copy = None;
+            (self.copy, self.inventory) = (None, Inventory::default());
         }
         if self.rest_until.is_some() || self.is_open {
             return Ok(Vec::new());
         }
-        let readers = self.readers.get_or_insert_with(|| Readers::new(link)).clone();
+        self.inventory.settle(&self.now.context.schema.catalog, &reached);
         while self.copy.is_none() && self.is_working() {
-            if let Some(announcement) = self.begin_table(&readers)? {
+            let readers = self.readers.get_or_insert_with(|| Readers::new(link.clone())).clone();
+            let Some(catalog) = self.inventory.complete(&self.now.context.schema.catalog, &link) else {
+                break;
+            };
+            let Some(name) = self.choose_table(&catalog)? else { continue };
+            let Some(definition) = self.inventory.define(&catalog, &name, &link) else { break };
+            if let Some(announcement) = self.begin_table(definition, readers)? {
                 return Ok(announcement);
             }
         }
         self.deliver(&reached)
     }
 
-    /// Takes up the next table of the first job, or ends the job. The start of a table with a key is told at
-    /// once, since any change from here on may stand in for a copied row.
-    fn begin_table(&mut self, readers: &Arc<Readers>) -> Result<Option<Vec<Change>>> {
-        let (job, catalog) = (&mut self.progress.jobs[0], &self.now.context.schema.catalog);
+    /// The table that the first job is at. If it has none left, the job ends.
+    fn choose_table(&mut self, catalog: &Catalog) -> Result<Option<TableName>> {
+        let job = &mut self.progress.jobs[0];
         let selection = Selection::new(&job.request, &self.settings.filter)?;
         if job.choose(catalog, &selection)? && self.figures.tables_left.is_none() {
             self.figures.tables_left = Some(job.tables_left(catalog, &selection));
         }
-        let Some(current) = &mut job.current else {
+        if let Some(current) = &job.current {
+            return Ok(Some(current.table.clone()));
+        }
+        let finished = Some(self.progress.jobs.remove(0)).filter(Job::is_worth_telling);
+        if let Some(job) = &finished {
             tracing::info!("the snapshot is done: {} rows of {} tables", job.rows, job.tables_done);
-            self.figures =
-                Figures { last_finished: Some(self.progress.jobs.remove(0)), ..Figures::default() };
-            self.readers = None;
-            return Ok(None);
-        };
-        let table = match catalog.table(&current.table) {
-            Some(Definition::Known(table)) => table.clone(),
+        }
+        self.figures = Figures { last_finished: finished, ..Figures::default() };
+        (self.readers, self.inventory) = (None, Inventory::default());
+        Ok(None)
+    }
+
+    /// The start of a table with a key is told at once, since any change from here on may stand in for a
+    /// copied row.
+    fn begin_table(
+        &mut self,
+        definition: Option<Definition>,
+        readers: Arc<Readers>,
+    ) -> Result<Option<Vec<Change>>> {
+        let job = &mut self.progress.jobs[0];
+        let Some(current) = &mut job.current else { return Ok(None) };
+        let table = match definition {
+            Some(Definition::Known(table)) => table,
             Some(Definition::Unknown(reason)) if !self.settings.filter.skip_unknown_tables => {
                 return Err(Error::definite(format_args!(
                     "its columns are not known, since {reason}; run `canal schema reset`"
                 )));
             }
             _ => {
-                tracing::warn!("{} is not copied, since its columns are not known", current.table);
+                tracing::warn!(
+                    "{} is not copied, since it is gone or its columns are not known",
+                    current.table
+                );
                 (job.current, self.figures.tables_left) = (None, None);
+                self.inventory.forget_definition();
                 return Ok(None);
             }
         };
@@ -311,12 +362,8 @@ impl Copier {
             Query::new(current.table.clone(), table, &job.request.condition, readers.link.facts.dialect)?;
         let key = query.key_signature();
         let is_new = key.is_empty() || current.key != key;
-        let mut copy = TableCopy::new(
-            query,
-            current.after.clone().filter(|_| !is_new),
-            readers.clone(),
-            &self.settings,
-        )?;
+        let mut copy =
+            TableCopy::new(query, current.after.clone().filter(|_| !is_new), readers, &self.settings)?;
         if is_new {
             (*current, self.table_clock) = (Current { key, ..Current::new(current.table.clone()) }, None);
         }
@@ -326,7 +373,7 @@ impl Copier {
         let announcement = (is_new && copy.is_keyed())
             .then(|| changes_of(&copy.plan, Vec::new(), (true, false), &self.now, &self.settings.filter));
         self.table_clock.get_or_insert((Instant::now(), current.rows));
-        (self.readers, self.copy) = (Some(readers.clone()), Some(copy));
+        self.copy = Some(copy);
         Ok(announcement)
     }
 
@@ -369,7 +416,10 @@ impl Copier {
                     ..Figures::default()
                 };
                 (self.disturbances, self.table_clock) = (0, None);
-                self.copy.take().map(TableCopy::finish);
+                self.inventory.forget_definition();
+                if let Some(copy) = self.copy.take() {
+                    copy.finish();
+                }
             }
         }
         Ok(changes)

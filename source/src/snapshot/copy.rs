@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use canal_binlog::{Rows, TextOptions};
+use canal_binlog::TextOptions;
 use canal_protocol::Position;
 use canal_schema::{Column, Dialect, Table};
 use tokio::sync::{mpsc, oneshot};
@@ -12,9 +12,10 @@ use tokio::task::JoinSet;
 use super::chunk::{Chunk, Readers, Sequel, TableReader, Turn, Watermarked};
 use super::progress::Key;
 use super::query::Query;
-use super::touched::Touched;
+use super::touched::{Touched, rows_of};
 use super::transcribe;
-use crate::{Batch, Body, Change, Error, Result, StreamSettings, TablePlan};
+use crate::decode::warn_of_lost_letters;
+use crate::{Batch, Change, Error, Result, StreamSettings, TablePlan};
 
 /// How much of the stream may be set aside while the read of a table with no key begins.
 const MAX_BYTES_AHEAD: usize = 8 << 20;
@@ -71,6 +72,7 @@ impl TableCopy {
         let mut plan =
             TablePlan { name: name.clone(), table: table.clone(), layout, sieve: None, logged, constants };
         settings.filter.rows.apply(&mut plan, &options, compile).map_err(Error::definite)?;
+        warn_of_lost_letters(&plan, &options);
         let mut copy = Self {
             touched: Touched::new(&query, &map)?,
             reader: TableReader::new(query, readers, settings.snapshot.clone()),
@@ -126,35 +128,28 @@ impl TableCopy {
         Ok(())
     }
 
-    /// The rows of this table among `changes`.
-    pub(super) fn own<'a>(
-        &self,
-        changes: &'a [Change],
-    ) -> impl Iterator<Item = (&'a Arc<TablePlan>, &'a Rows)> + use<'a> {
-        let (reader, dialect) = (self.reader.clone(), self.dialect);
-        changes.iter().filter_map(move |change| {
-            let (Body::Rows(plan, rows), name) = (&change.body, &reader.query.name) else { return None };
-            let is_same = |logged: &str, listed: &str| {
-                logged == listed || dialect.fold_names && dialect.fold(logged) == listed
-            };
-            (is_same(&plan.name.table, &name.table) && is_same(&plan.name.database, &name.database))
-                .then_some((plan, rows))
-        })
+    pub(super) fn is_written_in(&self, batch: &Batch) -> bool {
+        rows_of(&self.query().name, self.dialect, &batch.changes).next().is_some()
+    }
+
+    pub(super) fn is_altered_in(&self, batch: &Batch) -> bool {
+        batch.alterations.iter().any(|it| it.names(&self.query().name))
     }
 
     /// Sees a batch as it is read, ahead of its turn. False if the attempt is void.
     pub(super) fn foresee(&mut self, batch: &Batch) -> bool {
         let Some(lead) = self.lead.as_mut().filter(|_| !self.is_exclusive) else { return true };
-        lead.reached = batch.marks.last().map(|mark| mark.checkpoint.position()).or(lead.reached.take());
+        let last = batch.marks.last().filter(|_| !batch.is_ahead);
+        lead.reached = last.map(|mark| mark.checkpoint.position()).or(lead.reached.take());
         lead.bytes += size_of::<Batch>()
             + size_of_val(&*batch.marks)
             + batch.changes.iter().map(|change| change.body.size()).sum::<usize>();
-        batch.alterations.is_empty() && lead.bytes <= MAX_BYTES_AHEAD
+        lead.bytes <= MAX_BYTES_AHEAD && !self.is_altered_in(batch)
     }
 
     /// Takes note of what the stream delivers. False if that has become too much to remember.
     pub(super) fn watch(&mut self, changes: &[Change]) -> Result<bool> {
-        for (plan, rows) in self.own(changes) {
+        for (plan, rows) in rows_of(&self.reader.query.name, self.dialect, changes) {
             if self.is_keyed() {
                 self.touched.note(plan, rows, self.begun)?;
             } else {

@@ -18,6 +18,7 @@ mod control;
 mod copier;
 mod copy;
 mod entries;
+mod inventory;
 mod merged;
 mod progress;
 mod query;
@@ -82,19 +83,26 @@ impl SnapshotPart {
     }
 }
 
-/// DDL that the stream has passed, whether or not a filter dropped it.
+/// A statement that has changed a table without logging rows, whether or not a filter dropped it.
 #[derive(Debug)]
-pub struct Alteration {
-    kind: StatementKind,
-    tables: Vec<TableName>,
-}
+pub struct Alteration(Statement);
 
 impl Alteration {
     pub(crate) fn of(statement: &Statement) -> Option<Self> {
         use StatementKind::*;
-        let kind = statement.kind();
-        matches!(kind, CreateTable | DropTable | Truncate | Rename | CreateIndex | DropIndex | AlterTable)
-            .then(|| Self { kind, tables: statement.tables().cloned().collect() })
+        let is_ddl = matches!(
+            statement.kind(),
+            CreateTable | DropTable | Truncate | Rename | CreateIndex | DropIndex | AlterTable
+        );
+        Some(Self(statement.clone())).filter(|it| is_ddl || it.is_dml())
+    }
+
+    fn is_dml(&self) -> bool {
+        matches!(self.0.kind(), StatementKind::Insert | StatementKind::Update | StatementKind::Delete)
+    }
+
+    fn names(&self, table: &TableName) -> bool {
+        self.0.tables().any(|name| name == table)
     }
 }
 

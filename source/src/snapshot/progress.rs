@@ -7,7 +7,7 @@ use canal_schema::{Catalog, TableName};
 use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
-use crate::{Error, FilterSettings, Result, TableFilter};
+use crate::{Checkpoint, Error, FilterSettings, Pool, Result, TableFilter};
 
 /// A checkpoint holds each request whole.
 const MAX_TEXT_LEN: usize = 16 << 10;
@@ -38,27 +38,24 @@ impl SnapshotRequest {
         Ok(Self { tables: tables.to_owned(), condition: condition.trim().to_owned(), except: None })
     }
 
-    /// The tables that `new` adds to `old`, if there are any.
-    pub(super) fn of_added(
-        catalog: &Catalog,
-        old: &FilterSettings,
-        new: &FilterSettings,
-    ) -> Result<Option<Self>> {
-        let texts = [&old.tables, &old.exclude_tables].map(TableFilter::to_string);
-        let is_too_long = texts.iter().any(|text| text.len() > MAX_TEXT_LEN);
-        let request = Self { except: Some(texts), ..Self::default() };
-        if !Job::default().choose(catalog, &Selection::new(&request, new)?)? {
-            return Ok(None);
-        }
-        if is_too_long {
+    /// The tables that `new` adds to `old`, if the two differ. Only the server can tell whether there are any.
+    pub(super) fn of_added(old: &FilterSettings, new: &FilterSettings) -> Result<Option<Self>> {
+        let [old, new] = [old, new].map(|it| [&it.tables, &it.exclude_tables].map(TableFilter::to_string));
+        if old != new && old.iter().any(|text| text.len() > MAX_TEXT_LEN) {
             return Err(Error::definite("the former filter is over 16 KiB; copy them with `canal snapshot`"));
         }
-        Ok(Some(request))
+        Ok((old != new).then(|| Self { except: Some(old), ..Self::default() }))
     }
 
-    /// Refuses a request that would copy nothing, or whose condition does not fit a table.
-    pub fn check(&self, catalog: &Catalog, filter: &FilterSettings) -> Result<()> {
+    /// Refuses a request that would copy nothing, or whose condition does not fit a table. `at` is how far
+    /// a stream has read in `source`.
+    pub async fn check(&self, source: &Pool, at: &Checkpoint, filter: &FilterSettings) -> Result<()> {
+        let mut catalog = at.context.schema.catalog.clone();
         let (selection, mut count) = (Selection::new(self, filter)?, 0);
+        if !Job::default().choose(&catalog, &selection)? {
+            let names = source.tables(&at.context.server.address()).await?;
+            names.into_iter().for_each(|name| catalog.edit(&super::inventory::unknown(name)));
+        }
         let condition = Condition::parse(&self.condition)?;
         for (name, definition) in catalog.tables() {
             if selection.has(name)? {
@@ -191,6 +188,11 @@ impl Job {
             }
         }
         Ok(false)
+    }
+
+    /// A change of the filter that added no table is no news.
+    pub(super) fn is_worth_telling(&self) -> bool {
+        self.request.except.is_none() || self.tables_done > 0
     }
 
     /// How many tables are not finished.

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use canal_binlog::{Cell, Layout, Operation, Row, Rows, TableMap, TextOptions};
+use canal_schema::{Dialect, TableName};
 use jiff::tz::TimeZone;
 
 use super::query::Query;
 use super::transcribe;
-use crate::{Error, Result, TablePlan};
+use crate::{Body, Change, Error, Result, TablePlan};
 
 /// Past this, the chunks are read again.
 const MAX_BYTES: usize = 8 << 20;
@@ -35,6 +36,35 @@ fn spell(row: &Row<'_>, cells: &[Cell<'_>], key: &mut Vec<u8>) {
         // No UTF-8 has this byte.
         key.push(0xff);
     }
+}
+
+pub(super) fn partial_change() -> Error {
+    Error::definite(
+        "a change was logged without its whole row, so it cannot replace a copied one; let every session that \
+         writes the table have binlog_format=ROW and binlog_row_image=FULL",
+    )
+}
+
+/// Whether `rows` may have moved a row to another key, without telling all of it.
+pub(super) fn is_partial_update(plan: &TablePlan, rows: &Rows) -> bool {
+    let mut columns = plan.logged.1.columns.iter().enumerate();
+    rows.operation == Operation::Update && columns.any(|(place, it)| !it.internal && !rows.has_after(place))
+}
+
+/// The rows of the table `name` among `changes`.
+pub(super) fn rows_of<'a>(
+    name: &'a TableName,
+    dialect: Dialect,
+    changes: &'a [Change],
+) -> impl Iterator<Item = (&'a Arc<TablePlan>, &'a Rows)> {
+    let is_same = move |logged: &str, listed: &str| {
+        logged == listed || dialect.fold_names && dialect.fold(logged) == listed
+    };
+    changes.iter().filter_map(move |change| {
+        let Body::Rows(plan, rows) = &change.body else { return None };
+        (is_same(&plan.name.table, &name.table) && is_same(&plan.name.database, &name.database))
+            .then_some((plan, rows))
+    })
 }
 
 impl Touched {
@@ -70,10 +100,7 @@ impl Touched {
             Operation::Delete => rows.has_before(place) || !self.names.contains(&column.name),
         };
         if !rows.fits(layout) || !table.columns.iter().enumerate().all(is_whole) {
-            return Err(Error::definite(
-                "a change was logged without its whole row, so it cannot replace a copied one; let every session \
-                 that writes the table have binlog_row_image=FULL",
-            ));
+            return Err(partial_change());
         }
         let mut key = Vec::new();
         let noted = rows.decode(layout, &mut Row::default(), |row| {

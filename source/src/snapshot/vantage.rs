@@ -1,17 +1,36 @@
 //! What a stream's reader tells a snapshot: which server it reads, and how far it has handed over.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use canal_protocol::Position;
 use tokio::sync::watch;
 
-use crate::link::ServerFacts;
-use crate::{ServerIdentity, SourceSettings};
+use crate::link::{Connection, ServerFacts};
+use crate::{Error, Result, ServerIdentity, SourceSettings};
 
 /// One connection of a stream.
 pub(crate) struct Link {
     pub(super) node: Arc<SourceSettings>,
     pub(super) facts: ServerFacts,
+}
+
+impl Link {
+    /// One more connection to the same server, whose answers may take `patience`. Any error is transient.
+    pub(super) async fn connect(&self, patience: Duration) -> Result<Connection> {
+        let node = &*self.node;
+        let patient = SourceSettings { timeout: node.timeout.max(patience), ..node.clone() };
+        let opened = tokio::time::timeout(node.timeout, Connection::open(&patient)).await;
+        let connection =
+            opened.map_err(|_| Error::transient("the server does not answer"))?.map_err(Error::transient)?;
+        if connection.facts.identity != self.facts.identity {
+            return Err(Error::transient(format_args!(
+                "{} is not the server that the stream reads",
+                node.node.address
+            )));
+        }
+        Ok(connection)
+    }
 }
 
 pub(crate) struct Vantage {

@@ -28,7 +28,7 @@ pub(crate) async fn definition_since(
 ) -> Result<std::result::Result<Edit, String>> {
     let mut survey = Survey::open(settings).await?;
     let mut catalog = Catalog::default();
-    survey.read_tables(&mut catalog, std::slice::from_ref(table)).await?;
+    survey.connection.read_tables(&mut catalog, std::slice::from_ref(table)).await?;
     survey.forget_changes_since(&mut catalog, since).await?;
     Ok(match catalog.table(table).cloned() {
         known @ Some(Definition::Known(_)) => Ok(Edit::Table { name: table.clone(), definition: known }),
@@ -58,7 +58,7 @@ impl Survey {
     pub(super) async fn catalog_since(&mut self, since: &Position) -> Result<Catalog> {
         let mut catalog = self.read_databases().await?;
         let names = self.connection.tables().await?;
-        self.read_tables(&mut catalog, &names).await?;
+        self.connection.read_tables(&mut catalog, &names).await?;
         if self.forget_changes_since(&mut catalog, since).await? {
             catalog.edit(&Edit::AllDatabasesListed);
         }
@@ -99,7 +99,7 @@ impl Survey {
                 );
             }
             let just_read: Vec<_> = std::mem::take(&mut stale).into_iter().collect();
-            self.read_tables(&mut catalog, &just_read).await?;
+            self.connection.read_tables(&mut catalog, &just_read).await?;
             let end = self.connection.binlog_end().await?;
             let mut statements = Vec::new();
             let collect = |statement: Statement, at: Origin| statements.push((statement, at.position()));
@@ -193,18 +193,20 @@ impl Survey {
         }
         Ok(catalog)
     }
+}
 
+impl Connection {
     /// Puts today's definitions of `names` in `catalog`. SHOW CREATE waits for DDL that is committing.
-    pub(super) async fn read_tables(&mut self, catalog: &mut Catalog, names: &[TableName]) -> Result<()> {
-        let dialect = self.connection.facts.dialect;
+    pub(crate) async fn read_tables(&mut self, catalog: &mut Catalog, names: &[TableName]) -> Result<()> {
+        let dialect = self.facts.dialect;
         if !dialect.mariadb && dialect.version >= 80030 {
-            self.connection.query("SET show_gipk_in_create_table_and_information_schema = ON").await?;
+            self.query("SET show_gipk_in_create_table_and_information_schema = ON").await?;
         }
         for names in names.chunks(1000) {
             let show = |name: &TableName| {
                 format!("SHOW CREATE TABLE {}.{}", quote_name(&name.database), quote_name(&name.table))
             };
-            let results = self.connection.query_each(&names.iter().map(show).collect::<Vec<_>>()).await?;
+            let results = self.query_each(&names.iter().map(show).collect::<Vec<_>>()).await?;
             for (name, result) in names.iter().zip(results) {
                 catalog.edit(&Edit::Table { name: name.clone(), definition: None });
                 match result {
@@ -232,9 +234,7 @@ impl Survey {
         }
         Ok(())
     }
-}
 
-impl Connection {
     /// The tables on which the account has any privilege.
     pub(crate) async fn tables(&mut self) -> Result<Vec<TableName>> {
         let sql = format!(

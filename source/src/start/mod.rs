@@ -153,7 +153,7 @@ pub(crate) async fn redefine(
             catalog.apply(&statement);
         }
     } else {
-        survey.read_tables(&mut catalog, std::slice::from_ref(&name)).await?;
+        survey.connection.read_tables(&mut catalog, std::slice::from_ref(&name)).await?;
         survey.forget_changes_since(&mut catalog, &checkpoint.position()).await?;
     }
     let definition = match catalog.table(&name) {
