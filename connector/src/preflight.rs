@@ -54,7 +54,7 @@ async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T>>) -> 
 fn failure(error: &Error) -> Finding {
     let text = error.to_string();
     let says = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
-    if says(&["check the user", "check the token", "check the access key"]) {
+    if says(&["check the user", "check the token", "check the access key", "SASL"]) {
         Finding::error(Concern::Password, text)
     } else if says(&["check the virtual host"]) {
         Finding::error(Concern::Database, text)

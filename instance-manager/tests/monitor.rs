@@ -134,16 +134,18 @@ async fn an_order_holds_until_the_next_order_or_edit() {
     assert!(!monitor.order(Some("unknown"), Order::Start).await);
     assert!(monitor.order(Some("a"), Order::Restart).await && monitor.order(Some("a"), Order::Stop).await);
     define(Some(&[("a", 1)]));
-    assert_eq!(action.after(60).await, ["stop a", "start a 1", "stop a"]);
+    let held = "a: it is stopped by order; start it to go on";
+    assert_eq!(action.after(60).await, ["stop a", "start a 1", "stop a", held]);
     define(Some(&[("a", 2)]));
-    assert_eq!(action.after(1).await, ["start a 2"]);
+    assert_eq!(action.after(1).await, ["start a 2", "a: "]);
 
     assert!(monitor.order(None, Order::Stop).await && !monitor.order(None, Order::Stop).await);
     define(Some(&[("a", 3), ("b", 1)]));
-    assert_eq!(action.after(60).await, ["stop a"]);
+    let [a, b] = ["a", "b"].map(|name| format!("{name}: the server is stopped by order; start it to go on"));
+    assert_eq!(action.after(60).await, ["stop a", &a, &b]);
     assert!(monitor.order(None, Order::Start).await);
     assert_eq!(
         BTreeSet::from_iter(action.after(1).await),
-        ["start a 3", "start b 1"].map(String::from).into()
+        ["start a 3", "start b 1", "a: ", "b: "].map(String::from).into()
     );
 }

@@ -6,6 +6,7 @@ import { badge, notice } from "./widgets.js";
 /** Worst first. @type {[state: string, Tone, import("./i18n.js").Phrase][]} */
 const STATES = [
   ["failed", "bad", "Failed"],
+  ["down", "bad", "Not running"],
   ["unreachable", "bad", "Unreachable"],
   ["blacklisted", "bad", "Blacklisted"],
   ["troubled", "warn", "Needs attention"],
@@ -44,7 +45,7 @@ export function worst(states) {
 export function stateOf({ state, errors, subscriptions }) {
   if (!subscriptions) return state;
   const own = state === "running" ? subscriptions.map((it) => it.state) : [state];
-  const trouble = errors.length ? [state === "stopped" ? "failed" : "troubled"] : [];
+  const trouble = errors.length ? [state === "stopped" ? "down" : "troubled"] : [];
   return worst([...own, ...trouble]) ?? "unsubscribed";
 }
 

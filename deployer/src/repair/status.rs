@@ -64,7 +64,7 @@ fn describe(server: &Value) -> String {
             let state = match (&*text(&instance["state"]), instance["owner"].as_str()) {
                 ("standby", Some(owner)) => format!("standby for {owner}"),
                 ("running", _) if instance["ready"] == true => "waiting for consumer".to_owned(),
-                ("running", _) => "starting".to_owned(),
+                ("running", _) => instance["start_state"].as_str().unwrap_or("not ready").to_owned(),
                 (state, _) => state.to_owned(),
             };
             rows.push(vec![name, "-".to_owned(), state]);

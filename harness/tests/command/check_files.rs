@@ -45,12 +45,24 @@ async fn every_file_is_validated_whatever_is_wrong_with_the_others() {
 #[tokio::test]
 async fn certificates_and_cursors_that_cannot_be_read_are_reported_and_left() {
     let canal = Canal::new();
-    canal.write_main("http.tls.certificate = 'absent.pem'");
+    canal.write_main("http.tls.certificate = 'absent.pem'\nclient.tls.certificate = 'missing.pem'");
     canal.write("a/instance.toml", source_toml(free_port()));
     canal.write("a/meta.dat", "{");
     canal.check(&[]).await.problems([
+        ("error", "missing.pem", "canal.toml:4: client.tls.certificate"),
         ("error", "absent.pem", "canal.toml:3: http.tls.certificate"),
         ("error", "Connection refused", "a/instance.toml:2: source.address"),
         ("error", "a/meta.dat cannot be used", "a/instance.toml: storage.dir"),
+    ]);
+}
+
+#[tokio::test]
+async fn ports_that_anyone_could_use_get_warnings() {
+    let canal = Canal::new();
+    canal.write_main(&format!("bind = '0.0.0.0'\nadmin.port = {}", free_port()));
+    canal.check(&[]).await.problems([
+        ("warning", "anyone who reaches the client port", "canal.toml:3: bind"),
+        ("warning", "the admin port has no password", "canal.toml:4: admin.port"),
+        ("warning", "there is no destination", ""),
     ]);
 }

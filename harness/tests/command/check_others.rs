@@ -162,6 +162,7 @@ async fn kafka_is_asked_about_the_topic_and_gets_none_made() {
         sink("c", &servers, "topic = 'absent'"),
         sink("d", &servers, "topic = 'no spaces'"),
         sink("e", &format!("127.0.0.1:{}", free_port()), ""),
+        sink("f", &servers, "topic = 'small'\npartition = 2\ntopic_rules = ['.*\\..*']"),
     ];
     canal.write(FILE, source_toml(free_port()) + &sinks.concat());
     let report = canal.check(&[]).await;
@@ -171,6 +172,7 @@ async fn kafka_is_asked_about_the_topic_and_gets_none_made() {
         ("warning", "sees no topic absent", "sinks.c.topic"),
         ("error", "cannot be a Kafka topic", "sinks.d.topic"),
         ("error", "cannot reach Kafka", "sinks.e.kafka.servers"),
+        ("warning", "has 2 partitions, but 3 are needed", "sinks.f.partition"),
     ]);
     assert_eq!(report.fine("the topic small has 2 partitions"), ["example: sink a"]);
 

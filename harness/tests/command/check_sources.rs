@@ -133,6 +133,12 @@ async fn logins(scene: &mut Scene) {
     scene.mend([("error", "the password has expired", ":4: source.password")]).await;
     scene.root.run("REVOKE REPLICATION SLAVE ON *.* FROM new").await;
     scene.mend([("error", "lacks REPLICATION SLAVE, so", ":3: source.user")]).await;
+    scene.root.run("ALTER USER new WITH MAX_CONNECTIONS_PER_HOUR 1").await;
+    // This uses up the hour.
+    scene.canal.check(&[]).await;
+    let report = scene.canal.check(&[]).await;
+    let [limited] = report.problems([("error", "max_connections_per_hour", ":3: source.user")]);
+    assert!(limited.fix.contains("Each consumer needs a connection"), "{limited:?}");
 }
 
 async fn roles_and_wildcards_count(scene: &mut Scene) {
@@ -234,6 +240,17 @@ async fn filters(scene: &mut Scene) {
     canal.check(&[]).await.fine("matches 1 table: shop.orders");
 }
 
+#[tokio::test]
+async fn a_server_that_logs_one_database_and_a_format_that_is_meant_get_warnings() {
+    let mut scene = Scene::new(Flavor::any(), &["--binlog-do-db=shop"]).await;
+    scene.root.run("SET GLOBAL binlog_format = 'MIXED'").await;
+    scene.configure("binlog_formats = ['mixed']");
+    scene.canal.check(&[]).await.problems([
+        ("warning", "binlog_format is MIXED", "source.address"),
+        ("warning", "binlog_do_db keeps the changes of crm out", "source.address"),
+    ]);
+}
+
 const ONLY_SHOP: &str = "\n[filter]\ntables = ['shop\\..*']";
 
 async fn starts(scene: &mut Scene) {
@@ -317,6 +334,10 @@ async fn a_server_with_no_binlog_is_checked_in_all_else() {
     ];
     scene.configure("");
     scene.canal.check(&[]).await.problems([log_bin]);
+    // MariaDB raises it to 1.
+    scene.root.run("SET GLOBAL server_id = 0").await;
+    let (report, id) = (scene.canal.check(&[]).await, scene.root.value("SELECT @@global.server_id").await);
+    assert_eq!(report.problems([log_bin])[0].fix.contains("server_id = 1"), id == "0");
     scene.root.run("REVOKE REPLICATION SLAVE, REPLICATION CLIENT ON *.* FROM canal").await;
     let report = scene.canal.check(&[]).await;
     report.problems([log_bin, grants]);

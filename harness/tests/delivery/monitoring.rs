@@ -16,6 +16,13 @@ fn is_level(status: &Value) -> bool {
     status["state"] == "streaming" && status["lag_seconds"] == 0 && status["lag_bytes"] == 0
 }
 
+fn keep_for_a_day(flavor: Flavor) -> &'static str {
+    match flavor {
+        Flavor::MySql57 => "SET GLOBAL expire_logs_days = 1",
+        _ => "SET GLOBAL binlog_expire_logs_seconds = 86400",
+    }
+}
+
 async fn binlog_bytes(session: &mut Session) -> u64 {
     let files = session.rows("SHOW BINARY LOGS").await;
     files.iter().map(|file| file[1].as_ref().unwrap().parse::<u64>().unwrap()).sum()
@@ -36,11 +43,7 @@ async fn lag_is_what_the_database_has_past_the_cursor() {
         served.has_read(&end_of(&mut session).await).await;
         served.until("no lag under filtered traffic", is_level).await;
 
-        let one_day = match flavor {
-            Flavor::MySql57 => "expire_logs_days = 1",
-            _ => "binlog_expire_logs_seconds = 86400",
-        };
-        session.run(&format!("SET GLOBAL {one_day}; INSERT INTO d.t (id) VALUES (1)")).await;
+        session.run(&format!("{}; INSERT INTO d.t (id) VALUES (1)", keep_for_a_day(flavor))).await;
         expect(&mut consumer, 1..=1).await;
         let (before, cursor) = (binlog_bytes(&mut session).await, end_of(&mut session).await);
         session.run("SET timestamp = UNIX_TIMESTAMP() - 50000; INSERT INTO d.t (id) VALUES (2)").await;
@@ -67,6 +70,46 @@ async fn lag_is_what_the_database_has_past_the_cursor() {
         let status = served.until("no lag once all is acknowledged", is_level).await;
         assert_eq!((&status["rows"], &status["warnings"]), (&3.into(), &Value::Array(Vec::new())));
     }
+}
+
+#[tokio::test]
+async fn a_neglected_change_is_warned_of_also_while_the_database_is_away() {
+    let (database, mut session) = database(Flavor::any(), &[]).await;
+    let proxy = Proxy::start(database.port()).await;
+    let served = Served::start(instance_settings(proxy.port())).await;
+    let _consumer = served.consumer(1, "").await;
+    session.run(keep_for_a_day(database.flavor())).await;
+    session.run("SET timestamp = UNIX_TIMESTAMP() - 50000; INSERT INTO d.t (id) VALUES (1)").await;
+    let status = served.until("the consumer to be missed", |it| it["state"] == "waiting_for_consumer").await;
+    assert_eq!(status["unacknowledged"], 3);
+
+    proxy.set_upstream(canal_harness::free_port());
+    proxy.cut();
+    let status =
+        served.until("no answer", |it| it["state"] == "reconnecting" && it["lag_bytes"].is_null()).await;
+    assert_has(&status["warnings"].to_string(), &["may purge", "in 10 hours"]);
+}
+
+#[tokio::test]
+async fn a_first_start_that_fails_and_a_lazy_instance_are_shown_as_they_are() {
+    let (database, _session) = database(Flavor::any(), &[]).await;
+    let source = source_toml(database.port());
+    let mut canal = Canal::with_instance(&source).await;
+    canal.connect("example", 1).await.subscribe("").await.unwrap();
+    canal.terminate().await;
+    canal.write_main("lazy = true");
+    canal.start().await;
+    assert_has(&until_state(&canal, "stopped").await, &["?"]);
+    let metrics = canal.page("/metrics").await.1;
+    assert!(!metrics.contains("_lag_seconds") && !metrics.contains("_at_risk"), "{metrics}");
+
+    let mut canal = Canal::new();
+    canal.write("away/instance.toml", source_toml(canal_harness::free_port()));
+    canal.write("lost/instance.toml", format!("{source}start.file = 'other.000001'"));
+    canal.start().await;
+    let table = canal.cli(&["status"]).await.unwrap();
+    let rows: Vec<Vec<_>> = table.lines().skip(1).take(2).map(|it| it.split_whitespace().collect()).collect();
+    assert_eq!(rows, [["away", "-", "reconnecting"], ["lost", "-", "failed"]]);
 }
 
 /// The value of `canal_instance_NAME` whose labels are the destination and `more`.

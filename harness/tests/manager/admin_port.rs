@@ -52,6 +52,8 @@ async fn the_server_and_its_instances_obey() {
     ] {
         assert_eq!(wire.result(r#type, request).await, result, "{request:?}");
         assert_eq!(wire.result(SERVER, &["list"]).await, running, "after {request:?}");
+        let probe = canal.page("/health/ready/a").await.0;
+        assert_eq!(probe, if running.contains('a') { 200 } else { 503 }, "after {request:?}");
     }
 
     let starts = |name: &str| canal.log().matches(&format!("\"{name}\"}}: started")).count();
@@ -99,6 +101,9 @@ async fn a_wrong_request_gets_its_code_and_a_failed_login_is_closed() {
         stranger.send(CHECK).await;
         assert_eq!(stranger.receive().await, None);
     }
+    let start = std::time::Instant::now();
+    futures::future::join_all((0..4).map(|_| Wire::log_in(port, "admin", "wrong"))).await;
+    assert!(start.elapsed().as_millis() >= 800, "failures wait for each other");
     for bytes in [CHECK, "00010001", "00000002 ffff"] {
         let mut stranger = Wire::open(port).await.unwrap();
         stranger.send(bytes).await;

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::instance_text;
 use crate::manager::Manager;
+use crate::mock::Mock;
 use crate::node::Node;
 
 #[tokio::test]
@@ -19,6 +20,8 @@ async fn a_check_reads_the_managers_texts_and_neither_registers_nor_keeps_them()
 
     manager.start().await;
     check(&stranger).await.problems([("error", "does not know the node", key)]);
+    let report = node.canal.check(&["--local", "-Dcanal.admin.user=other"]).await;
+    assert!(report.problems([("error", "the manager at", key)])[0].fix.contains("same admin login"));
     check(&node).await.problems([("warning", "does not know the node", key)]);
     assert_eq!(manager.get("nodes").await, json!([]));
 
@@ -37,4 +40,12 @@ async fn a_check_reads_the_managers_texts_and_neither_registers_nor_keeps_them()
         "has not sent an instance b",
         "",
     )]);
+}
+
+#[tokio::test]
+async fn a_manager_that_fails_to_list_the_instances_is_reported() {
+    let manager = Mock::start().await;
+    manager.script().fault = Some(("instances_polling", 500, "out of order"));
+    let report = Node::new(&manager.address(), "").canal.check(&["--local"]).await;
+    report.problems([("error", "500", "canal.admin.manager")]);
 }

@@ -186,6 +186,7 @@ async fn javas_tls_and_jaas_settings_log_in() {
     sink_error(&canal, "default", "reconnecting", "certificate verify failed").await;
     configure(&canal, "ca.pem", "hush");
     sink_error(&canal, "default", "reconnecting", "wrong login").await;
+    canal.check(&[]).await.problems([("error", "wrong login", "sasl.jaas.config")]);
     configure(&canal, "ca.pem", PASSWORD);
     assert_eq!(kafka.take_ids("example", "1").await, ["1"]);
     assert!(!canal.log().contains("hush"));

@@ -114,7 +114,11 @@ impl<'a> Spelling<'a> {
             (_, Concern::Tables(sink)) => self.tables(sink.as_deref()),
             (Subject::Sink(name), _) => {
                 let sink = settings.sinks.iter().find(|sink| sink.name == *name);
-                sink.and_then(|sink| strongest(&self.of_sink(name), of_sink(sink, concern)))
+                let view = self.of_sink(name);
+                sink.and_then(|sink| match (&sink.broker, concern) {
+                    (Broker::Kafka(_), Concern::Password) => super::sinks::kafka::login(&view),
+                    _ => strongest(&view, of_sink(sink, concern)),
+                })
             }
             (Subject::Pool(source) | Subject::Node { source, .. }, _) => {
                 let view =

@@ -121,7 +121,11 @@ impl<A: InstanceAction> State<A> {
             let consequence =
                 if self.running.is_some() { "it runs on as it was" } else { "it is not running" };
             let fault = goal.fault.as_ref().map(|fault| format!("{fault} ({consequence})"));
-            self.report(fault.into_iter().chain(failure).collect());
+            // Without this it would be missing from the status, the probes and the metrics while its binlog expires.
+            let is_halted = goal.config.is_some() && (goal.is_held || goal.is_paused);
+            let subject = if goal.is_paused { "the server" } else { "it" };
+            let halt = is_halted.then(|| format!("{subject} is stopped by order; start it to go on"));
+            self.report(fault.into_iter().chain(failure).chain(halt).collect());
             tries.send_replace((number, !must_retry && (goal.config.is_some() || goal.fault.is_none())));
             tokio::select! {
                 Ok(()) = goals.changed() => delay = FIRST_RETRY,

@@ -15,7 +15,7 @@ use crate::lock;
 pub(super) struct FirstStart {
     /// Opens when every source that has no cursor has been tried once.
     pub(super) attempted: BooleanMutex,
-    errors: Mutex<BTreeMap<usize, String>>,
+    errors: Mutex<BTreeMap<usize, canal_source::Error>>,
 }
 
 impl FirstStart {
@@ -53,8 +53,7 @@ impl FirstStart {
             return Ok(());
         }
         let found = ledger.resolve(source, pool, &Cursor::Unset).await;
-        let checkpoint =
-            found.inspect_err(|error| drop(lock(&self.errors).insert(source, error.to_string())))?;
+        let checkpoint = found.inspect_err(|error| drop(lock(&self.errors).insert(source, error.clone())))?;
         tracing::info!("{} is read from {}", checkpoint.context.server.address(), checkpoint.position());
         // Sinks are subscribed already, and their start must be saved before the instance counts as settled.
         let first = Checkpoint { snapshot: copies.then(SnapshotProgress::initial), ..checkpoint.clone() };
@@ -67,7 +66,7 @@ impl FirstStart {
     }
 
     /// Why the unset cursors of `origin` are still so.
-    pub(super) fn errors(&self, origin: &[Cursor]) -> Vec<String> {
+    pub(super) fn failures(&self, origin: &[Cursor]) -> Vec<canal_source::Error> {
         let errors = lock(&self.errors);
         let unset = errors.iter().filter(|(source, _)| matches!(origin.get(**source), Some(Cursor::Unset)));
         unset.map(|(_, error)| error.clone()).collect()

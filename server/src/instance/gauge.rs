@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Ledger;
 use super::ledger::Roster;
 use crate::lock;
-use crate::status::{SourceStatus, Standing, now};
+use crate::status::{Lag, SourceStatus, Standing, now};
 
 /// However many look, a database is asked no more often than this.
 const FRESH: Duration = Duration::from_millis(500);
@@ -33,18 +33,29 @@ pub(crate) struct Surveys {
     /// The same, in seconds since the epoch.
     pub(crate) time: u64,
     found: HashMap<Site, Survey>,
+    /// Each site's last answer, however old: a binlog goes on expiring while its server cannot be asked.
+    last: HashMap<Site, Survey>,
 }
 
 impl Surveys {
     /// That of the very server which `checkpoint` is a place of.
     pub(crate) fn of(&self, source: usize, checkpoint: Option<&Checkpoint>) -> Option<&Survey> {
-        let server = &checkpoint?.context.server;
-        self.found.get(&(source, server.address())).filter(|survey| survey.server.id == server.id)
+        find(&self.found, source, checkpoint?)
+    }
+
+    pub(crate) fn lag(&self, source: usize, standing: &Standing<'_>, now: u64) -> Lag {
+        let last = standing.head.and_then(|head| find(&self.last, source, head));
+        standing.lag(self.of(source, standing.head), last, now)
     }
 
     fn is_younger(&self, than: Duration, at: Instant) -> bool {
         self.begun.is_some_and(|begun| begun + than >= at)
     }
+}
+
+fn find<'a>(surveys: &'a HashMap<Site, Survey>, source: usize, at: &Checkpoint) -> Option<&'a Survey> {
+    let server = &at.context.server;
+    surveys.get(&(source, server.address())).filter(|survey| survey.server.id == server.id)
 }
 
 #[derive(Default)]
@@ -65,9 +76,12 @@ impl Gauge {
     }
 
     pub(super) fn surveys(&self) -> Surveys {
-        Some(self.latest.borrow().clone())
-            .filter(|it| it.is_younger(STALE, Instant::now()))
-            .unwrap_or_default()
+        let latest = self.latest.borrow().clone();
+        if latest.is_younger(STALE, Instant::now()) {
+            latest
+        } else {
+            Surveys { last: latest.last, ..Surveys::default() }
+        }
     }
 
     /// It never returns.
@@ -102,7 +116,11 @@ impl Gauge {
         }
         let survey = |(site, surveyor)| survey(pools, site, surveyor);
         let found = join_all(surveyors.iter_mut().map(survey).collect::<Vec<_>>()).await;
-        let surveys = Surveys { begun, time, found: found.into_iter().flatten().collect() };
+        let found: HashMap<_, _> = found.into_iter().flatten().collect();
+        let mut last = self.latest.borrow().last.clone();
+        last.retain(|site, _| surveyors.contains_key(site));
+        last.extend(found.clone());
+        let surveys = Surveys { begun, time, found, last };
         let mut behind: Vec<_> = lock(&ledger.roster).subscriptions.values().cloned().collect();
         let catch_up = async {
             loop {
@@ -135,7 +153,7 @@ impl Roster {
     pub(super) fn start(&self, surveys: &Surveys) -> Vec<SourceStatus> {
         let status = |(source, cursor): (usize, &canal_meta::Cursor)| {
             let standing = Standing { cursor: cursor.anchor(), head: cursor.anchor(), ..Standing::default() };
-            SourceStatus::new(cursor, None, standing.lag(surveys.of(source, standing.head), now().as_secs()))
+            SourceStatus::new(cursor, None, surveys.lag(source, &standing, now().as_secs()))
         };
         self.origin.iter().enumerate().map(status).collect()
     }

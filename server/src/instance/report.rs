@@ -4,7 +4,7 @@ use canal_source::SnapshotState;
 
 use super::Instance;
 use crate::lock;
-use crate::status::{InstanceState, InstanceStatus, SourceStatus, SubscriptionState};
+use crate::status::{InstanceState, InstanceStatus, Lag, SourceStatus, SubscriptionState};
 
 impl Instance {
     /// Makes the lag in the next status current. One that does not run leaves its sources alone.
@@ -27,10 +27,17 @@ impl Instance {
                 }
             }
             if state != InstanceState::Running {
-                subscription.state = SubscriptionState::Stopped;
+                // The database is not asked, so the cursor's age is all there is, and that is no lag.
+                (subscription.state, subscription.lag_seconds) = (SubscriptionState::Stopped, None);
+                subscription.sources.iter_mut().for_each(|source| source.lag = Lag::default());
             }
         }
-        let mut errors = self.first_start.errors(&roster.origin);
+        let failures = self.first_start.failures(&roster.origin);
+        let start_state = failures.iter().map(|it| !it.is_transient()).max().map(|is_final| match is_final {
+            true => SubscriptionState::Failed,
+            false => SubscriptionState::Reconnecting,
+        });
+        let mut errors: Vec<_> = failures.iter().map(ToString::to_string).collect();
         errors.extend(lock(&self.ledger.save_error).as_ref().map(ToString::to_string));
         let is_sound = errors.is_empty() && subscriptions.iter().all(|it| it.state.is_sound());
         errors.extend(self.pools.problems());
@@ -45,6 +52,7 @@ impl Instance {
             sources: self.pools.addresses(),
             nodes: self.pools.nodes(),
             start,
+            start_state,
             subscriptions,
             snapshots,
             delivery: Some(self.settings().delivery.clone()),

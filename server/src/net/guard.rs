@@ -2,10 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::extract::rejection::JsonRejection;
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, FromRequest, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state};
@@ -25,6 +25,10 @@ use crate::{Login, lock};
 /// Scripts send none of these. Answering one with a challenge would make a browser open its own login box.
 const BROWSER_HEADERS: [&str; 3] = ["sec-fetch-site", "upgrade-insecure-requests", "x-requested-with"];
 
+/// A login is the one body that is read from a stranger.
+const MAX_LOGIN_BYTES: usize = 4 << 10;
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
+
 type Peer = Extension<ConnectInfo<SocketAddr>>;
 
 struct Guard {
@@ -43,7 +47,9 @@ struct Credentials {
 /// this machine. Call it once for a listener.
 pub fn guarded<S: Clone + Send + Sync + 'static>(routes: Router<S>, admin: Login) -> Router<S> {
     let guard = Arc::new(Guard { admin, throttle: Throttle::default(), sessions: Mutex::default() });
-    let open = Router::new().route("/api/v1/session", post(log_in).delete(log_out));
+    let open = Router::new()
+        .route("/api/v1/session", post(log_in).delete(log_out))
+        .layer(DefaultBodyLimit::max(MAX_LOGIN_BYTES));
     routes
         .route("/api/v1/session", get(session).with_state(guard.clone()))
         .route_layer(from_fn_with_state(guard.clone(), require_login))
@@ -90,15 +96,19 @@ async fn log_in(
     Extension(ConnectInfo(peer)): Peer,
     tls: Option<Extension<OverTls>>,
     headers: HeaderMap,
-    credentials: Result<Json<Credentials>, JsonRejection>,
+    request: Request,
 ) -> Result<Response, Refusal> {
     if !guard.has_password() {
         require_localhost(peer, &headers)?;
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
+    let credentials = tokio::time::timeout(LOGIN_TIMEOUT, Json::from_request(request, &())).await;
+    let credentials =
+        credentials.map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the login has not come".to_owned()))?;
     // The parser's own message might quote the password.
-    let unreadable =
-        |it: JsonRejection| Refusal(it.status(), "send `user` and `password` as JSON".to_owned());
+    let unreadable = |it: JsonRejection| {
+        Refusal(it.status(), "send `user` and `password` as JSON, in up to 4 KiB".to_owned())
+    };
     guard.verify(peer, credentials.map_err(unreadable)?.0).await?;
     let cookie = lock(&guard.sessions).open(&headers, tls.is_some(), Instant::now());
     let cookie = cookie.map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;

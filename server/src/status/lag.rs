@@ -29,9 +29,9 @@ pub(crate) struct Lag {
     /// The least time that the server will keep that change, if there is one.
     #[serde(rename = "expires_in_seconds")]
     pub(crate) expires_in: Option<u64>,
-    /// Half of its time is gone.
+    /// Whether half of its time is gone, if the server has ever said how much that is.
     #[serde(skip)]
-    pub(crate) is_at_risk: bool,
+    pub(crate) is_at_risk: Option<bool>,
 }
 
 impl Standing<'_> {
@@ -44,28 +44,34 @@ impl Standing<'_> {
         self.read_to().is_some_and(|read| read >= survey.end)
     }
 
-    /// `survey` is of the server of `head`, if that has answered. `now` is by our clock.
-    pub(crate) fn lag(&self, survey: Option<&Survey>, now: u64) -> Lag {
+    /// Both surveys are of the server of `head`: its present answer, and its last of any age. `now` is by our clock.
+    pub(crate) fn lag(&self, survey: Option<&Survey>, last: Option<&Survey>, now: u64) -> Lag {
         let (Some(head), Some(read_to)) = (self.head, self.read_to()) else { return Lag::default() };
-        let now = now.saturating_add_signed(survey.map_or(0, |survey| survey.clock_lead));
+        let now = now.saturating_add_signed(last.map_or(0, |survey| survey.clock_lead));
         let is_level = survey.is_some_and(|survey| self.is_level(survey));
         let known_until = Some(self.level_at.max(head.timestamp.into())).filter(|time| *time > 0);
         let unread_seconds = if is_level { Some(0) } else { known_until.map(|it| now.saturating_sub(it)) };
         if is_level && self.owed_since.is_none() {
-            return Lag { seconds: Some(0), bytes: Some(0), unread_seconds, ..Lag::default() };
+            return Lag {
+                seconds: Some(0),
+                bytes: Some(0),
+                unread_seconds,
+                expires_in: None,
+                is_at_risk: Some(false),
+            };
         }
         let seconds = self.owed_since.map(|since| now.saturating_sub(since.into())).or(unread_seconds);
         let cursor = self.cursor.filter(|cursor| cursor.context.server == head.context.server);
         let bytes = survey
             .zip(cursor)
             .and_then(|(survey, cursor)| survey.distance(&cursor.position(), (&survey.end).max(&read_to)));
-        let life = survey.and_then(|survey| survey.retention).zip(seconds);
+        let life = last.and_then(|survey| survey.retention).zip(seconds);
         Lag {
             seconds,
             bytes,
             unread_seconds,
             expires_in: life.map(|(retention, age)| retention.saturating_sub(age)),
-            is_at_risk: life.is_some_and(|(retention, age)| age >= retention / 2),
+            is_at_risk: last.map(|_| life.is_some_and(|(retention, age)| age >= retention / 2)),
         }
     }
 }

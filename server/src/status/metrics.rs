@@ -126,7 +126,7 @@ impl Samples<'_> {
         );
         let at_risk =
             gauge("_binlog_at_risk", "1 if a change that is owed has used up half of its retention.");
-        self.add(at_risk, &[], u8::from(sources.into_iter().any(|it| it.lag.is_at_risk)));
+        self.add_known(at_risk, sources.filter_map(|it| it.lag.is_at_risk).max().map(u64::from));
     }
 
     fn store(&mut self, it: &InstanceStatus) {

@@ -62,6 +62,8 @@ pub(crate) struct InstanceStatus {
     pub(crate) nodes: Vec<PoolNode>,
     /// Where the first subscription will begin, while there is none.
     pub(crate) start: Vec<SourceStatus>,
+    /// Whether that place is still sought or given up, if the search has failed.
+    pub(crate) start_state: Option<SubscriptionState>,
     pub(crate) subscriptions: Vec<SubscriptionStatus>,
     pub(crate) snapshots: Vec<crate::instance::snapshots::SnapshotReport>,
     #[serde(skip)]
@@ -202,7 +204,7 @@ impl SourceStatus {
     }
 
     pub(crate) fn warning(&self) -> Option<String> {
-        let when = match self.lag.expires_in.filter(|_| self.lag.is_at_risk)? {
+        let when = match self.lag.expires_in.filter(|_| self.lag.is_at_risk == Some(true))? {
             ..120 => "at any moment".to_owned(),
             seconds @ ..7200 => format!("in {} minutes", seconds / 60),
             seconds => format!("in {} hours", seconds / 3600),

@@ -105,7 +105,7 @@ impl Subscription {
         let outage = state.links().find_map(Link::error);
         let source = |(index, feed): (usize, &Feed)| {
             let standing = state.standing(index);
-            let lag = standing.lag(surveys.of(index, standing.head), now);
+            let lag = surveys.lag(index, &standing, now);
             let status = SourceStatus::new(&state.window.cursors[index], standing.head, lag);
             SourceStatus { received: feed.received, paused: feed.paused.total(), ..status }
         };

@@ -63,7 +63,9 @@ fn failed_login(error: &Error, user: &str) -> Finding {
             .sql([format!("ALTER USER {account} ACCOUNT UNLOCK")]),
         _ if error.is_refusal(&EXPIRED) => expired(user),
         ErrorKind::Refused(3159) => Finding::error(Concern::TlsMode, error),
-        ErrorKind::Refused(_) => Finding::error(Concern::User, error),
+        ErrorKind::Refused(_) => Finding::error(Concern::User, error).remedy(
+            "lift what the server names. Each consumer needs a connection, and a status or a snapshot more",
+        ),
         _ if text.contains("TLS") || text.contains("PEM") => Finding::error(Concern::TlsMode, error),
         _ => Finding::error(Concern::Address, format_args!("cannot log in: {error}"))
             .remedy("correct the address, start the server, or let this machine through to it"),

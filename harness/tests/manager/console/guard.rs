@@ -114,6 +114,7 @@ async fn with_no_password_other_sites_and_other_host_names_are_refused() {
 async fn failed_logins_wait_for_each_other_and_a_session_does_not() {
     let manager = Manager::running().await;
     let port = Port(http(), manager.process.client_port);
+    assert_eq!(status(port.login(&"x".repeat(5000))).await, 413);
     let (cookie, start) = (port.log_in().await, Instant::now());
     let mut failures: FuturesUnordered<_> =
         (0..200).map(|_| tokio::spawn(status(port.login("wrong")))).collect();

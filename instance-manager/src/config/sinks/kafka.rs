@@ -103,3 +103,9 @@ pub(super) fn properties<'a>(view: &View<'a>) -> Result<BTreeMap<String, Value<'
     }
     Ok(values)
 }
+
+/// The property that holds the SASL password.
+pub(in crate::config) fn login<'a>(view: &View<'a>) -> Option<Value<'a>> {
+    let mut values = properties(view).ok()?;
+    values.remove("sasl.password").or_else(|| values.remove("sasl.jaas.config"))
+}

@@ -17,7 +17,8 @@ pub use self::client::Client;
 use self::packets::{
     Ack, ClientAuth, Handshake, InstanceAdmin, LogAdmin, Packet, PacketType, ServerAdmin, frame, type_name,
 };
-use super::framed::{FAILED_LOGIN_DELAY, Framed, invalid, seed};
+use super::framed::{Framed, invalid, seed};
+use super::throttle::Throttle;
 use super::tls::Socket;
 use crate::{Login, Server, check_destination};
 
@@ -53,7 +54,7 @@ pub trait Administration: Send + Sync + 'static {
 
 /// Serves the port until the future is dropped. If `login` has no password, only this machine is let in.
 pub async fn serve(listener: TcpListener, login: Login, log_dir: PathBuf, target: Arc<impl Administration>) {
-    let port = Arc::new(Port { login, log_dir, target });
+    let port = Arc::new(Port { login, throttle: Throttle::default(), log_dir, target });
     super::accept(listener, MAX_CONNECTIONS, |socket, peer| {
         let port = port.clone();
         async move {
@@ -66,6 +67,7 @@ pub async fn serve(listener: TcpListener, login: Login, log_dir: PathBuf, target
 
 struct Port<T> {
     login: Login,
+    throttle: Throttle,
     log_dir: PathBuf,
     target: Arc<T>,
 }
@@ -90,8 +92,9 @@ impl<T: Administration> Port<T> {
             return Err(invalid("its first request is not a login"));
         }
         let auth = ClientAuth::decode(packet.body).map_err(invalid)?;
-        if let Some(cause) = refusal(&self.login, &auth, &seed, peer) {
-            tokio::time::sleep(FAILED_LOGIN_DELAY).await;
+        let refusal = refusal(&self.login, &auth, &seed, peer);
+        self.throttle.attempt(|| refusal.is_none()).await.map_err(|crowded| invalid(crowded.1))?;
+        if let Some(cause) = refusal {
             let ack = Ack::new(300, format!("auth failed for user:{}", auth.username));
             link.send(&frame(PacketType::Ack, &ack), &[]).await?;
             return Err(invalid(cause));
