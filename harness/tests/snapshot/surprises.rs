@@ -109,7 +109,8 @@ async fn a_table_with_no_key_outlasts_a_time_limit_and_a_kill_and_lets_other_ddl
     let is_mariadb = database.flavor() == Flavor::MariaDb;
     let limit = if is_mariadb { "max_statement_time = 1" } else { "max_execution_time = 1000" };
     session.run(&format!("SET GLOBAL {limit}")).await;
-    let more = "filter.exclude_columns = 'd.t:pad'\nsnapshot.mode = 'initial'\nsnapshot.rows_per_second = 500";
+    let more =
+        "filter.exclude_columns = 'd.t:pad'\nsnapshot.mode = 'initial'\nsnapshot.rows_per_second = 500";
     let mut canal = Canal::with_instance(&instance(database.port(), "d..*", more)).await;
     let (mut client, mut mirror) = (subscribe(&canal, 1).await, Mirror::default());
     let entries = until_rows_of("t", &mut client).await;
