@@ -54,6 +54,12 @@ impl Proxy {
         self.state.send_modify(|state| state.allowance = Some(bytes));
     }
 
+    /// Waits for the next cut.
+    pub async fn until_cut(&self) {
+        let (cuts, mut changes) = (self.state.borrow().cuts, self.state.subscribe());
+        let _ = changes.wait_for(|state| state.cuts != cuts).await;
+    }
+
     /// Lets nothing pass either way, on open or new connections, and closes none.
     pub fn freeze(&self) {
         self.state.send_modify(|state| state.frozen = true);

@@ -97,7 +97,7 @@ async fn a_first_start_that_fails_and_a_lazy_instance_are_shown_as_they_are() {
     let mut canal = Canal::with_instance(&source).await;
     canal.connect("example", 1).await.subscribe("").await.unwrap();
     canal.terminate().await;
-    canal.write_main("lazy = true");
+    canal.write_main("instance.lazy = true");
     canal.start().await;
     assert_has(&until_state(&canal, "stopped").await, &["?"]);
     let metrics = canal.page("/metrics").await.1;

@@ -78,7 +78,7 @@ async fn cuts_at_random_bytes_change_nothing_that_a_consumer_sees() {
             assert_eq!(ids(&wanted), (1..=2100).collect::<Vec<_>>());
             let entries = tokio::select! {
                 entries = through(cut, 2100) => entries,
-                () = keep_cutting(proxy, seed) => unreachable!(),
+                () = keep_cutting(proxy, flavor, seed) => unreachable!(),
             };
             assert!(proxy.accepted() > 12, "only {} connections", proxy.accepted());
             assert!(entries == wanted, "{flavor}: {} entries in place of {}", entries.len(), wanted.len());
@@ -87,22 +87,19 @@ async fn cuts_at_random_bytes_change_nothing_that_a_consumer_sees() {
 }
 
 /// Cuts each connection: in its login, among small transactions, or ever further into a large one.
-async fn keep_cutting(proxy: &Proxy, seed: u64) {
+async fn keep_cutting(proxy: &Proxy, flavor: Flavor, seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
+    // MariaDB's look ahead through a transaction draws on the same bytes.
+    let ahead = if flavor == Flavor::MariaDb { 3_600_000 } else { 0 };
     // Few attempts in a row get nowhere, or the pauses between them would grow long.
-    // The last grows, since a look ahead through a transaction draws on the same bytes.
     let places = |lap: usize| {
-        let far = 3_700_000 + lap * 2_500_000;
-        [1..2000, 2000..12_000, 1_200_000..1_600_000, 1..12_000, 2_300_000..2_700_000, far..far + 200_000]
+        let (middle, far) = (ahead + 2_300_000, ahead + 3_700_000 + lap * 2_500_000);
+        [1..2000, 2000..12_000, 1_200_000..1_600_000, 1..12_000, middle..middle + 400_000, far..far + 200_000]
     };
     for bytes in (0..).flat_map(places) {
-        let accepted = proxy.accepted();
         proxy.cut_after(rng.usize(bytes));
         proxy.thaw();
-        // The next cut must be set while that connection is still logging in.
-        while proxy.accepted() == accepted {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
+        proxy.until_cut().await;
     }
 }
 

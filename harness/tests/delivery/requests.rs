@@ -70,7 +70,8 @@ async fn batches_are_settled_oldest_first(session: &mut Session, settings: Insta
     wire.send(PacketType::Clientrollback, &rollback(0)).await;
     insert(session, 4..=4).await;
     wire.succeeds(PacketType::Subscription, &sub("")).await;
-    assert_eq!(next(&mut wire, get(9)).await, "1: ( 4 )");
+    // A connection never sees an id twice.
+    assert_eq!(next(&mut wire, get(9)).await, "6: ( 4 )");
 }
 
 async fn wrong_requests_are_refused_and_the_connection_stays(

@@ -52,8 +52,12 @@ async fn the_server_and_its_instances_obey() {
     ] {
         assert_eq!(wire.result(r#type, request).await, result, "{request:?}");
         assert_eq!(wire.result(SERVER, &["list"]).await, running, "after {request:?}");
-        let probe = canal.page("/health/ready/a").await.0;
-        assert_eq!(probe, if running.contains('a') { 200 } else { 503 }, "after {request:?}");
+        let stopped = "canal_instance_state{destination=\"a\",state=\"stopped\"} 1";
+        assert_eq!(
+            canal.page("/metrics").await.1.contains(stopped),
+            !running.contains('a'),
+            "after {request:?}"
+        );
     }
 
     let starts = |name: &str| canal.log().matches(&format!("\"{name}\"}}: started")).count();

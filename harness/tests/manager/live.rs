@@ -35,7 +35,8 @@ impl Scene {
     async fn beside_neighbour<T>(&self, node: &Node, story: impl Future<Output = T>) -> T {
         let mut reader = Reader::new(&self.steady, node, "neighbour").await;
         reader.reaches(2).await;
-        let (links, is_over) = (self.proxy.accepted(), Cell::new(false));
+        let following = format!("following 127.0.0.1:{} ", self.proxy.port());
+        let is_over = Cell::new(false);
         let reading = async {
             while !is_over.get() {
                 reader.reaches(2).await;
@@ -43,7 +44,10 @@ impl Scene {
             reader.reaches(2).await;
         };
         let ((), (outcome, ())) = tokio::join!(reading, async { (story.await, is_over.set(true)) });
-        assert_eq!((self.proxy.accepted(), node.times("neighbour", "reloaded")), (links, 0));
+        assert_eq!(
+            (node.canal.log().matches(&following).count(), node.times("neighbour", "reloaded")),
+            (1, 0)
+        );
         outcome
     }
 }

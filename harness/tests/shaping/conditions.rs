@@ -78,6 +78,14 @@ fn condition(rng: &mut Rng, depth: u32) -> String {
     }
 }
 
+/// The IN of MySQL 5.7 compares times as text.
+fn with_column_precision(condition: &str) -> String {
+    let [.., (_, kind, times)] = COLUMNS;
+    times
+        .iter()
+        .fold(condition.to_owned(), |text, time| text.replace(time, &format!("CAST({time} AS {kind})")))
+}
+
 #[tokio::test]
 async fn the_rebuilt_table_is_what_select_where_gives() {
     join_all(Flavor::all().into_iter().map(async |flavor| {
@@ -100,7 +108,8 @@ async fn the_rebuilt_table_is_what_select_where_gives() {
             let mut filter = keeping(&format!(r"D\.t:{}", condition.replace("TIME '", "'")));
             filter.rows.split_key_changes = rng.bool();
             let rebuilt = rebuild(&events(&log.entries(filter).await));
-            let ids = stage.session.rows(&format!("SELECT id FROM t WHERE {condition} ORDER BY id")).await;
+            let select = format!("SELECT id FROM t WHERE {} ORDER BY id", with_column_precision(condition));
+            let ids = stage.session.rows(&select).await;
             let ids: Vec<u32> = ids.concat().into_iter().map(|id| id.unwrap().parse().unwrap()).collect();
             assert_eq!(rebuilt.keys().copied().collect::<Vec<_>>(), ids, "{flavor}: {condition}");
             assert!(rebuilt.iter().all(|(id, row)| whole[id] == *row), "{flavor}: {condition}");

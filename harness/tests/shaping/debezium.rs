@@ -36,6 +36,9 @@ fn mend(theirs: &mut Value) {
     let Some(after) = theirs["after"].as_object_mut() else { return };
     match (table.as_str().unwrap(), after.get("id").and_then(Value::as_u64)) {
         ("integers", Some(3)) => assert_eq!(after.insert("y".into(), json!(0)), Some(json!(1900))),
+        ("floats", Some(4)) => {
+            assert_eq!(after.insert("r".into(), json!(123_456_789.125)), Some(json!(123_456_792.0)));
+        }
         ("booleans", _) => after["b"] = json!(after["b"].as_bool().map(u8::from)),
         ("documents", Some(7)) => {
             let tiny = "0.0000000999999999999999954748111825886258685613938723690807819366455078125";

@@ -27,13 +27,10 @@ async fn recast_rows_are_resumed_exactly() {
 
     // The transaction has 6.5 MB, and each connection gets further into it than the last.
     let cutting = async {
-        for bytes in [2_000_000, 3_500_000, 5_500_000, usize::MAX / 2] {
-            let accepted = proxy.accepted();
+        for bytes in [2_000_000, 3_500_000, 5_500_000] {
             proxy.cut_after(bytes);
             proxy.thaw();
-            if bytes < 1 << 30 {
-                eventually("a new connection", async || (proxy.accepted() > accepted).then_some(())).await;
-            }
+            eventually("a cut", async || Some(proxy.until_cut().await)).await;
         }
     };
     let (mut got, mut seen) = (Vec::new(), 0);

@@ -56,7 +56,7 @@ async fn tables_that_the_catalog_lacks_are_copied() {
 #[tokio::test]
 async fn ddl_that_moves_rows_behind_the_last_key_starts_the_table_over() {
     let (database, mut session) = database().await;
-    let refill = "ALTER TABLE d.a DROP id, ADD id INT AUTO_INCREMENT PRIMARY KEY FIRST";
+    let refill = "ALTER TABLE d.a DROP PRIMARY KEY, DROP id, ADD id INT AUTO_INCREMENT PRIMARY KEY FIRST";
     let reorder = "ALTER TABLE d.b CONVERT TO CHARSET latin1 COLLATE latin1_bin";
     let exchange = "ALTER TABLE d.c EXCHANGE PARTITION p0 WITH TABLE d.spare";
     for name in ["a", "b", "c", "spare"] {

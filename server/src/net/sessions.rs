@@ -82,7 +82,7 @@ mod tests {
     use super::*;
 
     fn request(name: header::HeaderName, value: &str) -> HeaderMap {
-        HeaderMap::from_iter([(name, value.parse().unwrap())])
+        HeaderMap::from_iter([(name, header::HeaderValue::from_bytes(value.as_bytes()).unwrap())])
     }
 
     /// What a browser sends after logging in at `now`.

@@ -203,6 +203,7 @@ pub(crate) fn refusal(packet: &[u8]) -> Error {
     };
     let remedy = match code {
         1045 => "; check the user and the password",
+        1524 => "; check the user, and that the server has loaded the plugin of its account",
         1044 | 1142 | 1227 => {
             "; run GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* for the account"
         }

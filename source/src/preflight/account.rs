@@ -55,6 +55,10 @@ fn failed_login(error: &Error, user: &str) -> Finding {
                 "correct the login, or turn TLS on if the account requires it. If there is no such account:",
             )
             .sql(creation),
+        // For an unknown name, MySQL pretends to an account with any of its plugins.
+        ErrorKind::Refused(1524) => Finding::error(Concern::Password, format_args!("Access denied: {error}"))
+            .remedy("give the account a plugin that the server has loaded. If there is no such account:")
+            .sql(creation),
         ErrorKind::Refused(1130) => {
             Finding::error(Concern::User, error).remedy("make an account for this host:").sql(creation)
         }

@@ -176,11 +176,12 @@ impl Scene {
         let browser = &self.browser;
         browser.click("Nodes").await;
         browser.click("first").await;
-        for (order, instances) in [("Stop", &[][..]), ("Start", &[NAME])] {
-            browser.click(order).await;
-            browser.confirm(order).await;
-            self.node.runs(instances).await;
-        }
+        browser.click("Stop").await;
+        browser.confirm("Stop").await;
+        self.node.complains(&format!("instances/{NAME}"), "the server is stopped by order").await;
+        browser.click("Start").await;
+        browser.confirm("Start").await;
+        self.node.runs(&[NAME]).await;
     }
 
     async fn create_and_delete_a_cluster(&self) {
