@@ -61,6 +61,12 @@ impl Node {
         .await;
     }
 
+    /// Waits until its first instance shows as stopped with the server.
+    pub(crate) async fn is_halted(&self) {
+        self.until("a halt", "instances", |all| all[0]["errors"].to_string().contains("stopped by order"))
+            .await;
+    }
+
     pub(crate) async fn follows(&self, name: &str, port: u16) {
         let (path, address) = (format!("instances/{name}"), format!("127.0.0.1:{port}"));
         self.until(&format!("{name} to follow {port}"), &path, |it| it["sources"][0] == address).await;

@@ -178,7 +178,7 @@ impl Scene {
         browser.click("first").await;
         browser.click("Stop").await;
         browser.confirm("Stop").await;
-        self.node.complains(&format!("instances/{NAME}"), "the server is stopped by order").await;
+        self.node.is_halted().await;
         browser.click("Start").await;
         browser.confirm("Start").await;
         self.node.runs(&[NAME]).await;
