@@ -57,7 +57,8 @@ impl Proxy {
     /// Waits for the next cut.
     pub async fn until_cut(&self) {
         let (cuts, mut changes) = (self.state.borrow().cuts, self.state.subscribe());
-        let _ = changes.wait_for(|state| state.cuts != cuts).await;
+        let cut = changes.wait_for(|state| state.cuts != cuts);
+        drop(tokio::time::timeout(crate::wait::PATIENCE, cut).await.expect("no cut has come"));
     }
 
     /// Lets nothing pass either way, on open or new connections, and closes none.

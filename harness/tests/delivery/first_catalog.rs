@@ -44,3 +44,18 @@ async fn while_commits_wait_for_the_disk() {
             .await;
     }
 }
+
+#[tokio::test]
+async fn of_more_tables_than_one_connection_reads() {
+    const TABLES: usize = 1010;
+    let (database, mut session) = gtid_database(Flavor::any(), &[]).await;
+    let for_each = |sql: fn(usize) -> String| (0..TABLES).map(sql).collect::<Vec<_>>().join(";");
+    session.run(&for_each(|n| format!("CREATE TABLE d.t{n} (id INT, c{n} INT) ENGINE = MyISAM"))).await;
+    let served = Served::start(instance_settings(database.port())).await;
+    session.run(&for_each(|n| format!("INSERT INTO d.t{n} VALUES ({n}, 0)"))).await;
+    // Now only the first read can name their columns.
+    session.run("DROP DATABASE d").await;
+    let entries = through(&mut served.consumer(1, "").await, TABLES as i64 - 1).await;
+    let rows = entries.iter().filter_map(|it| it.row_change().unwrap()).flat_map(|it| it.row_datas);
+    assert!(rows.map(|row| row.after_columns[1].name.clone()).eq((0..TABLES).map(|n| format!("c{n}"))));
+}

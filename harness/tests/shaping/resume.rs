@@ -1,6 +1,6 @@
 //! A link that breaks within a large transaction repeats and loses none of the rows that rules have made.
 
-use canal_harness::{Feed, Flavor, Proxy, embed, eventually, instance_settings};
+use canal_harness::{Feed, Flavor, Proxy, embed, instance_settings};
 
 use crate::support::{Stage, events, keeping, rebuild};
 
@@ -30,7 +30,7 @@ async fn recast_rows_are_resumed_exactly() {
         for bytes in [2_000_000, 3_500_000, 5_500_000] {
             proxy.cut_after(bytes);
             proxy.thaw();
-            eventually("a cut", async || Some(proxy.until_cut().await)).await;
+            proxy.until_cut().await;
         }
     };
     let (mut got, mut seen) = (Vec::new(), 0);

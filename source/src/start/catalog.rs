@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use canal_protocol::Position;
 use canal_schema::{Catalog, Definition, Edit, Scope, Session, Statement, TableName};
+use futures::future::{join_all, try_join_all};
 
 use super::{KnownSchema, Spot, Survey};
 use crate::link::{Connection, ResultRows, quote_name};
@@ -16,6 +17,9 @@ use crate::{Origin, Result, Schema, SchemaVersion, SourceSettings};
 
 /// How often a table that keeps changing is read again before it is left unknown.
 const MAX_ROUNDS: usize = 100;
+/// A server takes about a millisecond of one core to open a table, so many are read side by side.
+const TABLES_PER_CONNECTION: usize = 1000;
+const MAX_CONNECTIONS: usize = 4;
 const NO_SUCH_OBJECT: [u16; 2] = [1049, 1146];
 const INTERRUPTED: [u16; 6] = [1053, 1205, 1213, 1317, 1927, 3024];
 const NOT_LOGGED: &str = "('information_schema', 'performance_schema')";
@@ -58,7 +62,7 @@ impl Survey {
     pub(super) async fn catalog_since(&mut self, since: &Position) -> Result<Catalog> {
         let mut catalog = self.read_databases().await?;
         let names = self.connection.tables().await?;
-        self.connection.read_tables(&mut catalog, &names).await?;
+        self.read_many_tables(&mut catalog, &names).await?;
         if self.forget_changes_since(&mut catalog, since).await? {
             catalog.edit(&Edit::AllDatabasesListed);
         }
@@ -99,7 +103,7 @@ impl Survey {
                 );
             }
             let just_read: Vec<_> = std::mem::take(&mut stale).into_iter().collect();
-            self.connection.read_tables(&mut catalog, &just_read).await?;
+            self.read_many_tables(&mut catalog, &just_read).await?;
             let end = self.connection.binlog_end().await?;
             let mut statements = Vec::new();
             let collect = |statement: Statement, at: Origin| statements.push((statement, at.position()));
@@ -180,6 +184,29 @@ impl Survey {
         });
         read.await?;
         Ok(created)
+    }
+
+    /// As [`Connection::read_tables`], on as many more connections as help and the server grants.
+    async fn read_many_tables(&mut self, catalog: &mut Catalog, names: &[TableName]) -> Result<()> {
+        let count = names.len().div_ceil(TABLES_PER_CONNECTION).min(MAX_CONNECTIONS);
+        let opened = join_all((1..count).map(|_| Connection::open(&self.settings))).await;
+        let mut more: Vec<_> = opened.into_iter().flatten().collect();
+        more.retain(|it| it.facts.identity == self.connection.facts.identity);
+        let share = names.len().div_ceil(more.len() + 1).max(1);
+        let mut parts = vec![catalog.clone(); more.len() + 1];
+        let connections = std::iter::once(&mut self.connection).chain(&mut more);
+        let mut reads = Vec::new();
+        for ((connection, part), names) in connections.zip(&mut parts).zip(names.chunks(share)) {
+            reads.push(connection.read_tables(part, names));
+        }
+        try_join_all(reads).await?;
+        for (part, names) in parts.iter().zip(names.chunks(share)) {
+            for name in names {
+                catalog.edit(&Edit::Table { name: name.clone(), definition: part.table(name).cloned() });
+            }
+        }
+        join_all(more.into_iter().map(Connection::close)).await;
+        Ok(())
     }
 
     async fn read_databases(&mut self) -> Result<Catalog> {
