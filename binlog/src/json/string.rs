@@ -1,7 +1,8 @@
-//! Text as a JSON string, looked through eight bytes at a time.
+//! Text as a JSON string, looked through many bytes at a time.
 
 use canal_charset::Charset;
 
+const LANES: usize = 16;
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 const HIGH_BITS: u64 = ONES * 0x80;
 
@@ -28,9 +29,21 @@ fn escapes(word: u64) -> u64 {
 
 #[inline(always)]
 fn is_plain_ascii(text: &[u8]) -> bool {
+    if let Some(last) = text.last_chunk::<LANES>() {
+        // With no early exit, each block is a few vector instructions.
+        let mut marks = [0; LANES];
+        let mut look = |block: &[u8; LANES]| {
+            for (mark, &byte) in marks.iter_mut().zip(block) {
+                *mark |= u8::from((byte.cast_signed() < 0x20) | (byte == b'"') | (byte == b'\\'));
+            }
+        };
+        text.as_chunks().0.iter().for_each(&mut look);
+        look(last);
+        return u128::from_ne_bytes(marks) == 0;
+    }
     let is_plain = |word: u64| escapes(word) | word & HIGH_BITS == 0;
-    if let Some(last) = text.last_chunk() {
-        return text.as_chunks().0.iter().chain([last]).all(|word| is_plain(u64::from_le_bytes(*word)));
+    if let (Some(first), Some(last)) = (text.first_chunk(), text.last_chunk()) {
+        return is_plain(u64::from_le_bytes(*first)) && is_plain(u64::from_le_bytes(*last));
     }
     match (text.first_chunk(), text.last_chunk()) {
         (Some(first), Some(last)) => {
@@ -91,7 +104,7 @@ mod tests {
                 0 => rng.choice(["\"", "\\", "\n", "\x1f", "中", "😀"]).unwrap().into(),
                 _ => vec![rng.u8(0x20..0x80)],
             };
-            let (text, mut out): (Vec<u8>, _) = ((0..rarity % 27).flat_map(piece).collect(), Vec::new());
+            let (text, mut out): (Vec<u8>, _) = ((0..rarity).flat_map(piece).collect(), Vec::new());
             write_string(&text, &mut out);
             assert_eq!(out, serde_json::to_vec(&Charset::UTF8MB4.decode(&text)).unwrap(), "{text:?}");
         }
