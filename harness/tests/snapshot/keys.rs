@@ -10,6 +10,8 @@ const TABLES: &[(&str, &str)] = &[
     ("k BIGINT UNSIGNED PRIMARY KEY", "18446744073709551615 - n * n * n"),
     ("k BIGINT PRIMARY KEY", "(n - 100) * 90000000000000001"),
     ("k INT ZEROFILL PRIMARY KEY", "n"),
+    // Gaps and crowds, which no guess of a chunk's end foresees.
+    ("k INT PRIMARY KEY, a TEXT", "IF(n < 40, n * 100000, 4000000 + n + n DIV 150 * 9000), REPEAT('x', 60)"),
     (
         "a INT, b VARCHAR(9), c DATE, PRIMARY KEY (c, a, b)",
         "n % 5, CONCAT('é', n), '2020-01-01' + INTERVAL n % 3 DAY",

@@ -99,6 +99,8 @@ pub(super) struct TableReader {
     settings: SnapshotSettings,
     /// How many rows make a chunk.
     size: AtomicU64,
+    /// How far apart the integer keys of the last chunk were, if it was well filled.
+    stride: Mutex<Option<f64>>,
 }
 
 /// One task's place in the chain of chunks.
@@ -116,6 +118,7 @@ impl TableReader {
             query,
             readers,
             size: FIRST_ROWS.min(settings.chunk_bytes as u64 / 64).max(1).into(),
+            stride: Mutex::default(),
             settings,
         })
     }
@@ -176,9 +179,13 @@ impl TableReader {
         after: Option<Key>,
         next: oneshot::Sender<Option<Key>>,
     ) -> Result<Chunk> {
-        let (size, mut until) = (self.size.load(Relaxed).min(self.most_rows()), None);
-        if self.settings.readers > 1 {
-            // Knowing the end in advance lets the next reader begin.
+        let size = self.size.load(Relaxed).min(self.most_rows());
+        let start = after.as_ref().and_then(|key| self.query.number(key));
+        // Knowing the end in advance lets the next reader begin. Any guess will do, since a chunk may be empty or cut.
+        let guess =
+            |(start, stride): (i128, f64)| start.saturating_add((stride * size as f64).ceil() as i128);
+        let mut until = start.zip(*lock(&self.stride)).map(|it| vec![hex::encode(guess(it).to_string())]);
+        if until.is_none() && self.settings.readers > 1 {
             select(connection, &self.query.boundary(after.as_ref(), size)?).await?;
             let note = |packet: &[u8]| {
                 let mut data = Cursor(packet);
@@ -210,6 +217,9 @@ impl TableReader {
         {
             self.size.store(fitting.clamp(1, size.saturating_mul(16)), Relaxed);
         }
+        let span = self.query.number(&transcript.last_key()).zip(start).map(|(last, start)| last - start);
+        *lock(&self.stride) =
+            span.filter(|_| 2 * transcript.rows >= size).map(|span| span as f64 / transcript.rows as f64);
         let sequel = match until {
             _ if !is_whole => Sequel::Cut(transcript.last_key()),
             Some(until) => Sequel::After(until),

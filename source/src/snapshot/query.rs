@@ -106,6 +106,14 @@ impl Query {
         self.key_columns().map(|column| format!("{} {}", column.name, column.column_type)).collect()
     }
 
+    /// `key` as a number, if the table is walked by one integer.
+    pub(super) fn number(&self, key: &Key) -> Option<i128> {
+        let ([place], [value]) = (&*self.key, &**key) else { return None };
+        let kind = &self.table.columns[*place].kind;
+        let is_integer = matches!(kind, Kind::SmallInt | Kind::MediumInt | Kind::Int | Kind::BigInt);
+        str::from_utf8(&hex::decode(value).ok().filter(|_| is_integer)?).ok()?.parse().ok()
+    }
+
     pub(super) fn quoted_name(&self) -> String {
         format!("{}.{}", quote_name(&self.name.database), quote_name(&self.name.table))
     }
