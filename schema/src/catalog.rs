@@ -1,5 +1,7 @@
 //! Every table's definition at one point of the binlog, and the edits that lead to the next.
 
+use std::sync::Arc;
+
 use canal_charset::Charset;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
@@ -35,7 +37,8 @@ pub(crate) struct Database {
 /// The definitions of a server's tables. A clone is cheap and shares its storage.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Catalog {
-    tables: OrdMap<TableName, Definition>,
+    /// An edit copies whole nodes of the map, which must not copy their names.
+    tables: OrdMap<Arc<TableName>, Definition>,
     databases: OrdMap<String, Database>,
     temporary: OrdSet<(u32, TableName)>,
     all_databases_listed: bool,
@@ -49,7 +52,7 @@ impl Catalog {
 
     /// Every table, in the order of their names.
     pub fn tables(&self) -> impl Iterator<Item = (&TableName, &Definition)> {
-        self.tables.iter()
+        self.tables.iter().map(|(name, definition)| (&**name, definition))
     }
 
     /// The charset that a database's new tables inherit, if it is known.
@@ -61,7 +64,7 @@ impl Catalog {
     pub fn edit(&mut self, edit: &Edit) {
         match edit {
             Edit::Table { name, definition: Some(definition) } => {
-                self.tables.insert(name.clone(), definition.clone());
+                self.tables.insert(Arc::new(name.clone()), definition.clone());
             }
             Edit::Table { name, definition: None } => {
                 self.tables.remove(name);
@@ -128,7 +131,7 @@ impl Catalog {
     }
 
     fn tables_in<'a>(&'a self, database: &'a str) -> impl Iterator<Item = &'a TableName> {
-        let from_first = self.tables.range(TableName::new(database, "")..);
-        from_first.map(|(name, _)| name).take_while(move |name| name.database == database)
+        let from_first = self.tables.range::<_, TableName>(TableName::new(database, "")..);
+        from_first.map(|(name, _)| &**name).take_while(move |name| name.database == database)
     }
 }

@@ -30,16 +30,13 @@ fn escapes(word: u64) -> u64 {
 #[inline(always)]
 fn is_plain_ascii(text: &[u8]) -> bool {
     if let Some(last) = text.last_chunk::<LANES>() {
-        // With no early exit, each block is a few vector instructions.
-        let mut marks = [0; LANES];
-        let mut look = |block: &[u8; LANES]| {
-            for (mark, &byte) in marks.iter_mut().zip(block) {
-                *mark |= u8::from((byte.cast_signed() < 0x20) | (byte == b'"') | (byte == b'\\'));
-            }
+        // With no early exit, a block is a few vector instructions. Bytes past ASCII are negative.
+        let is_plain = |block: &[u8; LANES]| {
+            block.iter().fold(true, |all, &byte| {
+                all & (byte.cast_signed() >= 0x20) & (byte != b'"') & (byte != b'\\')
+            })
         };
-        text.as_chunks().0.iter().for_each(&mut look);
-        look(last);
-        return u128::from_ne_bytes(marks) == 0;
+        return is_plain(last) && text.as_chunks().0.iter().all(is_plain);
     }
     let is_plain = |word: u64| escapes(word) | word & HIGH_BITS == 0;
     if let (Some(first), Some(last)) = (text.first_chunk(), text.last_chunk()) {
