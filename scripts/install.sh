@@ -82,6 +82,12 @@ install_rabbitmq() {
     [[ -x $CANAL_TEST_HOME/rabbitmq-4.2.5/bin/rabbitmq-server ]] || install_conda rabbitmq-4.2.5 rabbitmq-server=4.2.5
 }
 
+# Prometheus, and Kubernetes' API server with what it needs.
+install_deployment_tools() {
+    [[ -x $CANAL_TEST_HOME/deployment/bin/kube-apiserver ]] ||
+        install_conda deployment prometheus=2.34.0 etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3
+}
+
 # The server that plays Pulsar, and the clients that read it and RabbitMQ back.
 install_pulsar_and_readers() {
     install_venv queues pika==1.3.2 pulsar-lite==0.2.0 pulsar-client==3.13.0 &&

@@ -5,7 +5,7 @@ pub enum Error {
     /// A write may or may not have been made.
     #[error("the link to ZooKeeper is down")]
     Disconnected,
-    #[error("the ZooKeeper session has ended")]
+    #[error("the session with the cluster has ended")]
     Ended,
     #[error("ZooKeeper's {0} is not there")]
     Missing(String),
@@ -21,4 +21,7 @@ pub enum Error {
     TooLarge(String, usize),
     #[error("ZooKeeper fails on {0}: {1}")]
     Other(String, String),
+    /// Of another coordinator than ZooKeeper.
+    #[error("{0}")]
+    Failed(String),
 }

@@ -1,14 +1,18 @@
-//! Internal to canal: the ZooKeeper session and the running-node election.
+//! Internal to canal: the election of owners, and ZooKeeper as its coordinator.
+//!
+//! A [`RunningMonitor`] competes for one destination, through whichever [`Coordinator`] it is given.
 //!
 //! A [`Session`] outlives any number of ZooKeeper's own sessions, each of which is a [`Connection`].
 //! Ephemeral nodes and ownership belong to one connection and end with it. Its lease runs out well
 //! before ZooKeeper can expire it, so an owner that is cut off or frozen stops before another begins.
 
 mod connection;
+mod coordinator;
 mod election;
 mod ensemble;
 mod error;
 mod greeting;
+mod lease;
 mod member;
 mod relay;
 mod session;
@@ -16,10 +20,12 @@ pub mod tree;
 mod watch;
 
 pub use connection::{Connection, Lifetime, MAX_NODE_BYTES, Node};
-pub use election::{Listener, RunningMonitor, Standing, Tenure};
+pub use coordinator::{Coordinator, Finding, Seat, Wish};
+pub use election::{Controls, Listener, RunningMonitor, Standing, Tenure};
 pub use ensemble::Ensemble;
 pub use error::Error;
-pub use member::{ClusterSettings, Member};
+pub use lease::Lease;
+pub use member::{Member, Terms};
 pub use session::Session;
 pub use watch::Watch;
 

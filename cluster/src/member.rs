@@ -1,4 +1,4 @@
-//! A server's place in the cluster, and its part in spreading the destinations.
+//! A server's place in a cluster that meets in ZooKeeper, and its part in spreading the destinations.
 //!
 //! Each member publishes how many destinations it runs. One that runs at least two more than another
 //! hands one over, which no sequence of such moves can undo.
@@ -9,38 +9,26 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use canal_common::Backoff;
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::election::{Controls, Seat};
+use crate::election::NodeSeat;
 use crate::tree::{self, ROOT, Running};
-use crate::{Ensemble, Error, Listener, Result, RunningMonitor, Session, Watch, lock};
+use crate::{Controls, Coordinator, Ensemble, Error, Result, Seat, Session, Watch, lock};
 
 /// How long to wait for ZooKeeper when leaving, and for a successor to count what it was handed.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// How a server takes part in a cluster.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct ClusterSettings {
-    /// Where the cluster meets.
-    pub zookeeper: Ensemble,
-    /// The `ip:port` at which clients reach this server. No other may have the same.
+/// How a server takes part in a cluster, wherever that meets.
+#[derive(Clone)]
+pub struct Terms {
     pub address: String,
-    /// How long a standby leaves to an owner that has vanished, to come back.
     pub takeover_delay: Duration,
-    /// Hand destinations to servers that run fewer, and take them from those that run more.
     pub balance: bool,
-}
-
-impl ClusterSettings {
-    /// Balancing, and a delay of 5 s.
-    pub fn new(zookeeper: Ensemble, address: impl Into<String>) -> Self {
-        Self { zookeeper, address: address.into(), takeover_delay: Duration::from_secs(5), balance: true }
-    }
 }
 
 /// Canal's servers, and ours that do not balance, leave their node empty.
@@ -57,7 +45,7 @@ pub struct Member {
 }
 
 struct Shared {
-    settings: ClusterSettings,
+    settings: Terms,
     session: Session,
     monitors: Mutex<BTreeMap<String, Controls>>,
     changed: Arc<Notify>,
@@ -65,8 +53,8 @@ struct Shared {
 }
 
 impl Member {
-    pub fn join(settings: ClusterSettings) -> Self {
-        let session = Session::shared(&settings.zookeeper);
+    pub fn join(ensemble: &Ensemble, settings: Terms) -> Self {
+        let session = Session::shared(ensemble);
         let shared = Arc::new(Shared {
             settings,
             session,
@@ -90,40 +78,35 @@ impl Member {
         member.task.close();
         member
     }
+}
 
-    /// Stands as a candidate for `destination`, and competes once the monitor is woken.
-    pub fn contend(&self, destination: &str, listener: impl Listener) -> RunningMonitor {
+impl Coordinator for Member {
+    fn seat(&self, destination: &str, controls: Controls) -> Box<dyn Seat> {
         let (shared, parent) = (&self.shared, tree::destination(destination));
         let record =
             Running { active: Some(true), address: shared.settings.address.clone(), client_id: None };
-        let seat =
-            Seat::new(parent.clone(), record, shared.settings.takeover_delay, Some(shared.path_in(&parent)));
-        let monitor = RunningMonitor::start(shared.session.clone(), seat, listener, shared.changed.clone());
+        let mut seat =
+            NodeSeat::new(shared.session.clone(), parent.clone(), record, shared.settings.takeover_delay);
+        seat.candidate = Some(shared.path_in(&parent));
+        seat.activity = shared.changed.clone();
         let mut monitors = lock(&shared.monitors);
         monitors.retain(|_, other| !other.is_stopped());
-        monitors.insert(destination.to_owned(), monitor.controls());
-        monitor
+        monitors.insert(destination.to_owned(), controls);
+        Box::new(seat)
     }
 
-    /// While it is off, nothing is handed to this member or by it.
-    pub fn set_balancing(&self, is_on: bool) {
+    fn set_balancing(&self, is_on: bool) {
         self.shared.is_balancing.store(is_on, Ordering::Relaxed);
         self.shared.changed.notify_one();
     }
 
-    pub fn settings(&self) -> &ClusterSettings {
-        &self.shared.settings
-    }
-
-    /// Why ZooKeeper cannot be used just now.
-    pub fn outage(&self) -> Option<String> {
+    fn outage(&self) -> Option<String> {
         self.shared.session.outage()
     }
 
-    /// Nothing is handed to this member afterwards. Its monitors are left to their owners.
-    pub async fn leave(&self) {
+    fn leave(&self) -> BoxFuture<'_, ()> {
         self.leaving.cancel();
-        self.task.wait().await;
+        Box::pin(self.task.wait())
     }
 }
 

@@ -81,7 +81,7 @@ impl Session {
     /// Why ZooKeeper cannot be used just now.
     pub fn outage(&self) -> Option<String> {
         match &*self.0.borrow() {
-            Ok(connection) => (!connection.has_lease()).then(|| "ZooKeeper does not answer".to_owned()),
+            Ok(connection) => (!connection.lease().holds()).then(|| "ZooKeeper does not answer".to_owned()),
             Err(cause) => Some(cause.clone()),
         }
     }
@@ -121,7 +121,7 @@ impl Keeper {
             Err(cause) => return cause,
         };
         let publish = async {
-            if connection.lease().await.is_ok() {
+            if connection.lease().secured().await {
                 dispatcher::with_default(&self.log, || {
                     tracing::info!("connected to ZooKeeper at {}", self.ensemble)
                 });

@@ -15,6 +15,7 @@ mod place;
 mod repair;
 mod run;
 mod signals;
+mod state;
 mod text;
 
 use std::process::ExitCode;
@@ -70,6 +71,9 @@ enum Command {
     /// List or drop a destination's subscriptions
     #[command(subcommand)]
     Subscription(repair::SubscriptionCommand),
+    /// Carry a destination's cursors and schema history to another storage
+    #[command(subcommand)]
+    State(state::StateCommand),
     /// Work on configuration files
     #[command(subcommand)]
     Config(convert::ConfigCommand),
@@ -114,6 +118,7 @@ async fn execute(command: Command, log_files: &LogFiles) -> anyhow::Result<ExitC
         Command::Verify(command) => return Ok(command.run().await),
         Command::Sink(command) => command.run().await,
         Command::Subscription(command) => command.run().await,
+        Command::State(command) => command.run().await,
         Command::Config(command) => command.run(),
         Command::Completions(completions) => completions.run(Cli::command()),
     };

@@ -179,6 +179,13 @@ impl Canal {
         (reply.status().as_u16(), reply.text().await.expect("the answer is cut off"))
     }
 
+    /// Has this server hand `example` over.
+    pub async fn release(&self) {
+        let url = format!("http://127.0.0.1:{}/api/v1/instances/example/release", self.http_port);
+        let reply = http().post(url).json(&()).send().await.expect("cannot reach canal");
+        assert!(reply.status().is_success(), "{reply:?}");
+    }
+
     /// The answer to `GET /api/v1/PATH`, from a server with no admin password.
     pub async fn api(&self, path: &str) -> Value {
         let reply = http().get(format!("http://127.0.0.1:{}/api/v1/{path}", self.http_port)).send().await;

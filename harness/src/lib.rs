@@ -4,6 +4,7 @@
 mod authority;
 mod canal;
 pub mod charsets;
+mod cluster;
 mod database;
 #[cfg(feature = "full")]
 pub mod faults;
@@ -34,6 +35,7 @@ mod zookeeper;
 #[cfg(feature = "full")]
 pub use authority::Authority;
 pub use canal::{Canal, canal_program, http, set_canal_program, source_toml};
+pub use cluster::{CLUSTER_PASSWORD, Roamer, cluster_url};
 pub use database::Database;
 pub use feed::{Feed, embed, instance_settings};
 pub use flavor::{Flavor, python, test_home};

@@ -54,6 +54,21 @@ impl Cursor {
         }
     }
 
+    /// Whether `now` is worth a write of its own, if `stored` is kept and only filtered traffic lies between them.
+    /// It is after `bytes` of that.
+    pub fn are_worth_storing(stored: &[Self], now: &[Self], bytes: u64) -> bool {
+        let has_moved = |pair: (&Self, &Self)| match pair {
+            (Self::Exact(old), Self::Exact(new)) => {
+                let (a, b) = (&old.context, &new.context);
+                (&a.server, &a.file, &a.schema.id, &old.snapshot)
+                    != (&b.server, &b.file, &b.schema.id, &new.snapshot)
+                    || old.offset.abs_diff(new.offset) >= bytes
+            }
+            (_, now) => matches!(now, Self::Exact(_)),
+        };
+        stored.len() != now.len() || stored.iter().zip(now).any(has_moved)
+    }
+
     /// The one that is furthest behind: by position on one server, and by GTIDs or time across servers.
     pub fn oldest<'a>(cursors: impl Iterator<Item = &'a Self>) -> Self {
         let set = cursors.filter_map(|cursor| Some((cursor, cursor.foreign()?)));

@@ -13,7 +13,7 @@ pub enum Error {
     #[error("{destination} is run by the server at {owner}")]
     Owned { destination: String, owner: String },
     #[error(
-        "somebody else has changed ZooKeeper's {0}, so it is not overwritten; the instance must start again to read it"
+        "somebody else has changed {0}, so it is not overwritten; the instance must start again to read it"
     )]
     Overwritten(String),
     #[error("{0}; what was saved before is intact")]

@@ -73,7 +73,7 @@ impl History {
         self.index.contains_key(id)
     }
 
-    pub(crate) fn versions(&self) -> &[SchemaVersion] {
+    pub fn versions(&self) -> &[SchemaVersion] {
         &self.versions
     }
 

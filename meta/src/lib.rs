@@ -2,7 +2,8 @@
 //!
 //! A destination's folder holds `meta.dat`, which is replaced whole and which Canal can read, and
 //! `schema.history`, which is appended to. History is synced first, so a checkpoint never names a
-//! version that is not there. In ZooKeeper the same two documents are spread over nodes.
+//! version that is not there. In ZooKeeper the same two documents are spread over nodes, and in a cluster's
+//! database over rows.
 
 mod backend;
 mod cursor;
@@ -11,6 +12,8 @@ mod folder;
 mod held;
 mod history;
 mod meta_dat;
+mod parts;
+mod row;
 mod state;
 mod store;
 mod tree;

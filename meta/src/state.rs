@@ -33,7 +33,7 @@ impl State {
         self.cursors().any(|cursor| !matches!(cursor, Cursor::Unset))
     }
 
-    pub(crate) fn cursors(&self) -> impl Iterator<Item = &Cursor> {
+    pub fn cursors(&self) -> impl Iterator<Item = &Cursor> {
         self.origin.iter().chain(self.subscriptions.values().flat_map(|subscription| &subscription.cursors))
     }
 }

@@ -4,12 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use canal_cluster::{Ensemble, Tenure};
+use canal_cluster_mysql::ClusterDatabase;
 use canal_common::failpoint;
 use canal_model::{SchemaVersion, VersionId};
 
 use crate::backend::{Backend, CURSORS, HISTORY};
 use crate::folder::Folder;
 use crate::history::HEADING;
+use crate::row::Row;
 use crate::tree::Tree;
 use crate::{Cursor, Error, History, Result, State, meta_dat};
 
@@ -45,6 +47,15 @@ impl Store {
         Self::on(Some(Box::new(Tree::open(ensemble, destination, tenure)?)), destination)
     }
 
+    /// As [`Self::in_zookeeper`].
+    pub fn in_mysql(
+        database: &ClusterDatabase,
+        destination: &str,
+        tenure: Option<Tenure>,
+    ) -> Result<(Self, State)> {
+        Self::on(Some(Box::new(Row::open(database, destination, tenure)?)), destination)
+    }
+
     /// What `folder` holds, whoever owns it. Nothing is created or locked, and the store is only for reading.
     pub fn peek(folder: PathBuf, destination: &str) -> Result<(Self, State)> {
         Self::on(Some(Box::new(Folder::unlocked(folder))), destination)
@@ -53,6 +64,11 @@ impl Store {
     /// As [`Self::peek`], and only on Tokio's blocking threads.
     pub fn peek_in_zookeeper(ensemble: &Ensemble, destination: &str) -> Result<(Self, State)> {
         Self::on(Some(Box::new(Tree::peek(ensemble, destination)?)), destination)
+    }
+
+    /// As [`Self::peek_in_zookeeper`].
+    pub fn peek_in_mysql(database: &ClusterDatabase, destination: &str) -> Result<(Self, State)> {
+        Self::on(Some(Box::new(Row::peek(database, destination, None)?)), destination)
     }
 
     fn on(backend: Option<Box<dyn Backend>>, destination: &str) -> Result<(Self, State)> {
@@ -139,6 +155,32 @@ impl Store {
     /// What messages call the place of the schema history, if that shows that a cursor was saved.
     pub fn history_path(&self) -> Option<PathBuf> {
         self.backend.as_ref().filter(|_| !self.is_new).map(|backend| backend.path_of(HISTORY))
+    }
+
+    /// Whether a cursor was once saved here, even if nothing of it is left.
+    pub fn is_known_to_have_run(&self) -> bool {
+        self.backend.as_ref().is_some_and(|backend| backend.is_known_to_have_run())
+    }
+
+    /// Whether a save may come back through a binlog that is followed, and so move the cursors again.
+    pub fn is_logged(&self) -> bool {
+        self.backend.as_ref().is_some_and(|backend| backend.is_logged())
+    }
+
+    /// Whether this store, which holds `state`, has the same cursors as `other` and every version that it has.
+    pub fn has_copy_of(&self, state: &State, (other, original): (&Self, &State)) -> Result<bool> {
+        // ZooKeeper keeps no subscription that has no cursor, and no blank filter.
+        let essence = |state: &State| {
+            let mut state = state.clone();
+            state
+                .subscriptions
+                .retain(|_, it| it.cursors.iter().any(|cursor| !matches!(cursor, Cursor::Unset)));
+            state.subscriptions.values_mut().for_each(|it| it.filter = it.filter.trim().to_owned());
+            meta_dat::encode(&self.destination, &state)
+        };
+        let (ours, theirs) = (self.history()?, other.history()?);
+        let has_history = theirs.versions().iter().all(|version| ours.has(&version.id));
+        Ok(has_history && essence(state) == essence(original))
     }
 
     /// All versions, saved or not.

@@ -55,7 +55,8 @@ impl FilterSettings {
     #[doc(hidden)]
     pub fn passes(&self, database: &str, table: &str) -> Result<bool, FilterError> {
         let subject = format!("{database}.{table}").to_lowercase();
-        Ok((self.tables.is_empty() || self.tables.matches(&subject)?)
+        Ok(!is_cluster_table(table)
+            && (self.tables.is_empty() || self.tables.matches(&subject)?)
             && !self.exclude_tables.matches(&subject)?
             && self.target.as_ref().map_or(Ok(true), |target| target.takes(database, table))?)
     }
@@ -99,6 +100,11 @@ impl FilterSettings {
         };
         listed(&self.columns).unwrap_or_else(|| listed(&self.exclude_columns) != Some(true))
     }
+}
+
+/// Whether a cluster that meets in MySQL keeps its state in a table of this name. No consumer gets those.
+pub fn is_cluster_table(table: &str) -> bool {
+    matches!(table.strip_prefix("canal_cluster_"), Some("servers" | "destinations" | "history" | "format"))
 }
 
 /// A filter that cannot be used.

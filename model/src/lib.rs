@@ -35,7 +35,7 @@ pub use checkpoint::{
 pub use condition::Condition;
 pub use cursor::{ForeignCursor, KnownSchema, Whereabouts};
 pub use error::{Error, ErrorKind};
-pub use filter::{ColumnFilter, FilterError, FilterSettings, TableFilter};
+pub use filter::{ColumnFilter, FilterError, FilterSettings, TableFilter, is_cluster_table};
 pub use fingerprint::{Fingerprint, Likeness, StatementsSeen};
 pub use key::RowKey;
 pub use pattern::{Pattern, PatternCompiler, escape_inner_separators};

@@ -25,6 +25,13 @@ pub fn verify(token: impl AsRef<[u8]>, seed: &[u8], hash_hex: &str) -> bool {
     sha1(mask(token, seed, &hash))[..].ct_eq(&hash).into()
 }
 
+/// The token for the same password under `next_seed`, given one that [`verify`] accepts.
+#[doc(hidden)]
+pub fn rescramble(token: &[u8], seed: &[u8], hash_hex: &str, next_seed: &[u8]) -> Option<String> {
+    let (token, hash) = (from_hex(token)?, from_hex(hash_hex.as_bytes())?);
+    Some(hex::encode(mask(mask(token, seed, &hash), next_seed, &hash)))
+}
+
 /// `value` XOR SHA1(seed ‖ hash), which is its own inverse.
 fn mask(value: Hash, seed: &[u8], hash: &Hash) -> Hash {
     let pad = sha1([seed, hash].concat());
@@ -52,6 +59,7 @@ mod tests {
         assert_eq!(hash_password("secret"), HASH);
         assert_eq!(scramble("secret", SEED), TOKEN);
         assert!(verify(TOKEN, SEED, HASH));
+        assert_eq!(rescramble(TOKEN.as_bytes(), SEED, HASH, b"next"), Some(scramble("secret", b"next")));
         assert!(verify(TOKEN.to_uppercase(), SEED, &HASH.to_uppercase()));
     }
 

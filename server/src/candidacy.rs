@@ -3,20 +3,19 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use canal_cluster::{Listener, Member, RunningMonitor, Tenure};
+use canal_cluster::{Listener, RunningMonitor, Tenure};
 use canal_common::Backoff;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::cluster::Cluster;
 use crate::instance::Instance;
 use crate::resources::Resources;
 use crate::status::{InstanceState, InstanceStatus};
 use crate::{Error, InstanceSettings, Result, Storage, StorageSettings, earlier_run, lock};
 
-/// A little over the usual takeover delay.
-const ELECTION_PATIENCE: Duration = Duration::from_secs(6);
-
 pub(crate) struct Candidacy {
     pub(crate) monitor: RunningMonitor,
+    patience: Duration,
     destination: Arc<Destination>,
     _noting: AbortOnDropHandle<()>,
 }
@@ -64,7 +63,7 @@ async fn note_when_run(name: String, storage: StorageSettings) {
         tokio::time::sleep(backoff.next_pause()).await;
         let (name, storage) = (name.clone(), storage.clone());
         let look = tokio::task::spawn_blocking(move || {
-            let has_run = earlier_run::peek(&name, &storage.place).is_ok_and(|(_, state)| state.has_cursor());
+            let has_run = storage.place.peek(&name).is_ok_and(|(_, state)| state.has_cursor());
             has_run.then(|| earlier_run::leave_note(&name, &storage))
         });
         if look.await.is_ok_and(|noted| noted.is_some()) {
@@ -75,19 +74,14 @@ async fn note_when_run(name: String, storage: StorageSettings) {
 
 impl Candidacy {
     pub(crate) fn stand(
-        member: &Member,
+        cluster: &Cluster,
         name: &str,
         settings: InstanceSettings,
         resources: Resources,
     ) -> Result<Self> {
         crate::check_destination(name)?;
         crate::instance::check(&settings)?;
-        if matches!(&settings.storage.place, Storage::ZooKeeper(ensemble) if *ensemble != member.settings().zookeeper)
-        {
-            return Err(Error::invalid(
-                "cursors must be kept in the ZooKeeper that this server was started with; restart it to change that",
-            ));
-        }
+        cluster.check(&settings.storage.place)?;
         let noting = tokio::spawn(note_when_run(name.to_owned(), settings.storage.clone()));
         let destination = Arc::new(Destination {
             resources,
@@ -97,8 +91,10 @@ impl Candidacy {
             unsaved: Mutex::default(),
         });
         let span = tracing::error_span!(parent: None, "instance", destination = name);
+        let listener = ElectionListener(destination.clone());
         Ok(Self {
-            monitor: span.in_scope(|| member.contend(name, ElectionListener(destination.clone()))),
+            monitor: span.in_scope(|| RunningMonitor::contend(&*cluster.coordinator, name, listener)),
+            patience: cluster.patience,
             destination,
             _noting: AbortOnDropHandle::new(noting),
         })
@@ -107,7 +103,7 @@ impl Candidacy {
     /// Waits a little for the election's outcome, unless this is a lazy candidate.
     pub(crate) async fn decided(&self) {
         if self.monitor.is_awake() {
-            let _ = tokio::time::timeout(ELECTION_PATIENCE, self.monitor.decided()).await;
+            let _ = tokio::time::timeout(self.patience, self.monitor.decided()).await;
         }
     }
 

@@ -23,14 +23,6 @@ pub(crate) enum EarlierRun {
     Lost(String),
 }
 
-pub(crate) fn peek(name: &str, storage: &Storage) -> Result<(Store, State)> {
-    Ok(match storage {
-        Storage::Memory => Store::open(None, name),
-        Storage::Files(parent) => Store::peek(parent.join(name), name),
-        Storage::ZooKeeper(ensemble) => Store::peek_in_zookeeper(ensemble, name),
-    }?)
-}
-
 /// For a `store` that has no cursor. `unsaved` is what this process last had and could not save.
 pub(crate) fn find(
     name: &str,
@@ -43,12 +35,17 @@ pub(crate) fn find(
     }
     let is_in_memory = settings.place == Storage::Memory;
     let mut signs = Vec::from_iter(history_of_own(store, &settings.place)?);
+    signs.extend(
+        store
+            .is_known_to_have_run()
+            .then(|| format!("what this server has seen in {}", settings.place.describe(name))),
+    );
     for place in &settings.other_places {
-        let (other, state) = peek(name, place)?;
+        let (other, state) = place.peek(name)?;
         // Canal's memory mode leaves old files lying, which it does not heed.
         let is_ours = || state.cursors_of(0).any(|cursor| cursor.anchor().is_some());
         if state.has_cursor() && (!is_in_memory || is_ours()) {
-            return Ok(EarlierRun::Found(state, Some(Box::new(other)), describe(name, place)));
+            return Ok(EarlierRun::Found(state, Some(Box::new(other)), place.describe(name)));
         }
         signs.extend(history_of_own(&other, place)?);
     }
@@ -84,7 +81,7 @@ pub(crate) fn leave_note(name: &str, settings: &StorageSettings) {
     if settings.place == Storage::Memory {
         return;
     }
-    let text = format!("{name}\n{}\n", describe(name, &settings.place));
+    let text = format!("{name}\n{}\n", settings.place.describe(name));
     for path in notes(name, settings.other_places.iter()) {
         let write =
             || std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(&path, &text));
@@ -105,12 +102,4 @@ fn notes<'a>(name: &str, places: impl Iterator<Item = &'a Storage>) -> Vec<PathB
         _ => None,
     };
     places.filter_map(note).collect()
-}
-
-fn describe(name: &str, place: &Storage) -> String {
-    match place {
-        Storage::Memory => "memory".to_owned(),
-        Storage::Files(parent) => parent.join(name).display().to_string(),
-        Storage::ZooKeeper(_) => "ZooKeeper".to_owned(),
-    }
 }

@@ -9,9 +9,10 @@ use canal_common::Waits;
 use canal_meta::{Cursor, History, State, Store};
 use canal_model::{Address, Checkpoint, SchemaVersion};
 use canal_source::{Placed, Pool, Start, Target};
-use tokio::sync::{Notify, OnceCell};
+use tokio::sync::OnceCell;
 
 use crate::earlier_run::{self, EarlierRun};
+use crate::moved::Moved;
 use crate::resources::Resources;
 use crate::subscription::Subscription;
 use crate::warnings::Warnings;
@@ -23,6 +24,9 @@ const FIRST_PRUNE: Duration = Duration::from_mins(10);
 const RECHECK: Duration = Duration::from_secs(5);
 /// How long a stop waits for a save that is under way.
 const LAST_SAVE: Duration = Duration::from_secs(2);
+/// Where saving is traffic too, cursors that have passed only filtered traffic are saved after so much of it. That is
+/// more than the saves of all destinations of a server come to, so they cannot keep each other going.
+const UNSAVED_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Ledger {
     pub(crate) name: String,
@@ -31,9 +35,10 @@ pub(crate) struct Ledger {
     pub(crate) tenure: Option<Tenure>,
     /// Held from a look at the cursors until they are written, so saves keep their order.
     store: Arc<tokio::sync::Mutex<Option<Store>>>,
+    is_logged: bool,
     pub(crate) roster: Mutex<Roster>,
     new_versions: Mutex<Vec<SchemaVersion>>,
-    pub(crate) moved: Arc<Notify>,
+    pub(crate) moved: Arc<Moved>,
     /// For each source, the one checkpoint that every unset cursor gets.
     pub(crate) first_starts: Mutex<HashMap<usize, Arc<OnceCell<Checkpoint>>>>,
     pub(crate) save_error: Mutex<Option<Error>>,
@@ -76,7 +81,10 @@ async fn blocking<T: Send + 'static>(
 async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(Waits::OVERDUE, work).await.unwrap_or_else(|_| {
         let cause = format!("the storage of the cursors has not answered for {:?}", Waits::OVERDUE);
-        Err(Error::new(ErrorKind::Storage, cause + "; look at its disk, or at ZooKeeper"))
+        Err(Error::new(
+            ErrorKind::Storage,
+            cause + "; look at its disk, at ZooKeeper or at the cluster's database",
+        ))
     })
 }
 
@@ -92,11 +100,7 @@ impl Ledger {
         let (destination, storage, owner) = (name.to_owned(), storage.clone(), tenure.clone());
         let unsaved = lock(&resources.unsaved).get(name).cloned();
         let open = move || {
-            let (mut store, mut state) = match &storage.place {
-                Storage::Memory => Store::open(None, &destination),
-                Storage::Files(parent) => Store::open(Some(parent.join(&destination)), &destination),
-                Storage::ZooKeeper(ensemble) => Store::in_zookeeper(ensemble, &destination, owner),
-            }?;
+            let (mut store, mut state) = storage.place.open(&destination, owner)?;
             let (mut warnings, mut lost_run) = (Warnings::default(), None);
             if !state.has_cursor() {
                 match earlier_run::find(&destination, &storage, &store, unsaved)? {
@@ -117,7 +121,7 @@ impl Ledger {
         };
         let (store, state, warnings, lost_run) = in_time(blocking(&span, open)).await?;
         lock(&resources.unsaved).remove(name);
-        let moved = Arc::new(Notify::new());
+        let moved = Arc::new(Moved::default());
         let subscriptions = state
             .subscriptions
             .into_iter()
@@ -127,6 +131,7 @@ impl Ledger {
             name: name.to_owned(),
             span,
             tenure,
+            is_logged: store.is_logged(),
             store: Arc::new(Some(store).into()),
             roster: roster.into(),
             new_versions: Mutex::default(),
@@ -224,12 +229,18 @@ impl Ledger {
     pub(crate) async fn keep_saving(&self, settings: StorageSettings) {
         let flush = async {
             let has_files = matches!(settings.place, Storage::Files(_));
+            let mut saved = Vec::new();
             loop {
                 tokio::select! {
                     () = self.moved.notified() => tokio::time::sleep(settings.flush_period).await,
                     () = tokio::time::sleep(RECHECK), if has_files => {}
                 }
-                let _ = self.save().await;
+                let is_urgent = self.moved.take_urgency() || !self.is_logged;
+                let cursors: Vec<_> = lock(&self.roster).state().cursors().cloned().collect();
+                if is_urgent || Cursor::are_worth_storing(&saved, &cursors, UNSAVED_BYTES) {
+                    saved = cursors;
+                    let _ = self.save().await;
+                }
             }
         };
         let prune = async {

@@ -27,11 +27,13 @@ mod align;
 mod audit;
 mod budget;
 mod candidacy;
+mod cluster;
 mod consumer;
 mod earlier_run;
 mod error;
 mod instance;
 mod ledger;
+mod moved;
 mod net;
 mod pipeline;
 mod pools;
@@ -43,10 +45,13 @@ mod server;
 mod settings;
 mod slot;
 mod status;
+#[doc(hidden)]
+pub mod storage;
 mod subscription;
 mod warnings;
 
-pub use canal_cluster::{ClusterSettings, Ensemble};
+pub use canal_cluster::Ensemble;
+pub use canal_cluster_mysql::ClusterDatabase;
 use canal_common::lock;
 pub use canal_connector::routing::Routing;
 pub use canal_connector::{
@@ -69,6 +74,7 @@ pub use canal_source::{
 };
 pub use canal_tls::{SslMode, TlsSettings, TlsVersion};
 pub use canal_web::Login;
+pub use cluster::ClusterSettings;
 pub use consumer::Consumer;
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]

@@ -31,8 +31,17 @@ pub enum Subject {
     Sink(String),
 }
 
+/// Whether a storage that servers share can be used. `None` for any other.
+pub async fn shared(place: &Storage, timeout: Duration) -> Option<Finding> {
+    match place {
+        Storage::ZooKeeper(ensemble) => Some(zookeeper(ensemble, timeout).await),
+        Storage::MySql(database) => Some(canal_cluster_mysql::examine(database, timeout).await),
+        Storage::Memory | Storage::Files(_) => None,
+    }
+}
+
 /// Whether `ensemble` answers, and lets Canal's tree be read.
-pub async fn zookeeper(ensemble: &Ensemble, timeout: Duration) -> Finding {
+async fn zookeeper(ensemble: &Ensemble, timeout: Duration) -> Finding {
     match Session::shared(ensemble).read_once(timeout, async |it| it.children(tree::ROOT).await).await {
         Ok(Ok(_)) => Finding::fine(format_args!("ZooKeeper at {ensemble} answers")),
         Ok(Err(error @ canal_cluster::Error::Forbidden(_))) => Finding::error(Concern::Password, error),
@@ -100,15 +109,16 @@ async fn saved_state(name: &str, settings: &InstanceSettings, timeout: Duration)
     let mut _session = None;
     if let Storage::ZooKeeper(ensemble) = &settings.storage.place {
         _session = Some(Session::shared(ensemble));
-        let finding = zookeeper(ensemble, timeout).await;
-        if finding.level == Level::Error {
-            return Err(finding);
-        }
+    }
+    if let Some(finding) =
+        shared(&settings.storage.place, timeout).await.filter(|it| it.level == Level::Error)
+    {
+        return Err(finding);
     }
     let (name, storage) = (name.to_owned(), settings.storage.clone());
     let begins_at_end = settings.sources.iter().any(|source| source.node.start == Start::End);
     let read = tokio::task::spawn_blocking(move || {
-        let (store, state) = earlier_run::peek(&name, &storage.place)?;
+        let (store, state) = storage.place.peek(&name)?;
         if state.has_cursor() {
             return Ok(state);
         }

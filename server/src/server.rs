@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use canal_cluster::Member;
 use futures::future::join_all;
 
 use crate::candidacy::Candidacy;
+use crate::cluster::Cluster;
 use crate::instance::Instance;
 use crate::resources::Resources;
 use crate::slot::Slot;
@@ -21,7 +21,7 @@ pub struct Server(Arc<Registry>);
 
 #[derive(Default)]
 struct Registry {
-    member: Option<Member>,
+    cluster: Option<Cluster>,
     resources: Resources,
     slots: Mutex<BTreeMap<String, Arc<Slot>>>,
     /// By destination; those of the whole server are under `None`.
@@ -35,9 +35,9 @@ impl Server {
     }
 
     /// A server that runs an instance only while it is that destination's owner in the cluster, and is
-    /// a standby for it otherwise. ZooKeeper need not be reachable yet.
+    /// a standby for it otherwise. The place where it meets need not be reachable yet.
     pub fn in_cluster(settings: ClusterSettings) -> Self {
-        Self(Arc::new(Registry { member: Some(Member::join(settings)), ..Registry::default() }))
+        Self(Arc::new(Registry { cluster: Some(Cluster::join(settings)), ..Registry::default() }))
     }
 
     /// Starts the instance `destination`. Its sources need not be reachable yet.
@@ -62,9 +62,9 @@ impl Server {
         if self.slot(destination).is_ok() {
             return Err(taken());
         }
-        let slot = Arc::new(match &self.0.member {
-            Some(member) => {
-                Slot::Contested(Candidacy::stand(member, destination, settings, self.0.resources.clone())?)
+        let slot = Arc::new(match self.cluster() {
+            Some(cluster) => {
+                Slot::Contested(Candidacy::stand(cluster, destination, settings, self.0.resources.clone())?)
             }
             None => {
                 Slot::Alone(Arc::new(Instance::open(destination, settings, &self.0.resources, None).await?))
@@ -82,7 +82,7 @@ impl Server {
     /// Keeps handovers away from a server whose client port is not open yet.
     #[doc(hidden)]
     pub fn set_balancing(&self, is_on: bool) {
-        self.0.member.iter().for_each(|member| member.set_balancing(is_on));
+        self.cluster().iter().for_each(|cluster| cluster.coordinator.set_balancing(is_on));
     }
 
     /// Makes a lazy instance run, as a subscription would.
@@ -129,8 +129,8 @@ impl Server {
 
     /// Stops every instance, and leaves the cluster. Returns the first failure to save.
     pub async fn shutdown(&self) -> Result<()> {
-        if let Some(member) = &self.0.member {
-            member.leave().await;
+        if let Some(cluster) = self.cluster() {
+            cluster.coordinator.leave().await;
         }
         let slots = std::mem::take(&mut *lock(&self.0.slots));
         join_all(slots.values().map(|slot| slot.stop())).await.into_iter().collect()
@@ -165,8 +165,16 @@ impl Server {
     pub(crate) fn problems(&self, destination: Option<&str>) -> Vec<String> {
         let mut problems =
             lock(&self.0.problems).get(&destination.map(str::to_owned)).cloned().unwrap_or_default();
-        problems.extend(self.0.member.as_ref().and_then(Member::outage));
+        problems.extend(self.outage());
         problems
+    }
+
+    pub(crate) fn cluster(&self) -> Option<&Cluster> {
+        self.0.cluster.as_ref()
+    }
+
+    fn outage(&self) -> Option<String> {
+        self.cluster()?.coordinator.outage()
     }
 
     pub(crate) fn slot(&self, destination: &str) -> Result<Arc<Slot>> {
@@ -207,7 +215,7 @@ impl Server {
             slot => slot?.status(),
         };
         status.errors.extend(problems);
-        status.ready &= self.0.member.as_ref().and_then(Member::outage).is_none();
+        status.ready &= self.outage().is_none();
         Ok(status)
     }
 

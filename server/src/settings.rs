@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use canal_cluster::Ensemble;
+use canal_cluster_mysql::ClusterDatabase;
 use canal_connector::{PayloadFormat, TargetSettings};
 use canal_model::target::TargetRules;
 use canal_model::{FilterSettings, ValueSettings};
@@ -156,6 +157,8 @@ pub enum Storage {
     Files(PathBuf),
     /// In Canal's tree, where every server of a cluster finds them.
     ZooKeeper(Ensemble),
+    /// In the tables of a cluster that meets in this database.
+    MySql(ClusterDatabase),
 }
 
 /// The port that Canal clients connect to.

@@ -11,20 +11,19 @@ use zookeeper_async::{Acl, WatchedEvent, ZkError, ZkState, ZooKeeper};
 use super::{Connection, Inner};
 use crate::relay::Relay;
 use crate::watch::Watches;
-use crate::{Ensemble, Error, Result};
+use crate::{Ensemble, Error, Lease, Result};
 
 /// The probe is a write that fails, on this path. A read would be answered even by a follower that has
 /// lost its leader, while the leader expires the session.
 const NOWHERE: &str = "/canal-probe/none";
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// What is known of the socket, and until when the session is sure to last.
+/// What is known of the socket.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Liveness {
     phase: Phase,
     /// Counts the changes of socket.
     changes: u64,
-    lease_end: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,15 +54,18 @@ impl Connection {
         let client =
             connecting.ok().and_then(std::result::Result::ok).ok_or("the server has stopped answering")?;
 
-        let liveness =
-            watch::Sender::new(Liveness { phase: Phase::Down, changes: 0, lease_end: Instant::now() });
-        let told = liveness.clone();
+        let liveness = watch::Sender::new(Liveness { phase: Phase::Down, changes: 0 });
+        let lease = Lease::default();
+        let (told, ending) = (liveness.clone(), lease.clone());
         client.add_listener(move |state| {
             let phase = match state {
                 ZkState::Connected => Phase::Bare,
                 ZkState::Connecting | ZkState::ConnectedReadOnly => Phase::Down,
                 _ => Phase::Ended,
             };
+            if phase == Phase::Ended {
+                ending.end();
+            }
             told.send_modify(|liveness| {
                 liveness.changes += 1;
                 liveness.phase = if liveness.phase == Phase::Ended { liveness.phase } else { phase };
@@ -77,6 +79,7 @@ impl Connection {
             acl,
             timeout: granted,
             liveness,
+            lease,
             watches,
             session_id: OnceCell::new(),
             claims: ComputingMap::new(),
@@ -102,7 +105,7 @@ impl Connection {
                 }
                 _ => return "no answer has come within the session timeout",
             }
-            self.0.liveness.send_modify(|liveness| liveness.lease_end = answered + self.0.timeout / 2);
+            self.0.lease.extend(answered + self.0.timeout / 2);
             let _ = timeout(self.0.timeout / 6, self.until(|liveness| liveness.phase != Phase::Ready)).await;
         }
     }
@@ -129,6 +132,7 @@ impl Connection {
     }
 
     pub(crate) async fn close(&self) {
+        self.0.lease.end();
         self.0.liveness.send_modify(|liveness| liveness.phase = Phase::Ended);
         self.0.watches.fire(None);
         let _ = timeout(PAUSE * 4, self.0.client.close()).await;
@@ -145,34 +149,16 @@ impl Connection {
         if liveness.phase == Phase::Ready { Ok(()) } else { Err(Error::Ended) }
     }
 
-    /// Whether ZooKeeper is sure to keep this session's nodes for a while yet.
-    pub fn has_lease(&self) -> bool {
-        holds(&self.0.liveness.borrow())
-    }
-
-    /// Waits until [`Self::has_lease`], or for the end.
-    pub async fn lease(&self) -> Result<()> {
-        let liveness = self.until(|liveness| holds(liveness) || liveness.phase == Phase::Ended).await;
-        if liveness.phase == Phase::Ended { Err(Error::Ended) } else { Ok(()) }
-    }
-
-    /// Waits until it is no longer so that [`Self::has_lease`].
-    pub async fn lapsed(&self) {
-        while self.has_lease() {
-            let end = self.0.liveness.borrow().lease_end;
-            let _ = timeout_at(end, self.ended()).await;
-        }
+    /// Until when ZooKeeper is sure to keep this session's nodes.
+    pub fn lease(&self) -> &Lease {
+        &self.0.lease
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.0.liveness.borrow().phase == Phase::Ended
+        self.0.lease.has_ended()
     }
 
     pub async fn ended(&self) {
-        self.until(|liveness| liveness.phase == Phase::Ended).await;
+        self.0.lease.ended().await;
     }
-}
-
-fn holds(liveness: &Liveness) -> bool {
-    liveness.phase != Phase::Ended && Instant::now() < liveness.lease_end
 }

@@ -15,7 +15,7 @@ use self::lease::Liveness;
 use crate::relay::Relay;
 use crate::tree::ROOT;
 use crate::watch::Watches;
-use crate::{Error, Result};
+use crate::{Error, Lease, Result};
 
 /// A server hangs up on a request of over 1 MiB, its path and framing included.
 pub const MAX_NODE_BYTES: usize = 1_000_000;
@@ -31,6 +31,7 @@ struct Inner {
     acl: Vec<Acl>,
     timeout: Duration,
     liveness: watch::Sender<Liveness>,
+    lease: Lease,
     watches: Arc<Watches>,
     session_id: OnceCell<i64>,
     claims: ComputingMap<String, Mutex<()>>,

@@ -1,32 +1,29 @@
 //! A monitor's task: looks at its seat, and has the listener enter and exit to match.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
 use canal_common::Backoff;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::seat::{Finding, Seat};
+use super::seat::HOLD_OFF;
 use super::{Listener, Orders, Standing, Tenure};
-use crate::{Connection, Error, Result, Session, Watch};
+use crate::{Error, Finding, Lease, Result, Seat, Wish};
 
 const RETRIES: Backoff = Backoff::between(Duration::from_millis(100), Duration::from_millis(500));
-/// The shortest time for which a node that has let go stays out.
-const HOLD_OFF: Duration = Duration::from_millis(500);
-/// How long a stop waits for ZooKeeper to hear of it.
+/// How long a stop waits for the coordinator to hear of it.
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Contender<L> {
-    pub(super) session: Session,
-    pub(super) seat: Seat,
+    pub(super) seat: Box<dyn Seat>,
+    pub(super) wish: Wish,
     pub(super) listener: L,
     pub(super) orders: watch::Sender<Orders>,
     pub(super) told: watch::Sender<Standing>,
-    /// Tells the balancer.
-    pub(super) changed: Arc<Notify>,
-    /// With the creation of its node.
+    /// With its number.
     pub(super) tenure: Option<(Tenure, i64)>,
 }
 
@@ -37,28 +34,25 @@ async fn stopping(mut orders: watch::Receiver<Orders>) {
 impl<L: Listener> Contender<L> {
     pub(super) async fn run(mut self) {
         self.listener.start();
-        let last = loop {
-            let connection = tokio::select! {
+        loop {
+            let lease = tokio::select! {
                 biased;
-                () = stopping(self.orders.subscribe()) => break None,
-                connection = self.session.connection() => connection,
+                () = stopping(self.orders.subscribe()) => break,
+                lease = self.seat.attend() => lease,
             };
-            self.contend(&connection).await;
-            if !connection.has_ended() {
-                break Some(connection);
+            self.contend(&lease).await;
+            if !lease.has_ended() {
+                break;
             }
-            self.exit(Some("the ZooKeeper session has ended")).await;
-            self.seat.forget_connection();
-            self.tell(|standing| (standing.owner, standing.is_decided) = (None, false));
-        };
+            self.exit(Some("its session has ended")).await;
+            self.forget_owner();
+        }
         self.exit(None).await;
         self.listener.stop();
         let Self { mut seat, told, .. } = self;
         let mut leaving = std::pin::pin!(async {
             let mut backoff = RETRIES;
-            while let Some(connection) = &last
-                && seat.leave(connection).await.is_err_and(|error| error != Error::Ended)
-            {
+            while seat.leave().await.is_err_and(|error| error != Error::Ended) {
                 backoff.wait().await;
             }
         });
@@ -70,16 +64,16 @@ impl<L: Listener> Contender<L> {
         }
     }
 
-    /// Returns when the connection has ended, or on the order to stop.
-    async fn contend(&mut self, connection: &Connection) {
-        let (watch, mut orders) = (Watch::new(connection), self.orders.subscribe());
+    /// Returns when the session has ended, or on the order to stop.
+    async fn contend(&mut self, lease: &Lease) {
+        let mut orders = self.orders.subscribe();
         let mut backoff = RETRIES;
         loop {
             let order = orders.borrow_and_update().clone();
             if order.is_stopping {
                 return;
             }
-            let again = match self.step(&watch, order).await {
+            let again = match self.step(lease, order).await {
                 Ok(again) => {
                     backoff.reset();
                     again
@@ -93,7 +87,7 @@ impl<L: Listener> Contender<L> {
             };
             let doubted = self.tenure.as_ref().map(|(tenure, _)| tenure.doubted.clone()).unwrap_or_default();
             tokio::select! {
-                () = watch.changed() => {}
+                () = self.seat.changed() => {}
                 _ = orders.changed() => {}
                 () = sleep_until(again.unwrap_or_else(Instant::now)), if again.is_some() => {}
                 () = doubted.notified() => {
@@ -105,59 +99,65 @@ impl<L: Listener> Contender<L> {
     }
 
     /// Returns when to look again, if not at the next change.
-    async fn step(&mut self, watch: &Watch, order: Orders) -> Result<Option<Instant>> {
-        let connection = watch.connection();
+    async fn step(&mut self, lease: &Lease, order: Orders) -> Result<Option<Instant>> {
         if let Some(successor) = order.release {
-            self.seat.declines |= successor.is_none() && self.tenure.is_some();
-            self.release(connection, successor).await?;
+            self.wish.declines |= successor.is_none() && self.tenure.is_some();
+            self.release(successor).await?;
             self.orders.send_modify(|orders| orders.release = None);
         }
-        self.seat.record.address = order.address;
+        self.wish.address = order.address;
+        self.wish.is_wanted = order.is_wanted;
         let finding = tokio::select! {
-            finding = self.seat.look(watch, order.is_wanted) => finding?,
+            finding = self.seat.look(&self.wish) => finding?,
             () = stopping(self.orders.subscribe()) => return Ok(None),
         };
-        let (owner, again) = match finding {
-            Finding::Ours { created } if self.tenure.as_ref().is_some_and(|(_, held)| *held == created) => {
+        let (owner, certificate, again) = match finding {
+            Finding::Ours { number, .. } if self.tenure.as_ref().is_some_and(|(_, held)| *held == number) => {
                 self.tell(|standing| standing.error = None);
                 return Ok(None);
             }
-            Finding::Ours { created } => {
-                self.exit(Some("its node was deleted")).await;
-                self.enter(connection, created).await?;
+            Finding::Ours { number, address, token } => {
+                self.exit(Some("its claim was removed")).await;
+                self.enter(lease, number, address, token).await?;
                 return Ok(Some(Instant::now()));
             }
-            Finding::Unwanted => {
-                self.seat.declines = true;
-                return self.release(connection, None).await.map(|()| Some(Instant::now()));
+            Finding::Unwanted(successor) => {
+                self.wish.declines |= successor.is_none();
+                return self.release(successor).await.map(|()| Some(Instant::now()));
             }
-            Finding::Taken(owner) => (Some(owner), None),
-            Finding::Vacant(again) => (None, again),
+            Finding::Taken { address, certificate } => (Some(address), certificate, None),
+            Finding::Vacant(again) => (None, None, again),
         };
-        self.exit(Some("its node is gone")).await;
+        self.exit(Some("its claim is gone")).await;
         self.tell(|standing| {
             standing.error.take_if(|_| owner.is_some());
-            (standing.is_decided, standing.owner) = (owner.is_some(), owner);
+            standing.is_decided = owner.is_some();
+            standing.owner = owner;
+            standing.certificate = certificate;
         });
         Ok(again)
     }
 
-    async fn enter(&mut self, connection: &Connection, created: i64) -> Result<()> {
-        let tenure = Tenure {
-            connection: connection.clone(),
-            over: CancellationToken::new(),
-            doubted: Arc::default(),
-        };
+    async fn enter(
+        &mut self,
+        lease: &Lease,
+        number: i64,
+        address: String,
+        token: Arc<dyn Any + Send + Sync>,
+    ) -> Result<()> {
+        let tenure =
+            Tenure { lease: lease.clone(), token, over: CancellationToken::new(), doubted: Arc::default() };
+        self.forget_owner();
         let entered = self.listener.active_enter(tenure.clone()).await;
-        self.seat.declines = entered.is_err();
+        self.wish.declines = entered.is_err();
         if let Err(error) = entered {
             tenure.over.cancel();
             self.complain(error);
-            self.seat.not_before = Some(Instant::now() + self.seat.delay.max(HOLD_OFF));
-            return self.release(connection, None).await;
+            self.wish.failed_at = Some(Instant::now());
+            return self.release(None).await;
         }
-        self.tenure = Some((tenure, created));
-        let owner = Some(self.seat.record.address.clone());
+        self.tenure = Some((tenure, number));
+        let owner = Some(address);
         self.tell(|standing| {
             *standing = Standing { is_active: true, owner, is_decided: true, ..Standing::default() }
         });
@@ -176,15 +176,19 @@ impl<L: Listener> Contender<L> {
         self.tell(|standing| *standing = Standing::default());
     }
 
-    async fn release(&mut self, connection: &Connection, successor: Option<String>) -> Result<()> {
+    async fn release(&mut self, successor: Option<String>) -> Result<()> {
         if self.tenure.is_some() {
             tracing::info!("handing over to {}", successor.as_deref().unwrap_or("any standby"));
         }
         self.exit(None).await;
         tokio::select! {
-            released = self.seat.release(connection, successor) => released,
+            released = self.seat.release(successor) => released,
             () = stopping(self.orders.subscribe()) => Ok(()),
         }
+    }
+
+    fn forget_owner(&self) {
+        self.tell(|standing| (standing.owner, standing.is_decided) = (None, false));
     }
 
     fn complain(&self, error: String) {
@@ -198,7 +202,7 @@ impl<L: Listener> Contender<L> {
         let was_active = self.told.borrow().is_active;
         self.told.send_modify(change);
         if self.told.borrow().is_active != was_active {
-            self.changed.notify_one();
+            self.seat.note_activity();
         }
     }
 }

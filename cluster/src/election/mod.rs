@@ -1,4 +1,4 @@
-//! Who runs a destination: the one whose ephemeral `running` node is there.
+//! Who runs a destination, or which client of one id is active.
 
 mod contender;
 mod seat;
@@ -7,14 +7,14 @@ mod tenure;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tracing::Instrument;
 
-pub(crate) use seat::Seat;
+pub(crate) use seat::NodeSeat;
 pub use tenure::Tenure;
 
 use crate::tree::{self, Running};
-use crate::{Ensemble, Session};
+use crate::{Coordinator, Ensemble, Seat, Session};
 
 /// As in the Java client.
 const CLIENT_DELAY: Duration = Duration::from_secs(5);
@@ -23,10 +23,10 @@ const CLIENT_DELAY: Duration = Duration::from_secs(5);
 pub trait Listener: Send + 'static {
     fn start(&mut self) {}
 
-    /// After an error the node is released, and left to others for the takeover delay.
+    /// After an error the seat is released, and left to others for the takeover delay.
     fn active_enter(&mut self, tenure: Tenure) -> impl Future<Output = Result<(), String>> + Send;
 
-    /// The node is released only after this, unless it is lost already.
+    /// The seat is released only after this, unless it is lost already.
     fn active_exit(&mut self) -> impl Future<Output = ()> + Send;
 
     fn stop(&mut self) {}
@@ -37,6 +37,8 @@ pub struct Standing {
     pub is_active: bool,
     /// The address of the active one.
     pub owner: Option<String>,
+    /// The digest of the certificate of another owner's client port, if it has shown one.
+    pub certificate: Option<String>,
     pub error: Option<String>,
     /// It is active, or has learned that another is.
     is_decided: bool,
@@ -49,18 +51,19 @@ struct Orders {
     is_stopping: bool,
     /// Release, to this address or to anybody.
     release: Option<Option<String>>,
-    address: String,
+    address: Option<String>,
 }
 
-/// Competes for one `running` node. Dropping the last clone stops it, in the background.
+/// Competes for one seat. Dropping the last clone stops it, in the background.
 #[derive(Clone)]
 pub struct RunningMonitor {
     controls: Controls,
     _stopper: Arc<Stopper>,
 }
 
+/// Lets a balancer watch a monitor, and have it hand over.
 #[derive(Clone)]
-pub(crate) struct Controls {
+pub struct Controls {
     orders: watch::Sender<Orders>,
     standing: watch::Receiver<Standing>,
 }
@@ -96,21 +99,23 @@ impl Controls {
 }
 
 impl RunningMonitor {
-    /// It competes once it is woken.
-    pub(crate) fn start(session: Session, seat: Seat, listener: impl Listener, changed: Arc<Notify>) -> Self {
-        let orders = watch::Sender::new(Orders { address: seat.record.address.clone(), ..Orders::default() });
+    /// Stands as a candidate for `destination`, and competes once it is woken.
+    pub fn contend(coordinator: &dyn Coordinator, destination: &str, listener: impl Listener) -> Self {
+        Self::start(|controls| coordinator.seat(destination, controls), listener)
+    }
+
+    fn start(seat: impl FnOnce(Controls) -> Box<dyn Seat>, listener: impl Listener) -> Self {
         let (told, standing) = watch::channel(Standing::default());
+        let controls = Controls { orders: watch::Sender::default(), standing };
         let contender = contender::Contender {
-            session,
-            seat,
+            seat: seat(controls.clone()),
+            wish: Default::default(),
             listener,
-            orders: orders.clone(),
+            orders: controls.orders.clone(),
             told,
-            changed,
             tenure: None,
         };
         tokio::spawn(contender.run().in_current_span());
-        let controls = Controls { orders, standing };
         Self { _stopper: Arc::new(Stopper(controls.clone())), controls }
     }
 
@@ -122,15 +127,11 @@ impl RunningMonitor {
         listener: impl Listener,
     ) -> Self {
         let record = Running { active: Some(true), address: crate::own_ip(), client_id: Some(client_id) };
-        let seat =
-            Seat::new(format!("{}/{client_id}", tree::destination(destination)), record, CLIENT_DELAY, None);
-        let monitor = Self::start(Session::shared(ensemble), seat, listener, Arc::default());
+        let parent = format!("{}/{client_id}", tree::destination(destination));
+        let seat = NodeSeat::new(Session::shared(ensemble), parent, record, CLIENT_DELAY);
+        let monitor = Self::start(|_| Box::new(seat), listener);
         monitor.wake();
         monitor
-    }
-
-    pub(crate) fn controls(&self) -> Controls {
-        self.controls.clone()
     }
 
     pub fn wake(&self) {
@@ -143,7 +144,7 @@ impl RunningMonitor {
 
     /// Changes the address that the node shows.
     pub fn announce(&self, address: String) {
-        self.controls.orders.send_modify(|orders| orders.address = address);
+        self.controls.orders.send_modify(|orders| orders.address = Some(address));
     }
 
     /// Whether this is the active one.
@@ -154,6 +155,11 @@ impl RunningMonitor {
     /// Waits until this one or another is active, or something has gone wrong.
     pub async fn decided(&self) -> Standing {
         self.controls.until(|standing| standing.is_decided || standing.error.is_some()).await
+    }
+
+    /// Waits for `condition`, or for the monitor's stop.
+    pub async fn until(&self, condition: impl Fn(&Standing) -> bool) {
+        self.controls.until(condition).await;
     }
 
     pub fn standing(&self) -> Standing {

@@ -3,6 +3,7 @@
 //! A seed fixes the settings, the faults and the sequence of statements. It cannot fix which statement a fault
 //! meets, so a rare failure may take a few replays.
 
+mod cluster;
 mod consumer;
 mod mirror;
 mod plan;

@@ -20,6 +20,18 @@ pub(super) enum Fault {
     HalfOpenConsumer,
     /// No fault in itself, but it gives the next ones a snapshot to meet.
     Snapshot,
+    OfCluster(ClusterFault),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ClusterFault {
+    KillOwner,
+    FreezeOwner,
+    Release,
+    HalfOpenStore,
+    ReadOnlyStore,
+    /// It restarts without its last writes.
+    RewindStore,
 }
 
 impl Fault {
@@ -37,6 +49,15 @@ impl Fault {
         Self::CutConsumer,
         Self::HalfOpenConsumer,
         Self::Snapshot,
+    ];
+
+    const OF_CLUSTER: [Self; 6] = [
+        Self::OfCluster(ClusterFault::KillOwner),
+        Self::OfCluster(ClusterFault::FreezeOwner),
+        Self::OfCluster(ClusterFault::Release),
+        Self::OfCluster(ClusterFault::HalfOpenStore),
+        Self::OfCluster(ClusterFault::ReadOnlyStore),
+        Self::OfCluster(ClusterFault::RewindStore),
     ];
 
     /// A long run has these more often.
@@ -72,6 +93,18 @@ impl Plan {
         };
         let seed = asked.trim().parse().expect("CANAL_TEST_FAULT_SEED must be a whole number");
         Self::new(seed, &Flavor::all(), [&Fault::EVERY[..], &Fault::EXTRA].concat())
+    }
+
+    /// Adds a second server, a database in which the two meet, and the faults of those.
+    #[must_use]
+    pub fn in_cluster(mut self) -> Self {
+        self.faults.extend(Fault::OF_CLUSTER);
+        Rng::with_seed(self.seed).shuffle(&mut self.faults);
+        self
+    }
+
+    pub(super) fn has_cluster(&self) -> bool {
+        self.faults.iter().any(|fault| matches!(fault, Fault::OfCluster(_)))
     }
 
     fn new(seed: u64, flavors: &[Flavor], mut faults: Vec<Fault>) -> Self {

@@ -3,10 +3,12 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use futures::future::OptionFuture;
 use serde_json::Value;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
+use super::cluster::Cluster;
 use super::consumer::{Consumer, Rows};
 use super::plan::{Fault, Plan};
 use super::servers::Servers;
@@ -30,18 +32,23 @@ pub async fn run(plan: Plan, consumer: impl Consumer) {
     servers.replicate(workload.mark().await).await;
     let (workload, consumer, canal) = (Mutex::new(workload), Mutex::new(consumer), Canal::new());
     let client_port = canal.client_port;
+    let cluster = OptionFuture::from(plan.has_cluster().then(|| Cluster::start(&canal, plan.flavor))).await;
     let mut run = Run {
         plan: &plan,
         random,
         began: Instant::now(),
         servers,
         canal,
+        cluster,
         workload: &workload,
         consumer: &consumer,
         allowed_stops: Vec::new(),
     };
     run.configure().await;
     run.canal.start().await;
+    if let Some(cluster) = &mut run.cluster {
+        cluster.peer.start().await;
+    }
     let write = async {
         loop {
             workload.lock().await.step().await;
@@ -66,7 +73,9 @@ struct Run<'r, C> {
     random: Rng,
     began: Instant,
     servers: Servers,
+    /// The consumer connects to this one, whichever is the owner.
     canal: Canal,
+    cluster: Option<Cluster>,
     /// Holding it pauses the writers.
     workload: &'r Mutex<Workload>,
     consumer: &'r Mutex<C>,
@@ -133,6 +142,9 @@ impl<'r, C: Consumer> Run<'r, C> {
             Fault::Snapshot => {
                 let _paused = self.compare().await;
                 self.copy_anew().await;
+            }
+            Fault::OfCluster(fault) => {
+                self.cluster.as_mut().expect("the plan has a cluster").cause(fault, &mut self.canal).await;
             }
         }
     }
@@ -239,6 +251,7 @@ impl<'r, C: Consumer> Run<'r, C> {
              [snapshot]\nmode = 'initial'\nchunk_size = '4KiB'\nrows_per_second = 400\nreaders = {readers}\n\
              {consumer}"
         );
+        self.cluster.iter().for_each(|cluster| cluster.peer.write("example/instance.toml", &toml));
         self.canal.write("example/instance.toml", toml);
     }
 
@@ -250,13 +263,25 @@ impl<'r, C: Consumer> Run<'r, C> {
     /// The database may be on its way back, so this tries again as an operator would.
     async fn command(&self, arguments: &[&str]) {
         eventually(&arguments.join(" "), async || {
-            self.canal.cli(arguments).await.inspect_err(|error| self.note(format_args!("{error}"))).ok()
+            self.owner()
+                .await
+                .cli(arguments)
+                .await
+                .inspect_err(|error| self.note(format_args!("{error}")))
+                .ok()
         })
         .await;
     }
 
     async fn status(&self) -> Value {
-        self.canal.api("instances/example").await
+        self.owner().await.api("instances/example").await
+    }
+
+    async fn owner(&self) -> &Canal {
+        match &self.cluster {
+            Some(cluster) => cluster.owner(&self.canal).await,
+            None => &self.canal,
+        }
     }
 
     async fn let_time_pass(&mut self) {

@@ -12,8 +12,8 @@ use crate::scene::{Audit, PATIENT, Scene};
 
 #[tokio::test]
 async fn one_client_of_an_id_is_active_and_the_next_goes_on_from_its_cursor() {
-    let scene = Scene::new().await;
-    let builder = ClusterClient::builder(scene.zookeeper.ensemble(), "example");
+    let scene = Scene::in_zookeeper().await;
+    let builder = ClusterClient::builder(scene.meeting.zookeeper.ensemble(), "example");
     let error =
         builder.clone().client_id(5).read_timeout(Duration::from_secs(1)).connect().await.unwrap_err();
     assert!(matches!(&error, Error::Unavailable(_)) && !error.is_fatal(), "{error}");
@@ -64,7 +64,7 @@ async fn one_client_of_an_id_is_active_and_the_next_goes_on_from_its_cursor() {
 
 #[tokio::test]
 async fn an_old_servers_batch_id_acknowledges_nothing_on_the_next() {
-    let scene = Scene::new().await;
+    let scene = Scene::in_zookeeper().await;
     let (mut owner, _standby) =
         (scene.server(PATIENT, &["example"]).await, scene.server(PATIENT, &["example"]).await);
     let (steady, mut client) = (Steady::start(&scene.database).await, scene.client("example").await);

@@ -4,17 +4,23 @@ use std::time::Duration;
 
 use canal_client::ClusterClient;
 use canal_cluster::tree;
-use canal_harness::{Canal, Proxy, Steady, ZooKeeper, eventually};
+use canal_harness::{Feed, Proxy, Steady, ZooKeeper, eventually};
 
-use crate::scene::{Audit, PATIENT, QUICK, Scene, address};
+use crate::meeting::Meeting;
+use crate::scene::{Audit, PATIENT, QUICK, Scene, address, laggard};
 
-#[tokio::test]
-async fn nothing_is_lost_when_owners_are_killed() {
-    let scene = Scene::new().await;
+on_both!(
+    nothing_is_lost_when_owners_are_killed,
+    an_owner_that_wakes_too_late_delivers_and_saves_nothing,
+    an_owner_that_is_cut_off_stops_before_its_session_expires,
+    a_cut_link_is_no_failover_and_a_release_or_a_stop_hands_over_at_once,
+);
+
+async fn nothing_is_lost_when_owners_are_killed<M: Meeting>(scene: Scene<M>) {
     let (mut owner, mut standby) =
         (scene.server(QUICK, &["example"]).await, scene.server(QUICK, &["example"]).await);
-    let refusal = standby.connect("example", 1001).await.subscribe("").await.unwrap_err().to_string();
-    assert!(refusal.contains("destination:example should start first"), "{refusal}");
+    let refusal = standby.cli(&["position", "set", "example", "--end"]).await.unwrap_err();
+    assert!(refusal.contains(&format!("should start first; it runs at {}", address(&owner))), "{refusal}");
     let status = standby.api("instances/example").await;
     assert_eq!((&status["state"], &status["owner"]), (&"standby".into(), &address(&owner).into()));
     assert!(standby.cli(&["status"]).await.unwrap().contains(&format!("standby for {}", address(&owner))));
@@ -43,21 +49,7 @@ async fn nothing_is_lost_when_owners_are_killed() {
     assert!(!owner.conf().join("example/meta.dat").exists());
 }
 
-/// A client with its own id, which has left plenty in the window of `canal`.
-async fn laggard(canal: &Canal) -> canal_client::Client {
-    let mut client = canal.connect("example", 7).await;
-    client.subscribe("").await.unwrap();
-    let has_backlog = async || {
-        let status = canal.api("instances/example").await;
-        (status["subscriptions"][0]["unacknowledged"].as_u64()? > 100).then_some(())
-    };
-    eventually("a backlog", has_backlog).await;
-    client
-}
-
-#[tokio::test]
-async fn an_owner_that_wakes_too_late_delivers_and_saves_nothing() {
-    let scene = Scene::new().await;
+async fn an_owner_that_wakes_too_late_delivers_and_saves_nothing<M: Meeting>(scene: Scene<M>) {
     let (frozen, standby) =
         (scene.server(QUICK, &["example"]).await, scene.server(QUICK, &["example"]).await);
     let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
@@ -69,7 +61,7 @@ async fn an_owner_that_wakes_too_late_delivers_and_saves_nothing() {
     scene.alter().await;
     audit.keep_up(&mut client, &steady).await;
     scene.owned_by(&standby).await;
-    let cursor = scene.text("example/7/cursor").await;
+    let cursor = scene.meeting.cursor_of_7().await;
 
     // Both requests are in the socket before it wakes.
     stale.ack(batch.id()).await.unwrap();
@@ -79,15 +71,13 @@ async fn an_owner_that_wakes_too_late_delivers_and_saves_nothing() {
     let is_standby =
         async || (frozen.api("instances/example").await["owner"] == address(&standby)).then_some(());
     eventually("the old owner to stand by", is_standby).await;
-    assert_eq!(scene.text("example/7/cursor").await, cursor);
+    assert_eq!(scene.meeting.cursor_of_7().await, cursor);
     audit.read_to(&mut client, steady.finish().await).await;
 }
 
-#[tokio::test]
-async fn an_owner_that_is_cut_off_stops_before_its_session_expires() {
-    let scene = Scene::new().await;
-    let link = Proxy::start(scene.zookeeper.port()).await;
-    let mut owner = scene.configure(&format!("127.0.0.1:{}", link.port()), QUICK, &["example"]);
+async fn an_owner_that_is_cut_off_stops_before_its_session_expires<M: Meeting>(scene: Scene<M>) {
+    let link = Proxy::start(scene.meeting.port()).await;
+    let mut owner = scene.configure(link.port(), QUICK, &["example"]);
     owner.start().await;
     let standby = scene.server(QUICK, &["example"]).await;
     let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
@@ -106,23 +96,54 @@ async fn an_owner_that_is_cut_off_stops_before_its_session_expires() {
     scene.alter().await;
     audit.keep_up(&mut client, &steady).await;
     scene.owned_by(&standby).await;
-    assert!(owner.api("server").await["errors"].to_string().contains("ZooKeeper"));
+    assert!(owner.api("server").await["errors"].to_string().contains(M::NAME));
 
     link.thaw();
-    let members = async || {
-        (scene.tree().await.children(&tree::cluster(tree::ROOT)).await.ok()?.len() == 2).then_some(())
-    };
+    let members = async || (scene.meeting.members().await == 2).then_some(());
     eventually("the old owner to be a member again", members).await;
     audit.read_to(&mut client, steady.finish().await).await;
 }
 
+async fn a_cut_link_is_no_failover_and_a_release_or_a_stop_hands_over_at_once<M: Meeting>(scene: Scene<M>) {
+    let link = Proxy::start(scene.meeting.port()).await;
+    let mut first = scene.configure(link.port(), PATIENT, &["example"]);
+    first.start().await;
+    let mut second = scene.server(PATIENT, &["example"]).await;
+    let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
+    let (held, mut client) = (scene.owner("example").await, scene.client("example").await);
+    let accepted = link.accepted();
+    link.cut();
+    while link.accepted() == accepted {
+        audit.keep_up(&mut client, &steady).await;
+    }
+    let last = steady.finish().await;
+    audit.read_to(&mut client, last).await;
+
+    let mut session = scene.database.session().await;
+    let mut next = async |id: u64| {
+        session.run(&format!("INSERT INTO steady.t (id, twice) VALUES ({id}, {id} * 2)")).await;
+        audit.read_to(&mut client, id).await;
+        while !client.take(Duration::from_millis(1)).await.unwrap().is_empty() {}
+        assert_eq!(audit.repeats, 0);
+    };
+    next(last + 1).await;
+    assert_eq!(scene.owner("example").await, held);
+    first.release().await;
+    scene.owned_by(&second).await;
+    scene.alter().await;
+    next(last + 2).await;
+    assert!(second.terminate().await.success());
+    scene.owned_by(&first).await;
+    next(last + 3).await;
+}
+
 #[tokio::test]
 async fn a_short_outage_of_zookeeper_is_no_failover_and_a_long_one_loses_nothing() {
-    let mut scene = Scene::new().await;
-    let link = Proxy::start(scene.zookeeper.port()).await;
+    let mut scene = Scene::in_zookeeper().await;
+    let link = Proxy::start(scene.meeting.zookeeper.port()).await;
     // On a busy machine, ZooKeeper takes over ten seconds to start again.
     let main = "zookeeper.session_timeout = '30s'\ncluster.takeover_delay = '500ms'";
-    let mut owner = scene.configure(&format!("127.0.0.1:{}", link.port()), main, &["example"]);
+    let mut owner = scene.configure(link.port(), main, &["example"]);
     owner.start().await;
     let _standby = scene.server(main, &["example"]).await;
     let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
@@ -135,8 +156,8 @@ async fn a_short_outage_of_zookeeper_is_no_failover_and_a_long_one_loses_nothing
             audit.keep_up(&mut client, &steady).await;
         }
     }
-    scene.zookeeper.kill().await;
-    scene.zookeeper.resume().await;
+    scene.meeting.zookeeper.kill().await;
+    scene.meeting.zookeeper.resume().await;
     let cursor = eventually("the cursor", async || scene.text("example/1001/cursor").await).await;
     let has_moved = async || {
         audit.keep_up(&mut client, &steady).await;
@@ -146,20 +167,20 @@ async fn a_short_outage_of_zookeeper_is_no_failover_and_a_long_one_loses_nothing
     assert_eq!((scene.owner("example").await, audit.repeats), (held, 0));
     assert!(!owner.log().contains("no longer active"));
 
-    scene.zookeeper.kill().await;
+    scene.meeting.zookeeper.kill().await;
     owner.logged("no longer active").await;
     scene.alter().await;
-    scene.zookeeper.resume().await;
+    scene.meeting.zookeeper.resume().await;
     audit.read_to(&mut client, steady.finish().await).await;
 }
 
 #[tokio::test]
 async fn a_rolling_restart_of_the_ensemble_is_no_failover() {
-    let (scene, mut three) = tokio::join!(Scene::new(), ZooKeeper::start_three());
+    let (scene, mut three) = tokio::join!(Scene::in_zookeeper(), ZooKeeper::start_three());
     let servers = three.each_ref().map(ZooKeeper::address).join(",");
-    let mut pair =
-        [(); 2].map(|()| scene.configure(&servers, "zookeeper.session_timeout = '10s'", &["example"]));
+    let mut pair = [(); 2].map(|()| scene.configure(0, "", &["example"]));
     for canal in &mut pair {
+        canal.write_main(&format!("zookeeper.servers = '{servers}'\nzookeeper.session_timeout = '10s'"));
         canal.start().await;
     }
     let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
@@ -182,9 +203,11 @@ async fn a_rolling_restart_of_the_ensemble_is_no_failover() {
 
 #[tokio::test]
 async fn a_handover_is_at_once_and_repeats_nothing_that_was_acknowledged() {
-    let scene = Scene::new().await;
+    let scene = Scene::in_zookeeper().await;
     let (first, mut second) =
         (scene.server(PATIENT, &["example"]).await, scene.server(PATIENT, &["example"]).await);
+    let refusal = second.connect("example", 1001).await.subscribe("").await.unwrap_err().to_string();
+    assert!(refusal.contains("destination:example should start first"), "{refusal}");
     let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
     let (mut client, running) = (scene.client("example").await, tree::running(&tree::destination("example")));
     let last = steady.finish().await;

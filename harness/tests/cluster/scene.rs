@@ -1,70 +1,84 @@
-//! A database, ZooKeeper and servers that share no folder.
+//! A database, a place to meet in, and servers that share no folder.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use canal_client::ClusterClient;
-use canal_cluster::tree::{self, Running};
-use canal_cluster::{Connection, Session};
-use canal_harness::{Canal, Database, Feed, Flavor, Steady, ZooKeeper, eventually, source_toml};
+use canal_cluster::Connection;
+use canal_harness::{Canal, Database, Feed, Flavor, Steady, eventually, source_toml};
 use serde_json::Value;
+
+use crate::meeting::{InMySql, InZooKeeper, Meeting};
 
 /// Short enough for quick tests, and long enough for a loaded machine.
 pub(crate) const QUICK: &str = "zookeeper.session_timeout = '4s'\ncluster.takeover_delay = '500ms'\n";
 /// A takeover that waits for this never happens within a test.
-pub(crate) const PATIENT: &str = "zookeeper.session_timeout = '10s'\ncluster.takeover_delay = '1h'\n";
+pub(crate) const PATIENT: &str =
+    "zookeeper.session_timeout = '10s'\ncluster.lease = '5s'\ncluster.takeover_delay = '1h'\n";
 
-pub(crate) struct Scene {
+pub(crate) struct Scene<M> {
     pub(crate) database: Database,
-    pub(crate) zookeeper: ZooKeeper,
-    session: Session,
+    pub(crate) meeting: M,
+    /// The client port of each server that has been configured.
+    ports: RefCell<Vec<u16>>,
 }
 
 pub(crate) fn address(canal: &Canal) -> String {
     format!("127.0.0.1:{}", canal.client_port)
 }
 
-impl Scene {
-    pub(crate) async fn new() -> Self {
-        let (database, zookeeper) = tokio::join!(Database::start(Flavor::any(), &[]), ZooKeeper::start());
-        Self { session: zookeeper.connect().await.0, database, zookeeper }
-    }
-
-    /// A server that reaches ZooKeeper at `servers`, and is not running yet.
-    pub(crate) fn configure(&self, servers: &str, main: &str, destinations: &[&str]) -> Canal {
-        let canal = Canal::new();
-        canal.write_main(&format!(
-            "zookeeper.servers = '{servers}'\ninstance.storage.flush_period = '100ms'\n{main}"
-        ));
-        for name in destinations {
-            canal.write(format!("{name}/instance.toml"), source_toml(self.database.port()));
-        }
-        canal
-    }
-
-    pub(crate) async fn server(&self, main: &str, destinations: &[&str]) -> Canal {
-        let mut canal = self.configure(&self.zookeeper.address(), main, destinations);
-        canal.start().await;
-        canal
+impl Scene<InZooKeeper> {
+    pub(crate) async fn in_zookeeper() -> Self {
+        let (database, meeting) = tokio::join!(Database::start(Flavor::any(), &[]), InZooKeeper::start());
+        Self::of(database, meeting)
     }
 
     pub(crate) async fn tree(&self) -> Connection {
-        self.session.connection().await
+        self.meeting.tree().await
     }
 
-    /// The text of a node under `destinations`.
     pub(crate) async fn text(&self, path: &str) -> Option<String> {
-        let node = self.tree().await.get(&tree::destination(path)).await.ok()??;
-        Some(String::from_utf8(node.data).unwrap())
+        self.meeting.text(path).await
     }
 
     pub(crate) async fn cursor(&self) -> Value {
         serde_json::from_str(&self.text("example/1001/cursor").await.unwrap()).unwrap()
     }
+}
 
-    /// The address of the owner, and the creation of its node.
+impl Scene<InMySql> {
+    /// The cluster meets on the source's own server.
+    pub(crate) async fn in_mysql(flavor: Flavor, options: &[&str]) -> Self {
+        let database = Database::start(flavor, options).await;
+        database.admit_cluster().await;
+        let meeting = InMySql::on(&database).await;
+        Self::of(database, meeting)
+    }
+}
+
+impl<M: Meeting> Scene<M> {
+    pub(crate) fn of(database: Database, meeting: M) -> Self {
+        Self { database, meeting, ports: RefCell::default() }
+    }
+
+    /// A server that reaches the meeting at `port`, and is not running yet.
+    pub(crate) fn configure(&self, port: u16, main: &str, destinations: &[&str]) -> Canal {
+        let canal = Canal::new();
+        canal.write_main(&format!("{}\ninstance.storage.flush_period = '100ms'\n{main}", M::toml(port)));
+        for name in destinations {
+            canal.write(format!("{name}/instance.toml"), source_toml(self.database.port()));
+        }
+        self.ports.borrow_mut().push(canal.client_port);
+        canal
+    }
+
+    pub(crate) async fn server(&self, main: &str, destinations: &[&str]) -> Canal {
+        let mut canal = self.configure(self.meeting.port(), main, destinations);
+        canal.start().await;
+        canal
+    }
+
     pub(crate) async fn owner(&self, destination: &str) -> Option<(String, i64)> {
-        let node = self.tree().await.get(&tree::running(&tree::destination(destination))).await.ok()??;
-        Some((Running::of(&node).address, node.created))
+        self.meeting.owner(destination).await
     }
 
     pub(crate) async fn owned_by(&self, canal: &Canal) {
@@ -72,11 +86,10 @@ impl Scene {
         eventually(&format!("{} to own the destination", address(canal)), is_owner).await;
     }
 
-    pub(crate) async fn client(&self, destination: &str) -> ClusterClient {
-        let mut client =
-            ClusterClient::builder(self.zookeeper.ensemble(), destination).connect().await.unwrap();
-        client.subscribe("").await.unwrap();
-        client
+    /// Without ZooKeeper, it tries the last server first.
+    pub(crate) async fn client(&self, destination: &str) -> M::Client {
+        let ports = self.ports.borrow().clone();
+        self.meeting.client(destination, ports).await
     }
 
     /// Adds a column in front of the last, which shifts the values for a reader with a stale definition.
@@ -84,6 +97,18 @@ impl Scene {
         let name = fastrand::u32(..);
         self.database.session().await.run(&format!("ALTER TABLE steady.t ADD c{name} INT AFTER id")).await;
     }
+}
+
+/// A client with the id 7, which has left plenty in the window of `canal`.
+pub(crate) async fn laggard(canal: &Canal) -> canal_client::Client {
+    let mut client = canal.connect("example", 7).await;
+    client.subscribe("").await.unwrap();
+    let has_backlog = async || {
+        let status = canal.api("instances/example").await;
+        (status["subscriptions"][0]["unacknowledged"].as_u64()? > 100).then_some(())
+    };
+    eventually("a backlog", has_backlog).await;
+    client
 }
 
 /// Follows a [`Steady`]: rows may repeat, but none is missing, mislabelled, or different the second time.

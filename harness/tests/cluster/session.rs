@@ -81,9 +81,9 @@ async fn the_lease_goes_by_the_timeout_that_the_server_grants() {
     let (_session, connection) = connect(ensemble.session_timeout(Duration::from_secs(3600))).await;
     connection.create("/mine", b"", Lifetime::Ephemeral).await.unwrap();
     link.freeze();
-    eventually("the lease to run out", async || (!connection.has_lease()).then_some(())).await;
+    eventually("the lease to run out", async || (!connection.lease().holds()).then_some(())).await;
     assert!(observer.get("/mine").await.unwrap().is_some());
     link.thaw();
-    connection.lease().await.unwrap();
+    assert!(connection.lease().secured().await);
     assert!(connection.get("/mine").await.unwrap().is_some());
 }

@@ -1,13 +1,20 @@
 //! Which server gets which destination.
 
 use canal_harness::{Canal, Steady, eventually, instance_settings};
-use canal_server::{ClusterSettings, Server, Storage};
+use canal_server::Server;
 
+use crate::meeting::Meeting;
 use crate::scene::{Audit, PATIENT, QUICK, Scene, address};
+
+on_both!(
+    a_server_that_joins_takes_its_share_unless_it_opts_out,
+    a_lazy_destination_starts_where_a_client_subscribes_also_after_a_failover,
+    an_embedded_server_releases_and_stays_a_candidate,
+);
 
 const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
-async fn shares(scene: &Scene, servers: &[&Canal]) -> Vec<usize> {
+async fn shares(scene: &Scene<impl Meeting>, servers: &[&Canal]) -> Vec<usize> {
     let mut owners = Vec::new();
     for name in NAMES {
         owners.extend(scene.owner(name).await.map(|(owner, _)| owner));
@@ -15,16 +22,14 @@ async fn shares(scene: &Scene, servers: &[&Canal]) -> Vec<usize> {
     servers.iter().map(|canal| owners.iter().filter(|owner| **owner == address(canal)).count()).collect()
 }
 
-async fn shared_as(scene: &Scene, servers: &[&Canal], wanted: &[usize]) {
+async fn shared_as(scene: &Scene<impl Meeting>, servers: &[&Canal], wanted: &[usize]) {
     eventually(&format!("shares of {wanted:?}"), async || {
         (shares(scene, servers).await == wanted).then_some(())
     })
     .await;
 }
 
-#[tokio::test]
-async fn a_server_that_joins_takes_its_share_unless_it_opts_out() {
-    let scene = Scene::new().await;
+async fn a_server_that_joins_takes_its_share_unless_it_opts_out<M: Meeting>(scene: Scene<M>) {
     let first = scene.server(PATIENT, &NAMES).await;
     let (steady, mut readers) = (Steady::start(&scene.database).await, Vec::new());
     for name in NAMES {
@@ -48,9 +53,9 @@ async fn a_server_that_joins_takes_its_share_unless_it_opts_out() {
     }
 }
 
-#[tokio::test]
-async fn a_lazy_destination_starts_where_a_client_subscribes_also_after_a_failover() {
-    let scene = Scene::new().await;
+async fn a_lazy_destination_starts_where_a_client_subscribes_also_after_a_failover<M: Meeting>(
+    scene: Scene<M>,
+) {
     let main = format!("{QUICK}instance.lazy = true");
     let mut pair = vec![scene.server(&main, &["example"]).await, scene.server(&main, &["example"]).await];
     assert_eq!(
@@ -68,14 +73,12 @@ async fn a_lazy_destination_starts_where_a_client_subscribes_also_after_a_failov
     scene.owned_by(&pair[0]).await;
 }
 
-#[tokio::test]
-async fn an_embedded_server_releases_and_stays_a_candidate() {
-    let scene = Scene::new().await;
+async fn an_embedded_server_releases_and_stays_a_candidate<M: Meeting>(scene: Scene<M>) {
     let mut settings = instance_settings(scene.database.port());
-    settings.storage.place = Storage::ZooKeeper(scene.zookeeper.ensemble());
+    settings.storage.place = scene.meeting.settings("").storage();
     let mut servers = Vec::new();
     for address in ["one:1", "two:2"] {
-        let mut cluster = ClusterSettings::new(scene.zookeeper.ensemble(), address);
+        let mut cluster = scene.meeting.settings(address);
         cluster.takeover_delay = std::time::Duration::from_secs(3600);
         let server = Server::in_cluster(cluster);
         server.start("example", settings.clone()).await.unwrap();

@@ -3,14 +3,15 @@
 use canal_client::{ClusterClient, Error, Tls};
 use canal_harness::{Authority, Steady};
 
+use crate::meeting::Meeting;
 use crate::scene::{Audit, QUICK, Scene};
 
 #[tokio::test]
 async fn a_client_verifies_each_owner_that_it_follows() {
-    let (scene, authority) = (Scene::new().await, Authority::new("ca"));
+    let (scene, authority) = (Scene::in_zookeeper().await, Authority::new("ca"));
     let main = format!("{QUICK}client.tls.certificate = 'both.pem'");
     let start = async || {
-        let mut canal = scene.configure(&scene.zookeeper.address(), &main, &["example"]);
+        let mut canal = scene.configure(scene.meeting.port(), &main, &["example"]);
         let (certificate, key) = authority.issue("canal.test");
         canal.write("both.pem", certificate + &key);
         canal.start().await;
@@ -18,7 +19,7 @@ async fn a_client_verifies_each_owner_that_it_follows() {
     };
     let (mut owner, _standby) = (start().await, start().await);
     let (builder, tls) = (
-        ClusterClient::builder(scene.zookeeper.ensemble(), "example"),
+        ClusterClient::builder(scene.meeting.zookeeper.ensemble(), "example"),
         Tls::trusting(authority.pem()).unwrap(),
     );
     let error = builder.clone().client_id(2).tls(tls.clone()).connect().await.unwrap_err();

@@ -5,6 +5,7 @@ use canal_harness::{Feed, eventually, row_ids, source_toml};
 use canal_protocol::entry::Entry;
 use serde_json::{Value, json};
 
+use crate::meeting::Meeting;
 use crate::scene::{PATIENT, Scene, address};
 
 const TYPE: &str = "com.alibaba.otter.canal.protocol.position.LogPosition";
@@ -19,7 +20,7 @@ async fn first_row(feed: &mut impl Feed) -> (u64, usize) {
 
 #[tokio::test]
 async fn a_cluster_moves_from_java_canal_one_server_at_a_time() {
-    let scene = Scene::new().await;
+    let scene = Scene::in_zookeeper().await;
     let mut session = scene.database.session().await;
     session.run("CREATE DATABASE shop; CREATE TABLE shop.t (id INT); CREATE TABLE shop.other (id INT)").await;
     let mut commit = async |sql: &str| {
@@ -85,7 +86,7 @@ async fn a_cluster_moves_from_java_canal_one_server_at_a_time() {
 
 #[tokio::test]
 async fn a_large_history_is_cut_into_parts_compacted_and_pruned() {
-    let scene = Scene::new().await;
+    let scene = Scene::in_zookeeper().await;
     let (mut session, mut random) = (scene.database.session().await, fastrand::Rng::with_seed(1));
     session.run("CREATE DATABASE shop; CREATE TABLE shop.t (id INT); CREATE DATABASE big").await;
     // Names that do not compress, so that a few tables take more room than 10,000 usual ones.
@@ -131,7 +132,7 @@ async fn a_large_history_is_cut_into_parts_compacted_and_pruned() {
 
 #[tokio::test]
 async fn format_1_opens_whole_and_damage_destroys_nothing() {
-    let scene = Scene::new().await;
+    let scene = Scene::in_zookeeper().await;
     let nodes: Value = serde_json::from_str(include_str!("../../data/cluster/format-1.json")).unwrap();
     let zookeeper = scene.tree().await;
     for (name, content) in nodes.as_object().unwrap() {
@@ -140,7 +141,7 @@ async fn format_1_opens_whole_and_damage_destroys_nothing() {
             .map_or_else(|| content.as_str().unwrap().into(), |digits| hex::decode(digits).unwrap());
         zookeeper.create(&tree::destination(name), &data, Lifetime::Persistent).await.unwrap();
     }
-    let mut canal = scene.configure(&scene.zookeeper.address(), PATIENT, &["example", "unread"]);
+    let mut canal = scene.configure(scene.meeting.port(), PATIENT, &["example", "unread"]);
     for destination in ["example", "unread"] {
         let schema = canal.cli(&["schema", "show", destination, "shop.t"]).await.unwrap();
         assert_eq!(schema.contains("decimal(5,2)"), destination == "example", "{schema}");

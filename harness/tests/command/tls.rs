@@ -192,7 +192,7 @@ async fn commands_verify_the_server() {
     // From the same authority, and for the same name.
     canal.write("twin.pem", authority.issue("localhost").0);
     for (options, cause) in [
-        ("-Dcanal.metrics.sslCert=../conf/twin.pem", "not the configured one"),
+        ("-Dcanal.metrics.sslCert=../conf/twin.pem", "not the expected one"),
         ("--server https://localhost:PORT", "certificate"),
         ("--server localhost:PORT --ca other.pem", "UnknownIssuer"),
         ("--server 127.0.0.1:PORT --ca ca.pem", "not valid for name"),

@@ -16,6 +16,13 @@ async fn a_client_survives_faults() {
     faults::run(Plan::short_unless_asked(1, Flavor::any(), usize::MAX), client).await;
 }
 
+#[tokio::test]
+async fn a_cluster_in_mysql_survives_faults() {
+    let client = TcpClient { link: Proxy::start(0).await, client: None, mirror: Mirror::default() };
+    faults::run(Plan::short_unless_asked(8, Flavor::among(&[Flavor::MariaDb])[0], 2).in_cluster(), client)
+        .await;
+}
+
 /// The short run has a few faults for each broker, on the database that starts fastest.
 pub(crate) async fn survive(broker: impl TestBroker, seed: u64) {
     let plan = Plan::short_unless_asked(seed, Flavor::among(&[Flavor::MariaDb])[0], 5);

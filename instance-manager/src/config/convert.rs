@@ -155,8 +155,11 @@ fn main_text(view: &View) -> Result<String> {
         let value = view.value(setting)?;
         let default = Value { text: setting.default.to_owned(), form: Form::Toml, ..value.clone() };
         let differs_by_form = CANAL_DEFAULTS.iter().any(|row| row.0 == setting);
-        // In a cluster, the default storage is ZooKeeper.
-        let is_implied = setting == table::STORAGE && view.value(table::ZOOKEEPER)?.is_set();
+        // A cluster has other defaults.
+        let has_database = view.value(table::CLUSTER_URL)?.is_set();
+        let is_implied = setting == table::STORAGE
+            && (has_database || view.value(table::ZOOKEEPER)?.is_set())
+            || setting == table::TAKEOVER_DELAY && has_database && value.is_set();
         if differs_by_form || is_implied || literal(&value) != literal(&default) {
             writer.set(if setting.scope == Scope::Server { "" } else { "instance." }, setting.toml, &value);
         }

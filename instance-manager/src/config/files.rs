@@ -13,7 +13,7 @@ use super::input::{Document, MAX_TEXT_BYTES, Overrides};
 use super::layer::too_large;
 use super::problem::{ConfigError, Place, Warning};
 use super::server_config::ServerConfig;
-use super::table;
+use super::{table, variables};
 
 pub(crate) const MAIN: &str = "canal";
 pub(crate) const LOCAL: &str = "canal_local";
@@ -33,7 +33,7 @@ impl ServerConfig {
 
     fn load_named(dir: &Path, stem: &str, overrides: &Overrides) -> Result<Self> {
         let dir = std::path::absolute(dir).map_err(|error| unreadable(dir, &error))?;
-        Self::parse(&dir, &read(&require(&dir, stem)?)?, overrides, read_text)
+        Self::parse(&dir, &read_main(&dir, stem, overrides)?, overrides, read_text)
     }
 
     /// The listed destinations and then, if auto scan is on, every other subfolder with an instance file.
@@ -110,6 +110,14 @@ pub(crate) fn require(dir: &Path, stem: &str) -> Result<PathBuf> {
         Place::whole(dir.display())
             .error(format!("there is no {stem}.toml or {stem}.properties here; {remedy}"))
     })
+}
+
+/// The main file, or what stands for it if there is none and the environment names a source.
+pub(crate) fn read_main(dir: &Path, stem: &str, overrides: &Overrides) -> Result<Document> {
+    if stem == MAIN && variables::name_a_source(overrides) && !dir.is_file() && find(dir, stem)?.is_none() {
+        return Ok(Document::environment());
+    }
+    read(&require(dir, stem)?)
 }
 
 pub(crate) fn read(path: &Path) -> Result<Document> {

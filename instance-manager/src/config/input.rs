@@ -7,6 +7,9 @@ use std::sync::Arc;
 /// The largest file, and the largest value once its placeholders are filled in.
 pub(super) const MAX_TEXT_BYTES: usize = 4 << 20;
 
+/// What messages call the variables.
+pub(super) const ENVIRONMENT: &str = "environment";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     Toml,
@@ -31,6 +34,15 @@ impl Document {
     pub fn properties(origin: &str, text: impl Into<String>) -> Self {
         Self { origin: origin.into(), form: Form::Properties, text: text.into() }
     }
+
+    /// Stands for the main file of a server that has none.
+    pub(super) fn environment() -> Self {
+        Self::toml(ENVIRONMENT, "destinations = ['example']\nscan.enabled = false\n")
+    }
+
+    pub(crate) fn is_environment(&self) -> bool {
+        *self == Self::environment()
+    }
 }
 
 impl fmt::Debug for Document {
@@ -39,7 +51,8 @@ impl fmt::Debug for Document {
     }
 }
 
-/// Values that beat every file, by Canal's exact dotted key. Other names serve placeholders.
+/// Values that beat every file, by Canal's exact dotted key or by a variable such as `CANAL_SOURCE_ADDRESS`. Other
+/// names serve placeholders.
 ///
 /// The default holds none.
 #[derive(Clone, Default)]

@@ -24,6 +24,7 @@ pub(super) fn assemble(view: &View) -> Result<InstanceSettings> {
     let place = match view.get::<String>(table::STORAGE)?.as_str() {
         "memory" => Storage::Memory,
         "zookeeper" => Storage::ZooKeeper(cluster::ensemble(view)?),
+        "mysql" => Storage::MySql(cluster::database(view)?),
         _ => Storage::Files(view.get(table::DATA_DIR)?),
     };
     let sources = sources(view)?;
@@ -48,7 +49,7 @@ pub(super) fn assemble(view: &View) -> Result<InstanceSettings> {
     } else if matches!(storage.place, Storage::Files(_)) {
         legacy::refuse_shared_history(view)?;
     }
-    if !matches!(storage.place, Storage::ZooKeeper(_)) {
+    if !storage.place.is_shared() {
         cluster::warn_of_local_cursors(view)?;
     }
     Ok(settings)
@@ -60,6 +61,9 @@ fn other_places(view: &View, place: &Storage) -> Result<Vec<Storage>> {
         vec![Storage::Files(view.get(table::DATA_DIR)?), Storage::Files(view.get(table::CONF_DIR)?)];
     if view.value(table::ZOOKEEPER)?.is_set() {
         places.push(Storage::ZooKeeper(cluster::ensemble(view)?));
+    }
+    if view.value(table::CLUSTER_URL)?.is_set() {
+        places.push(Storage::MySql(cluster::database(view)?));
     }
     places.dedup();
     places.retain(|other| other != place);

@@ -155,7 +155,7 @@ pub(super) fn is_meant_to_hide(key: &str) -> bool {
         || HIDING.iter().any(|setting| is_near(setting.key) || is_near(setting.toml))
 }
 
-fn distance(known: &str, key: &str) -> usize {
+pub(super) fn distance(known: &str, key: &str) -> usize {
     let fold = |text: &str| text.chars().take(100).collect::<String>().to_ascii_lowercase();
     strsim::osa_distance(&fold(known), &fold(key))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use super::input::Form;
+use super::input::{ENVIRONMENT, Form};
 use super::keys::{self, Key};
 use super::layer::{Entry, Layer};
 use super::problem::{Place, Warning};
@@ -76,6 +76,9 @@ impl<'a> Lookup<'a> {
 
     /// How the home file would spell `setting`.
     pub(super) fn spelled(&self, setting: &Setting) -> String {
+        if *self.home.place.origin == *ENVIRONMENT && !setting.toml.is_empty() {
+            return setting.variable();
+        }
         if let (Some(name), Scope::Sink) = (self.sink, setting.scope) {
             return match self.home.form {
                 Form::Toml => setting.toml.replacen("sink", &format!("sinks.{name}"), 1),

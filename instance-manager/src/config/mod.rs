@@ -2,7 +2,7 @@
 //!
 //! The modules form layers, from the bottom up:
 //!
-//! 1. `table` and `keys` alone know how a setting is spelled.
+//! 1. `table`, `keys` and `variables` alone know how a setting is spelled.
 //! 2. `parse` turns a [`Document`], in either form, into a `Layer`: text under Canal's keys, with its place.
 //! 3. A `Lookup` finds a key in layers by precedence. `placeholder` fills in its text, and `stand_in` lets
 //!    Canal's older keys speak for it.
@@ -44,6 +44,7 @@ mod table;
 mod table_tests;
 mod toml_form;
 mod value;
+mod variables;
 mod view;
 
 pub use convert::Conversion;

@@ -1,10 +1,10 @@
 //! From a document, or the overrides, to a layer.
 
-use super::input::{Document, Form, MAX_TEXT_BYTES, Overrides};
+use super::input::{Document, ENVIRONMENT, Form, MAX_TEXT_BYTES, Overrides};
 use super::keys::Key;
 use super::layer::{Entry, Layer, Role, too_large};
 use super::problem::{Place, Warning};
-use super::{Result, properties, toml_form};
+use super::{Result, properties, toml_form, variables};
 
 pub(super) fn document(document: &Document, role: Role) -> Result<Layer> {
     let mut layer = Layer::new(&document.origin, document.form, true);
@@ -26,7 +26,8 @@ pub(super) fn document(document: &Document, role: Role) -> Result<Layer> {
 /// The overrides, whose relative paths are read as those of a file in `form`.
 pub(super) fn overrides(overrides: &Overrides, form: Form) -> Result<Layer> {
     let mut layer = Layer::new("overrides", form, false);
-    for (origin, values) in [("environment", &overrides.environment), ("command line", &overrides.defines)] {
+    variables::read(overrides, &mut layer)?;
+    for (origin, values) in [(ENVIRONMENT, &overrides.environment), ("command line", &overrides.defines)] {
         for (key, text) in values {
             let place = Place { key: Some(key.clone()), ..Place::whole(origin) };
             let is_ours = key.starts_with("canal.");

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use canal_server::preflight::{Concern, Subject};
-use canal_server::{Broker, InstanceSettings};
+use canal_server::{Broker, InstanceSettings, Storage};
 
 use super::input::{Document, Form};
 use super::layer::{Layer, Role};
@@ -71,9 +71,14 @@ impl<'a> Spelling<'a> {
         [table::CLIENT_TLS_CHAIN, table::HTTP_TLS_CHAIN].map(|setting| place(self.view().value(setting).ok()))
     }
 
-    pub(crate) fn zookeeper(&self, concern: &Concern) -> String {
-        let settings: &[_] = match concern {
-            Concern::Password => &[table::ZK_PASSWORD, table::ZK_PASSWORD_FILE],
+    /// For a storage that servers share.
+    pub(crate) fn shared(&self, storage: &Storage, concern: &Concern) -> String {
+        let settings: &[_] = match (storage, concern) {
+            (Storage::MySql(_), Concern::Password) => {
+                &[table::CLUSTER_PASSWORD, table::CLUSTER_PASSWORD_FILE, table::CLUSTER_URL]
+            }
+            (Storage::MySql(_), _) => &[table::CLUSTER_URL],
+            (_, Concern::Password) => &[table::ZK_PASSWORD, table::ZK_PASSWORD_FILE],
             _ => &[table::ZOOKEEPER],
         };
         place(strongest(&self.view(), settings))
@@ -101,16 +106,15 @@ impl<'a> Spelling<'a> {
 
     /// `file:line: key`, or `file: key` for a setting that is left at its default.
     pub(crate) fn locate(&self, settings: &InstanceSettings, subject: &Subject, concern: &Concern) -> String {
-        let (view, is_in_zookeeper) =
-            (self.view(), matches!(settings.storage.place, canal_server::Storage::ZooKeeper(_)));
+        let (view, storage) = (self.view(), &settings.storage.place);
         place(match (subject, concern) {
             (_, Concern::Rule(kind, sink)) => {
                 let view = sink.as_deref().map_or(view, |name| self.of_sink(name));
                 rule_origins::setting(*kind, sink.is_some()).and_then(|setting| view.value(setting).ok())
             }
             (Subject::Instance | Subject::Rules, _) => return self.home(),
-            (Subject::Storage, _) | (_, Concern::Storage) if is_in_zookeeper => {
-                return self.zookeeper(concern);
+            (Subject::Storage, _) | (_, Concern::Storage) if storage.is_shared() => {
+                return self.shared(storage, concern);
             }
             (Subject::Storage, _) | (_, Concern::Storage) => strongest(&view, &[table::DATA_DIR]),
             (Subject::Sink(name), _) => {

@@ -103,7 +103,11 @@ fn window<'a>(lookup: &Lookup<'a>, window: &Value<'a>) -> Result<StandIn<'a>> {
 
 fn storage<'a>(lookup: &Lookup<'a>) -> Result<StandIn<'a>> {
     let (xml, servers) = (resolve(lookup, table::SPRING_XML)?, resolve(lookup, table::ZOOKEEPER)?);
+    let url = resolve(lookup, table::CLUSTER_URL)?;
     let kind = match file_name(&xml).as_str() {
+        "" | "file-instance.xml" | "group-instance.xml" | "default-instance.xml" if url.is_set() => {
+            return Ok(Some(("mysql".to_owned(), url)));
+        }
         "" if servers.is_set() => return Ok(Some(("zookeeper".to_owned(), servers))),
         "" => return Ok(None),
         "file-instance.xml" | "group-instance.xml" => "files",

@@ -77,7 +77,8 @@ const SELECTORS: Kind = Choice(&[
     ("random", "random"),
     ("sticky", "stickyRandom"),
 ]);
-const STORAGES: Kind = Choice(&[("files", "file"), ("memory", "memory"), ("zookeeper", "zookeeper")]);
+const STORAGES: Kind =
+    Choice(&[("files", "file"), ("memory", "memory"), ("zookeeper", "zookeeper"), ("mysql", "mysql")]);
 const SINK_TYPES: Kind = Choice(&[
     ("none", "tcp"),
     ("discard", "discard"),
@@ -137,6 +138,10 @@ settings! {
         ZK_USER              "canal.zookeeper.user"        "zookeeper.user"         Text, "";
         ZK_PASSWORD          "canal.zookeeper.password"    "zookeeper.password"     Secret, "";
         ZK_PASSWORD_FILE     "canal.zookeeper.passwordFile" "zookeeper.password_file" Path, "";
+        CLUSTER_URL          "canal.cluster.url"           "cluster.url"            Secret, "";
+        CLUSTER_PASSWORD     "canal.cluster.password"      "cluster.password"       Secret, "";
+        CLUSTER_PASSWORD_FILE "canal.cluster.passwordFile" "cluster.password_file"  Path, "";
+        LEASE                "canal.cluster.lease"         "cluster.lease"          Period("s"), "3s";
         TAKEOVER_DELAY       "canal.cluster.takeoverDelay" "cluster.takeover_delay" Duration("s"), "5s";
         BALANCE              "canal.cluster.balance"       "cluster.balance"        Flag, "true";
     }

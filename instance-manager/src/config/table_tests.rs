@@ -19,7 +19,9 @@ fn typed_rows() -> impl Iterator<Item = &'static Setting> {
 #[test]
 fn no_spelling_is_used_twice() {
     let keys = ALL.iter().map(|setting| setting.key).chain(IGNORED.iter().copied());
-    let spellings: Vec<_> = keys.chain(typed_rows().map(|setting| setting.toml)).collect();
+    let variables: Vec<_> = typed_rows().map(Setting::variable).collect();
+    let mut spellings: Vec<_> = keys.chain(typed_rows().map(|setting| setting.toml)).collect();
+    spellings.extend(variables.iter().map(String::as_str));
     assert_eq!(spellings.iter().collect::<BTreeSet<_>>().len(), spellings.len());
 }
 
@@ -52,6 +54,7 @@ fn the_manual_has_each_key_that_only_canal_has() {
 fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setting, &'static str)]) {
     const MANAGED: &[(&Setting, &str)] = &[(table::MANAGER, "manager:8089"), (table::ADMIN_PASSWORD, "a")];
     const CLUSTER: &[(&Setting, &str)] = &[(table::ZOOKEEPER, "zk:1"), (table::REGISTER_IP, "me")];
+    const IN_DATABASE: &[(&Setting, &str)] = &[(table::CLUSTER_URL, "mysql://u@store/canal")];
     const STANDBY: &[(&Setting, &str)] = &[(table::STANDBY, "spare:1"), (table::FAILOVER, "true")];
     const LISTED: &[(&Setting, &str)] = &[(table::POOL_PATH, "/nodes"), (table::POOL_SERVERS, "zk:1")];
     const CIPHER: &str =
@@ -74,6 +77,9 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         (table::REGISTER | table::REGISTER_CLUSTER | table::REGISTER_NAME, _) => return ("true", MANAGED),
         (table::DESTINATION_MANAGER, _) => return ("other:1", MANAGED),
         (table::ZK_TIMEOUT | table::TAKEOVER_DELAY, _) => return ("7s", CLUSTER),
+        (table::CLUSTER_URL, _) => "mysql://u@store/canal",
+        (table::CLUSTER_PASSWORD | table::CLUSTER_PASSWORD_FILE, _) => return ("/x", IN_DATABASE),
+        (table::LEASE, _) => return ("7s", IN_DATABASE),
         (table::BALANCE, _) => return ("false", CLUSTER),
         (table::ZOOKEEPER, _) => return ("zk:1", &CLUSTER[1..]),
         (table::ZK_USER, _) => return ("x", const { &[CLUSTER[0], CLUSTER[1], (table::ZK_PASSWORD, "a")] }),

@@ -65,12 +65,15 @@ impl FolderSource {
         let (folder, own_overrides) = (dir.clone(), overrides.clone());
         let read = move || {
             let main =
-                Main::parse(&folder, files::read(&files::require(&folder, stem)?)?, None, &own_overrides)?;
+                Main::parse(&folder, files::read_main(&folder, stem, &own_overrides)?, None, &own_overrides)?;
             let cache =
                 Cache::load(&main.config.settings.cache_dir).inspect_err(|error| tracing::warn!("{error}"));
             Ok::<_, BoxError>((main, cache.unwrap_or_default()))
         };
         let (mut main, cache) = on_disk(read).await.map_err(unreadable)??;
+        if main.local.is_environment() {
+            tracing::info!("{} has no main file, so all settings come from the environment", dir.display());
+        }
         let (local, changed) = (main.config.settings.clone(), Arc::new(Notify::new()));
         let (mut caller, mut managers) = (None, BTreeMap::new());
         if let Some(settings) = &local.manager {

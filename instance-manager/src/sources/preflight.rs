@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use canal_server::preflight::{self, Concern, Finding, Subject};
-use canal_server::{Certificate, InstanceSettings};
+use canal_server::{Certificate, ClusterSettings, InstanceSettings};
 use futures::{StreamExt, stream};
 
 use super::cache::Cache;
@@ -94,9 +94,10 @@ pub async fn run(
     let instances = names.iter().map(|name| instance(&config, name, &answers, timeout));
     let mut instances = stream::iter(instances).buffered(AT_ONCE);
     let cluster = async {
-        if let Some(cluster) = &config.settings.cluster {
-            let finding = preflight::zookeeper(&cluster.zookeeper, timeout).await;
-            section.findings.push((spelling.zookeeper(&finding.concern), finding));
+        if let Some(storage) = config.settings.cluster.as_ref().map(ClusterSettings::storage)
+            && let Some(finding) = preflight::shared(&storage, timeout).await
+        {
+            section.findings.push((spelling.shared(&storage, &finding.concern), finding));
         }
         report(section);
     };
@@ -113,7 +114,7 @@ async fn read_main(
     overrides: &Overrides,
     section: &mut Section,
 ) -> Option<ServerConfig> {
-    let document = files::require(dir, stem).and_then(|path| files::read(&path));
+    let document = files::read_main(dir, stem, overrides);
     let document = document.inspect_err(|error| section.refuse(error)).ok()?;
     let parse = |remote, section: &mut Section| {
         let main = Main::parse(dir, document.clone(), remote, overrides).inspect_err(|error| {

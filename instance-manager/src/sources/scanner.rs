@@ -85,7 +85,11 @@ impl Scanner {
     }
 
     fn read_main(&mut self, answers: &BTreeMap<String, Arc<Answers>>) {
-        let read = || files::require(&self.dir, self.stem).and_then(|path| files::read(&path));
+        // A file that is taken away for a moment must not leave the environment alone in charge.
+        let read = || match self.main.local.is_environment() {
+            true => Ok(self.main.local.clone()),
+            false => files::require(&self.dir, self.stem).and_then(|path| files::read(&path)),
+        };
         let local = read();
         if local.as_ref() != Ok(&self.main.local) {
             std::thread::sleep(SETTLE);

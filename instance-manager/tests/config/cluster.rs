@@ -1,9 +1,9 @@
-//! ZooKeeper's keys.
+//! The keys of ZooKeeper and of a cluster's database.
 
 use std::time::Duration;
 
 use canal_instance_manager::Conversion;
-use canal_server::Storage;
+use canal_server::{SslMode, Storage};
 
 use crate::{Folder, assert_starts};
 
@@ -45,8 +45,46 @@ fn the_election_and_the_cursors_are_chosen_apart() {
 }
 
 #[test]
+fn a_url_is_enough_for_the_election_and_the_cursors() {
+    let main =
+        "canal.cluster.url = MySQL://u:p%40ss@db/ha?ssl-ca=../conf/ca.pem \ncanal.register.ip = fd00::5\n";
+    let folder = Folder::properties(&format!("{main}{XML}/file-instance.xml"), "");
+    let cluster = folder.server().settings.cluster.unwrap();
+    assert_eq!((&*cluster.address, cluster.takeover_delay), ("[fd00::5]:11111", Duration::ZERO));
+    assert!(!format!("{cluster:?}").contains("p@ss"));
+    let database = cluster.database.unwrap();
+    assert_eq!(
+        [&*database.address.to_string(), database.password.expose(), &database.name],
+        ["db:3306", "p@ss", "ha"]
+    );
+    assert_eq!(
+        (database.tls.mode, &database.tls.ca),
+        (SslMode::VerifyCa, &Some(folder.dir().join("ca.pem")))
+    );
+    assert_eq!((folder.instance().storage.place, folder.warnings()), (Storage::MySql(database), Vec::new()));
+
+    let folder =
+        Folder::properties("canal.cluster.url = mysql://u@db/ha\ncanal.cluster.takeoverDelay = 5", "");
+    let before = (folder.server().settings.cluster, folder.instance());
+    Conversion::plan(folder.dir(), &folder.overrides).unwrap().apply().unwrap();
+    assert_eq!((folder.server().settings.cluster, folder.instance()), before);
+}
+
+#[test]
 fn what_a_cluster_cannot_use_is_named() {
     let error = |main: &str| Folder::toml(main, "").error();
+    for url in ["mysql://u:hush@db", "postgres://u:hush@db/ha", "db:3306", "mysql://u:hu/sh@db/ha"] {
+        let error = error(&format!("cluster.url = '{url}'"));
+        assert_starts(&error, "canal.toml:1: cluster.url: expected");
+        assert!(!error.contains("hu"), "{error}");
+    }
+    let url = "cluster.url = 'mysql://u:p@db/ha'";
+    assert_starts(
+        &error(&format!("{url}\ncluster.password = 'q'")),
+        "canal.toml:2: cluster.password: the URL sets",
+    );
+    assert_starts(&error(&format!("{url}\ncluster.lease = '1ms'")), "canal.toml:2: cluster.lease: expected");
+    assert_starts(&error("instance.storage.kind = 'mysql'"), "a/instance.toml: cluster.url: this is not set");
     assert_starts(
         &error("zookeeper.servers = 'zk:port'"),
         "canal.toml:1: zookeeper.servers: expected each server",

@@ -11,6 +11,7 @@ mod rules;
 mod server;
 mod sinks;
 mod targets;
+mod variables;
 
 use std::fs;
 use std::path::{Path, PathBuf};

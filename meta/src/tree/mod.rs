@@ -9,12 +9,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use canal_cluster::tree::{self, Running};
-use canal_cluster::{Ensemble, Session, Tenure};
+use canal_cluster::{Connection, Ensemble, Session, Tenure};
 use tokio::runtime::Handle;
 
 use self::nodes::Nodes;
 use crate::backend::{Backend, HISTORY};
-use crate::{Error, Result};
+use crate::{Error, Result, parts};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -71,8 +71,10 @@ impl Tree {
         let attempts = async {
             loop {
                 let connection = match &self.tenure {
-                    Some(tenure) if tenure.secured().await => tenure.connection().clone(),
-                    Some(_) => return Err(canal_cluster::Error::Ended.into()),
+                    Some(tenure) => match tenure.token::<Connection>() {
+                        Some(connection) if tenure.secured().await => connection.clone(),
+                        _ => return Err(canal_cluster::Error::Ended.into()),
+                    },
                     None => self.session.connection().await,
                 };
                 let nodes = slot.get_or_insert_with(|| {
@@ -110,14 +112,14 @@ impl Backend for Tree {
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
         self.with_nodes(async |nodes| match name {
-            HISTORY => history::read(nodes).await,
+            HISTORY => parts::read(nodes).await,
             _ => cursors::read(nodes, &self.destination).map(Some),
         })
     }
 
     fn replace(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         self.with_nodes(async |nodes| match name {
-            HISTORY => history::replace(nodes, bytes).await,
+            HISTORY => parts::replace(nodes, bytes).await,
             _ => cursors::write(nodes, bytes).await,
         })
     }
@@ -132,6 +134,6 @@ impl Backend for Tree {
 
     /// An append whose fate was not known may be made twice, which a history does not mind.
     fn append_at(&self, _: &str, _: u64, bytes: &[u8]) -> Result<()> {
-        self.with_nodes(async |nodes| history::append(nodes, bytes).await)
+        self.with_nodes(async |nodes| parts::append(nodes, bytes).await)
     }
 }

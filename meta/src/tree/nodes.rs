@@ -97,7 +97,9 @@ impl Nodes {
 
 fn conflict(fault: Fault) -> Error {
     match fault {
-        Fault::Changed(path) | Fault::Exists(path) | Fault::Missing(path) => Error::Overwritten(path),
+        Fault::Changed(path) | Fault::Exists(path) | Fault::Missing(path) => {
+            Error::Overwritten(format!("ZooKeeper's {path}"))
+        }
         other => other.into(),
     }
 }

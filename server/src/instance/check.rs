@@ -41,7 +41,7 @@ fn check_sinks(settings: &InstanceSettings) -> Result<()> {
             QueueSink::new(sink).map_err(Error::invalid)?;
         } else if settings.storage.place == Storage::Memory || sink.timeout.is_zero() {
             return Err(Error::invalid(format_args!(
-                "the sink {} needs a timeout that is not zero, and storage in files or ZooKeeper for the table \
+                "the sink {} needs a timeout that is not zero, and storage that is not in memory for the table \
                  definitions that its checkpoint names",
                 sink.name
             )));

@@ -14,9 +14,11 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use prost::Message as _;
 
+use super::forward::{FORWARDED, Forwarding, Visitor};
 use super::framed::{Framed, invalid, seed};
 use super::listener::{Listener, accept, report};
-use super::tls;
+use super::tls::{self, Certificate};
+use crate::slot::Slot;
 use crate::status::Outcome;
 use crate::subscription::Reader;
 use crate::{Batch, ClientPortSettings, Consumer, Server, Wait, lock};
@@ -31,18 +33,35 @@ impl Server {
 /// The future is boxed so that it is compiled here, with this crate's optimisation, and not in the caller's.
 fn serve(server: Server, listener: Listener, settings: Arc<ClientPortSettings>) -> BoxFuture<'static, ()> {
     let Listener { socket, certificate } = listener;
+    show_certificate(&server, certificate.as_ref());
     accept(socket, settings.max_connections, move |socket, peer| {
         let (server, settings, certificate) = (server.clone(), settings.clone(), certificate.clone());
         let conversation = async move {
-            let socket = tls::secure(socket, certificate, settings.login_timeout).await?;
-            let link = Framed::new(socket, settings.max_frame_bytes);
-            Connection { server, link, peer, reader: Reader::next(), destination: None }
-                .serve(&settings)
-                .await
+            let socket = tls::secure(socket, certificate.clone(), settings.login_timeout).await;
+            // It may have been renewed just now.
+            show_certificate(&server, certificate.as_ref());
+            let link = Framed::new(socket?, settings.max_frame_bytes);
+            Connection {
+                server,
+                link,
+                peer,
+                reader: Reader::next(),
+                destination: None,
+                visitor: None,
+                home: None,
+            }
+            .serve(&settings, certificate.is_some())
+            .await
         };
         conversation.map(move |outcome| report(peer, "client", outcome))
     })
     .boxed()
+}
+
+fn show_certificate(server: &Server, certificate: Option<&Certificate>) {
+    if let Some((cluster, certificate)) = server.cluster().zip(certificate) {
+        cluster.coordinator.show_certificate(&certificate.digest());
+    }
 }
 
 struct Connection {
@@ -52,6 +71,17 @@ struct Connection {
     reader: Arc<Reader>,
     /// That of the request which is being answered.
     destination: Option<String>,
+    /// Present while the connection may yet be passed on to another server.
+    visitor: Option<Box<Visitor>>,
+    /// Where servers pass clients on, the first destination that was served here.
+    home: Option<String>,
+}
+
+/// What all requests begin with.
+#[derive(prost::Message)]
+struct Addressed {
+    #[prost(string, tag = "1")]
+    destination: String,
 }
 
 enum Reply {
@@ -63,11 +93,26 @@ enum Reply {
 }
 
 impl Connection {
-    async fn serve(mut self, settings: &ClientPortSettings) -> io::Result<()> {
-        tokio::time::timeout(settings.login_timeout, self.log_in(settings)).await??;
+    async fn serve(mut self, settings: &ClientPortSettings, is_encrypted: bool) -> io::Result<()> {
+        let login = tokio::time::timeout(settings.login_timeout, self.log_in(settings, is_encrypted));
+        if let Some(forwarding) = login.await?? {
+            return Box::pin(forwarding.serve(self.link)).await;
+        }
         while let Some(frame) = self.link.receive().await? {
             let (packet, asked_at) = (Packet::decode(frame).map_err(invalid)?, Instant::now());
-            let (outcome, head, entries) = match self.answer(&packet).await {
+            let answer = match self.route_request(&packet).await {
+                Ok(None) => self.answer(&packet).await,
+                Ok(Some(mut forwarding)) => {
+                    forwarding.link.send(&frame::encode(&packet), &[]).await?;
+                    return Box::pin(forwarding.serve(self.link)).await;
+                }
+                Err(cause) => {
+                    tracing::warn!("{} is not served: {cause}", self.peer);
+                    Err(self.failure(cause))
+                }
+            };
+            let must_reconnect = answer.is_err() && self.has_lost_home();
+            let (outcome, head, entries) = match answer {
                 Ok(Reply::Nothing) => (Outcome::Served, Vec::new(), Vec::new()),
                 Ok(Reply::Done) => (Outcome::Served, encode(PacketType::Ack, &Ack::default()), Vec::new()),
                 Ok(Reply::Entries(Some(batch))) => (Outcome::Served, head_of(&batch), batch.parts),
@@ -80,46 +125,103 @@ impl Connection {
                     (Outcome::Refused(refusal.error_code()), encode(PacketType::Ack, &refusal), Vec::new())
                 }
             };
+            let name = self.destination.take();
+            let instance = name.as_ref().and_then(|name| self.server.instance(name).ok());
+            if let Some(name) = name.filter(|_| instance.is_some() || !entries.is_empty()) {
+                self.settle_at(name);
+            }
             // Only a destination that exists is counted, so no client can make the metrics grow.
-            if let Some(Ok(instance)) = self.destination.take().map(|name| self.server.instance(&name)) {
+            if let Some(instance) = instance {
                 let bytes = head.len() + entries.iter().map(|part| part.len()).sum::<usize>();
                 lock(&instance.requests).count(type_name(&packet), outcome, bytes, asked_at.elapsed());
             }
             if !head.is_empty() {
                 self.link.send(&head, &entries).await?;
             }
+            if must_reconnect {
+                break;
+            }
         }
         Ok(())
+    }
+
+    fn forwards(&self) -> bool {
+        self.server.cluster().is_some_and(|cluster| cluster.forwards)
+    }
+
+    /// Keeps the connection here from now on, since it may have been given batches.
+    fn settle_at(&mut self, destination: String) {
+        if self.home.is_none() && self.forwards() {
+            self.visitor = None;
+            self.home = Some(destination);
+        }
+    }
+
+    fn has_lost_home(&self) -> bool {
+        self.home.as_ref().is_some_and(|home| self.server.instance(home).is_err())
+    }
+
+    async fn route_request(&self, packet: &Packet) -> Result<Option<Forwarding>, String> {
+        // Every request has its destination in the same field.
+        match self.visitor.as_ref().and_then(|_| packet.decode_body::<Addressed>().ok()) {
+            Some(request) => {
+                self.route(&request.destination, packet.r#type() == PacketType::Subscription).await
+            }
+            None => Ok(None),
+        }
+    }
+
+    async fn route(&self, destination: &str, subscribes: bool) -> Result<Option<Forwarding>, String> {
+        let Some(visitor) = &self.visitor else { return Ok(None) };
+        let slot = self.server.slot(destination);
+        let Ok(Slot::Contested(candidacy)) = slot.as_deref() else { return Ok(None) };
+        // A lazy standby must be ready to take over from the owner that it passes a client on to.
+        if subscribes || candidacy.monitor.standing().owner.is_some() {
+            candidacy.monitor.wake();
+        }
+        Box::pin(Forwarding::to_owner(&self.server, destination, visitor)).await
     }
 
     async fn send(&mut self, r#type: PacketType, message: &impl prost::Message) -> io::Result<()> {
         self.link.send(&encode(r#type, message), &[]).await
     }
 
-    async fn log_in(&mut self, settings: &ClientPortSettings) -> io::Result<()> {
+    async fn log_in(
+        &mut self,
+        settings: &ClientPortSettings,
+        is_encrypted: bool,
+    ) -> io::Result<Option<Forwarding>> {
         let seed = seed()?;
         self.send(PacketType::Handshake, &Handshake { seeds: seed.to_vec().into(), ..Handshake::default() })
             .await?;
-        let auth = loop {
+        let (auth, is_forwarded) = loop {
             let frame = self.link.receive().await?.ok_or(io::ErrorKind::UnexpectedEof)?;
-            let auth: ClientAuth =
-                Packet::decode(frame).and_then(|packet| packet.decode_body()).map_err(invalid)?;
+            let packet = Packet::decode(frame).map_err(invalid)?;
+            let auth: ClientAuth = packet.decode_body().map_err(invalid)?;
             if settings.login.admits(&auth.username, &auth.password, &seed) {
-                break auth;
+                break (auth, packet.magic_number == Some(FORWARDED));
             }
             tracing::warn!("{} has failed to log in", self.peer);
             tokio::time::sleep(FAILED_LOGIN_DELAY).await;
             self.send(PacketType::Ack, &Ack::error(400, format!("auth failed for user:{}", auth.username)))
                 .await?;
         };
-        if !auth.destination.is_empty() && !auth.client_id.is_empty() {
+        if self.forwards() && !is_forwarded {
+            let password_hash = settings.login.password_hash.clone();
+            self.visitor = Some(Box::new(Visitor { auth: auth.clone(), seed, password_hash, is_encrypted }));
+        }
+        let subscribes = !auth.destination.is_empty() && !auth.client_id.is_empty();
+        let forwarding =
+            if subscribes { self.route(&auth.destination, true).await.map_err(invalid)? } else { None };
+        if subscribes && forwarding.is_none() {
             let consumer = self
-                .consumer(auth.destination, &auth.client_id)
+                .consumer(auth.destination.clone(), &auth.client_id)
                 .map_err(|refusal| invalid(refusal.error_message))?;
             consumer.subscribe(&auth.filter).await.map_err(invalid)?;
+            self.settle_at(auth.destination);
         }
         self.link.set_idle_limits(auth.net_read_timeout, auth.net_write_timeout);
-        self.send(PacketType::Ack, &Ack::default()).await
+        self.send(PacketType::Ack, &Ack::default()).await.map(|()| forwarding)
     }
 
     async fn answer(&mut self, packet: &Packet) -> Result<Reply, Ack> {

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use canal_protocol::frame;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, split};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::tls::Socket;
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(3600);
 const READ_SIZE: usize = 4 << 10;
+const SPLICE_SIZE: usize = 64 << 10;
 
 pub(super) struct Framed {
     socket: Socket,
@@ -81,6 +82,38 @@ impl Framed {
         }
         self.last_write = Instant::now();
         Ok(())
+    }
+
+    /// Passes our peer's frames to `other`, and all that `other` sends back, until either closes. It is for `other`
+    /// to end a connection that is idle, since only that knows whether a request is waiting.
+    pub(super) async fn splice(self, other: Self) -> io::Result<()> {
+        let Self { socket, mut buffer, max_frame, write_idle, .. } = self;
+        let ((mut from_peer, mut to_peer), (mut from_other, mut to_other)) =
+            (split(socket), split(other.socket));
+        let requests = async {
+            loop {
+                while let Some(frame) = frame::split(&mut buffer, max_frame).map_err(invalid)? {
+                    to_other.write_all(&[&(frame.len() as u32).to_be_bytes(), &frame[..]].concat()).await?;
+                }
+                to_other.flush().await?;
+                buffer.reserve(READ_SIZE);
+                if from_peer.read_buf(&mut buffer).await? == 0 {
+                    return Ok(());
+                }
+            }
+        };
+        let mut piece = other.buffer;
+        let replies = async {
+            loop {
+                timeout(write_idle, to_peer.write_all_buf(&mut piece)).await??;
+                timeout(write_idle, to_peer.flush()).await??;
+                piece.reserve(SPLICE_SIZE);
+                if from_other.read_buf(&mut piece).await? == 0 {
+                    return Ok(());
+                }
+            }
+        };
+        tokio::select!(outcome = requests => outcome, outcome = replies => outcome)
     }
 }
 

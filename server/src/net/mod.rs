@@ -3,6 +3,7 @@
 pub mod admin;
 mod api;
 mod client_port;
+mod forward;
 mod framed;
 mod listener;
 mod live_view;

@@ -8,8 +8,7 @@ use std::time::Duration;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::AsyncReadExt;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
+use tokio_rustls::{TlsAcceptor, TlsStream};
 use tokio_util::either::Either;
 
 use super::quick_ack::QuickAck;
@@ -37,6 +36,7 @@ struct Files {
 struct Loaded {
     texts: (Vec<u8>, Vec<u8>),
     acceptor: TlsAcceptor,
+    digest: String,
     /// What has been logged about the files since.
     complaint: Option<Error>,
 }
@@ -48,6 +48,11 @@ impl Certificate {
         let (chain, key) = (chain.into(), key.into());
         let last = Loaded::read(&chain, &key, None).await?.into();
         Ok(Self(Arc::new(Files { chain, key, last })))
+    }
+
+    /// That of the certificate which was read last.
+    pub(super) fn digest(&self) -> String {
+        lock(&self.0.last).digest.clone()
     }
 
     async fn acceptor(&self) -> TlsAcceptor {
@@ -76,11 +81,11 @@ impl std::fmt::Debug for Certificate {
 impl Loaded {
     async fn read(chain: &Path, key: &Path, known: Option<Self>) -> Result<Self> {
         let texts = (read(chain).await?, read(key).await?);
-        let acceptor = match known.filter(|known| known.texts == texts) {
-            Some(known) => known.acceptor,
+        let (acceptor, digest) = match known.filter(|known| known.texts == texts) {
+            Some(known) => (known.acceptor, known.digest),
             None => acceptor((chain, &texts.0), (key, &texts.1))?,
         };
-        Ok(Self { texts, acceptor, complaint: None })
+        Ok(Self { texts, acceptor, digest, complaint: None })
     }
 }
 
@@ -94,8 +99,11 @@ async fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).to_vec())
 }
 
-/// The parser's own errors are left out, since they can quote a key.
-fn acceptor((chain_path, chain): (&Path, &[u8]), (key_path, key): (&Path, &[u8])) -> Result<TlsAcceptor> {
+/// Also gives the digest of the chain's first certificate. The parser's own errors are left out, since they can quote a key.
+fn acceptor(
+    (chain_path, chain): (&Path, &[u8]),
+    (key_path, key): (&Path, &[u8]),
+) -> Result<(TlsAcceptor, String)> {
     let no_chain = || {
         unusable(chain_path, "holds no usable certificate; give an X.509 v3 one in PEM (BEGIN CERTIFICATE)")
     };
@@ -107,6 +115,7 @@ fn acceptor((chain_path, chain): (&Path, &[u8]), (key_path, key): (&Path, &[u8])
     };
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain.filter(|chain| !chain.is_empty()).ok_or_else(no_chain)?;
+    let digest = canal_tls::digest(&chain[0]);
     let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| no_key())?;
     #[allow(deprecated, reason = "the provider of the database links")]
     let builder =
@@ -124,7 +133,7 @@ fn acceptor((chain_path, chain): (&Path, &[u8]), (key_path, key): (&Path, &[u8])
         rustls::Error::InvalidCertificate(_) => no_chain(),
         _ => no_key(),
     })?;
-    Ok(Arc::new(config).into())
+    Ok((Arc::new(config).into(), digest))
 }
 
 fn unusable(path: &Path, cause: &str) -> Error {
@@ -139,7 +148,10 @@ pub(super) async fn secure(
 ) -> io::Result<Socket> {
     let Some(certificate) = certificate else { return Ok(Either::Left(socket)) };
     // Boxed, so that the task of a plain connection has no room to keep for it.
-    let handshake = Box::pin(async move { certificate.acceptor().await.accept(socket).await.map(Box::new) });
+    let handshake =
+        Box::pin(
+            async move { certificate.acceptor().await.accept(socket).await.map(|it| Box::new(it.into())) },
+        );
     match tokio::time::timeout(limit, handshake).await {
         Ok(Ok(socket)) => Ok(Either::Right(socket)),
         Ok(Err(error)) => Err(io::Error::new(error.kind(), format!("the TLS handshake has failed: {error}"))),

@@ -279,5 +279,5 @@ impl<'a> Session<'a> {
 }
 
 fn in_doubt() -> Error {
-    Error::transient("publishing waits until ZooKeeper confirms that this server is the owner")
+    Error::transient("publishing waits until the cluster confirms that this server is the owner")
 }

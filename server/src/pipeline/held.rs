@@ -28,16 +28,7 @@ pub(crate) struct HeldCursors {
 
 /// Whether `now` is worth a commit of its own, if the target has `stored`.
 pub(super) fn is_worth_storing(stored: &[Cursor], now: &[Cursor]) -> bool {
-    let has_moved = |pair: (&Cursor, &Cursor)| match pair {
-        (Cursor::Exact(old), Cursor::Exact(new)) => {
-            let (a, b) = (&old.context, &new.context);
-            (&a.server, &a.file, &a.schema.id, &old.snapshot)
-                != (&b.server, &b.file, &b.schema.id, &new.snapshot)
-                || old.offset.abs_diff(new.offset) >= UNSTORED_BYTES
-        }
-        (_, now) => matches!(now, Cursor::Exact(_)),
-    };
-    stored.len() != now.len() || stored.iter().zip(now).any(has_moved)
+    Cursor::are_worth_storing(stored, now, UNSTORED_BYTES)
 }
 
 impl HeldCursors {

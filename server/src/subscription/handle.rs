@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use super::state::{Intake, Outdated, State};
 use crate::budget::Budget;
+use crate::moved::Moved;
 use crate::{Error, lock};
 
 pub(crate) struct Subscription {
@@ -24,7 +25,7 @@ pub(crate) struct Subscription {
     /// Tells the pipeline that outdated messages were taken back.
     pub(crate) needs_cut: Notify,
     /// Tells the instance that there is something to save.
-    pub(super) moved: Arc<Notify>,
+    pub(super) moved: Arc<Moved>,
 }
 
 impl Subscription {
@@ -32,7 +33,7 @@ impl Subscription {
         id: i16,
         saved: canal_meta::Subscription,
         budget: &Budget,
-        moved: Arc<Notify>,
+        moved: Arc<Moved>,
     ) -> Arc<Self> {
         let (state, budget) = (Mutex::new(State::new(saved, budget)), budget.clone());
         let (waits, readable, passed, progressed, needs_cut) = Default::default();

@@ -131,8 +131,9 @@ impl Subscription {
             state.progress_at = tokio::time::Instant::now();
         }
         state.traffic.put += tally;
+        let passed = state.window.cursors_at;
         if state.window.push(addition) {
-            self.moved.notify_one();
+            if state.window.cursors_at == passed { self.moved.drift() } else { self.moved.notify_one() }
         }
         let is_cut = state.make_pending_cut();
         drop(state);

@@ -104,7 +104,7 @@ pub(super) struct Window {
     /// Where the last one that was passed lies, if a stream can go on exactly from there.
     passed_at: Option<u64>,
     /// How many messages the last checkpoint that was passed has waited for.
-    cursors_at: u64,
+    pub(super) cursors_at: u64,
     confirmed: u64,
     taken: u64,
     end: u64,

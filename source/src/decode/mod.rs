@@ -73,6 +73,8 @@ struct Group {
     overflowed: bool,
     /// A filter has dropped rows.
     lost_rows: bool,
+    /// It writes to a cluster's own tables.
+    is_of_cluster: bool,
     savepoints: Savepoints,
     /// Text that waits for the rows or the statement that it was logged beside.
     texts: Vec<Change>,
@@ -367,6 +369,10 @@ impl Decoder {
         now.change_time = std::mem::take(&mut self.change_time);
         if last.server_id != now.context.server.id {
             now.replicated_time = last.timestamp;
+        }
+        // Only its begin is left, which is not worth sending even as a sign of life.
+        if self.group.is_of_cluster && self.outbox.held_count() == 1 && !self.outbox.is_streaming() {
+            self.outbox.take_held();
         }
         self.outbox.finish(end, now.clone(), self.group.lost_rows)?;
         self.group_offset = None;

@@ -24,12 +24,21 @@ pub(super) enum Lookup<'a> {
     Undefined(TableName, String),
 }
 
+/// How much of a table the filters let through.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Share {
+    Whole,
+    Less,
+    /// Nothing, since it is a cluster's own.
+    OfCluster,
+}
+
 struct Mapped {
     body: Box<[u8]>,
     name: TableName,
     dialect: Dialect,
     passes: bool,
-    is_sent_whole: bool,
+    share: Share,
     /// Made when rows first come, and kept for as long as the table's definition stays.
     verdict: Option<Verdict>,
 }
@@ -56,21 +65,23 @@ impl Tables {
         }
     }
 
-    /// Returns whether the filters let all of the table's rows and columns through.
     #[inline]
-    pub(super) fn map(&mut self, located: &Located<'_>, rules: &Rules) -> Result<bool> {
+    pub(super) fn map(&mut self, located: &Located<'_>, rules: &Rules) -> Result<Share> {
         let body = located.event.body;
         let id = located.check(TableMap::id(body))?;
         if let Some(known) = self.by_id.get(&id).filter(|known| *known.body == *body) {
-            return Ok(known.is_sent_whole);
+            return Ok(known.share);
         }
         let (database, table) = located.check(TableMap::names(body))?;
         let passes = rules.filter.passes(database, table).map_err(Error::definite)?;
         let (name, dialect) = (TableName::new(database, table), located.dialect(rules.fold_names));
-        let is_sent_whole = passes && !rules.filter.hides_part_of(&name);
-        self.by_id
-            .insert(id, Mapped { body: body.into(), name, dialect, passes, is_sent_whole, verdict: None });
-        Ok(is_sent_whole)
+        let share = match () {
+            () if passes && !rules.filter.hides_part_of(&name) => Share::Whole,
+            () if canal_model::is_cluster_table(table) => Share::OfCluster,
+            () => Share::Less,
+        };
+        self.by_id.insert(id, Mapped { body: body.into(), name, dialect, passes, share, verdict: None });
+        Ok(share)
     }
 
     /// The plan for rows of table `id` at the position `at`.

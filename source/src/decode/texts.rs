@@ -6,6 +6,7 @@
 use canal_binlog::Query;
 use canal_schema::{Session, StatementKind, TableName};
 
+use super::tables::Share;
 use super::{Decoder, Need};
 use crate::log::Located;
 use crate::{Body, Result, Statement};
@@ -37,7 +38,9 @@ impl Decoder {
     /// A statement maps all its tables, those of its triggers too, before its first rows.
     #[inline]
     pub(super) fn table_map(&mut self, located: &Located<'_>) -> Result<()> {
-        if !self.tables.map(located, &self.rules)? {
+        let share = self.tables.map(located, &self.rules)?;
+        if share != Share::Whole {
+            self.group.is_of_cluster |= share == Share::OfCluster;
             self.group.texts.clear();
         }
         Ok(())
