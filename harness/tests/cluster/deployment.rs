@@ -91,9 +91,8 @@ async fn prometheus_evaluates_every_alert_and_every_query_of_the_dashboard() {
     canal.kill().await;
     raised(&["CanalDown"]).await;
 
-    session
-        .run("ALTER USER canal ACCOUNT UNLOCK; INSERT INTO steady.t VALUES (0, 0); FLUSH BINARY LOGS")
-        .await;
+    session.run("ALTER USER canal ACCOUNT UNLOCK; INSERT INTO steady.t VALUES (0, 0)").await;
+    session.rotate_binlog().await;
     let file = session.binlog_end().await.0;
     session.run(&format!("PURGE BINARY LOGS TO '{file}'")).await;
     canal.start().await;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use canal_harness::{
-    CLUSTER_PASSWORD, Canal, Database, Feed, Flavor, Proxy, Steady, eventually, row_ids, source_toml,
+    CLUSTER_PASSWORD, Canal, Database, Feed, Flavor, Proxy, Steady, embed, eventually, instance_settings,
+    row_ids, source_toml,
 };
 use futures::future::join_all;
 
@@ -135,29 +136,39 @@ async fn a_store_that_loses_its_last_writes_gives_no_second_owner_and_loses_no_c
 }
 
 #[tokio::test]
-async fn a_write_needs_the_owners_nonce() {
+async fn a_history_is_cut_into_parts_and_pruned_but_only_under_the_nonce() {
     let scene = Scene::in_mysql(mariadb(), &[]).await;
-    let canal = scene.server("cluster.lease = '2s'", &["example"]).await;
-    let (steady, mut audit) = (Steady::start(&scene.database).await, Audit::default());
-    let (mut client, mut session) = (scene.client("example").await, scene.database.session().await);
-    audit.keep_up(&mut client, &steady).await;
-    session
-        .run(
-            "INSERT INTO ha.canal_cluster_servers (session, address, store, lease_millis, expires) \
-             VALUES ('other', '127.0.0.1:1', '', 3000, '2999-01-01'); \
-             UPDATE ha.canal_cluster_destinations SET nonce = 'other', session = 'other'",
-        )
-        .await;
-    let stored = scene.meeting.column("CONCAT(cursors, history)").await;
-    scene.alter().await;
-    let stands_by = async || {
-        // These would be saved, if the same epoch were enough.
-        let _ = tokio::time::timeout(Duration::from_millis(100), audit.keep_up(&mut client, &steady)).await;
-        (canal.api("instances/example").await["owner"] == "127.0.0.1:1").then_some(())
-    };
-    eventually("the server to stand by", stands_by).await;
-    assert_eq!(scene.meeting.column("CONCAT(cursors, history)").await, stored);
-    steady.finish().await;
+    let (mut session, mut random) = (scene.database.session().await, fastrand::Rng::with_seed(1));
+    session.run("CREATE DATABASE big").await;
+    // Names that do not compress.
+    for table in 0..20 {
+        let mut name = || std::iter::repeat_with(|| random.alphanumeric()).take(60).collect::<String>();
+        let columns: Vec<_> = (0..700).map(|_| format!("c{} TINYINT", name())).collect();
+        session.run(&format!("CREATE TABLE big.t{table} ({}) ENGINE=MyISAM", columns.join(","))).await;
+    }
+    // With no election, nothing but the nonce keeps it from writing.
+    let mut settings = instance_settings(scene.database.port());
+    settings.storage.place = scene.meeting.settings("").storage();
+    settings.storage.history_retention = Duration::ZERO;
+    settings.storage.history_prune_period = Duration::from_millis(200);
+    let (server, mut consumer) = embed(settings).await;
+    let sizes = async || scene.meeting.cells("SELECT LENGTH(bytes) FROM ha.canal_cluster_history").await;
+    assert!(sizes().await.contains(&"500000".to_owned()));
+    session.run("DROP DATABASE big").await;
+    consumer.take_until(|entries| !entries.is_empty()).await;
+    let is_small = async || matches!(&sizes().await[..], [only] if only.len() < 5).then_some(());
+    eventually("the history to be pruned", is_small).await;
+
+    session.run("UPDATE ha.canal_cluster_destinations SET nonce = 'of another'").await;
+    let stored = async || (scene.meeting.column("CONCAT(cursors, history)").await, sizes().await);
+    let before = stored().await;
+    let error = consumer.unsubscribe().await.unwrap_err().to_string();
+    assert!(error.contains("somebody else has changed example in the cluster's database"), "{error}");
+    consumer.subscribe("").await.unwrap();
+    session.run("CREATE DATABASE d").await;
+    consumer.take_until(|entries| !entries.is_empty()).await;
+    assert!(server.shutdown().await.is_err());
+    assert_eq!(stored().await, before);
 }
 
 #[tokio::test]
@@ -226,8 +237,9 @@ async fn format_1_opens_whole_and_a_later_one_is_left_alone() {
     let scene = Scene::in_mysql(Flavor::any(), &[]).await;
     let mut session = scene.database.session().await;
     session.run("CREATE DATABASE ha; USE ha").await;
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/data/cluster/format-1.sql");
-    session.run(&std::fs::read_to_string(fixture).unwrap()).await;
+    session.run(include_str!("../../data/cluster/format-1.sql")).await;
+    // Its owner was killed at a time that may lie ahead of this machine's clock.
+    session.run("UPDATE canal_cluster_servers SET expires = '2000-01-01'").await;
     let mut canal = scene.configure(scene.meeting.port(), "", &["example"]);
     assert!(canal.cli(&["schema", "show", "example", "shop.t"]).await.unwrap().contains("decimal(5,2)"));
     let listed = canal.cli(&["subscription", "list", "example"]).await.unwrap();
