@@ -48,6 +48,7 @@ impl<L: Listener> Contender<L> {
             self.forget_owner();
         }
         self.exit(None).await;
+        self.forget_owner();
         self.listener.stop();
         let Self { mut seat, told, .. } = self;
         let mut leaving = std::pin::pin!(async {

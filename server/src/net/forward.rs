@@ -72,10 +72,11 @@ impl Forwarding {
                     }
                     visitor.log_in(&owner, certificate).await
                 };
-                match tokio::select! {
+                let outcome = tokio::select! {
                     outcome = attempt => outcome,
                     () = monitor.until(|standing| has_left(standing, &owner)) => continue,
-                } {
+                };
+                match outcome {
                     Ok(Ok(link)) => return Ok(Some(Self { link, monitor: monitor.clone(), owner })),
                     Ok(Err(refusal)) => {
                         return Err(unserved(&format_args!("that refuses the login: {refusal}")));
