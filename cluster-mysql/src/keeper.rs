@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use canal_cluster::Lease;
 use canal_common::lock;
-use canal_model::sql::quote_text;
 use canal_model::Error;
+use canal_model::sql::quote_text;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
