@@ -37,6 +37,7 @@ spec:
           # Built from packaging/Dockerfile.
           image: canal:0.1.0
           env:
+            - { name: CANAL_OVERRIDE_FILES, value: "true" }
             - { name: CANAL_SOURCE_ADDRESS, value: "mysql:3306" }
             - { name: CANAL_SOURCE_USER, value: canal }
             - { name: CANAL_CLUSTER_URL, value: "mysql://canal_cluster@mysql:3306/canal_cluster" }

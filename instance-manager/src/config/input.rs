@@ -51,8 +51,8 @@ impl fmt::Debug for Document {
     }
 }
 
-/// Values that beat every file, by Canal's exact dotted key or by a variable such as `CANAL_SOURCE_ADDRESS`. Other
-/// names serve placeholders.
+/// Values that beat every file, by Canal's exact dotted key. Other names serve placeholders, and those such as
+/// `CANAL_SOURCE_ADDRESS` are settings if there is no main file, or `CANAL_OVERRIDE_FILES` is `true`.
 ///
 /// The default holds none.
 #[derive(Clone, Default)]

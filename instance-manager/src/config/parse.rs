@@ -23,10 +23,10 @@ pub(super) fn document(document: &Document, role: Role) -> Result<Layer> {
     Ok(layer)
 }
 
-/// The overrides, whose relative paths are read as those of a file in `form`.
-pub(super) fn overrides(overrides: &Overrides, form: Form) -> Result<Layer> {
-    let mut layer = Layer::new("overrides", form, false);
-    variables::read(overrides, &mut layer)?;
+/// The overrides, whose relative paths are read as those of `main`.
+pub(super) fn overrides(overrides: &Overrides, main: &Document) -> Result<Layer> {
+    let mut layer = Layer::new("overrides", main.form, false);
+    variables::read(overrides, main, &mut layer)?;
     for (origin, values) in [(ENVIRONMENT, &overrides.environment), ("command line", &overrides.defines)] {
         for (key, text) in values {
             let place = Place { key: Some(key.clone()), ..Place::whole(origin) };

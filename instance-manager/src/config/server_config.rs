@@ -35,7 +35,7 @@ impl ServerConfig {
         overrides: &Overrides,
         read_file: fn(&Path) -> io::Result<String>,
     ) -> Result<Self> {
-        let (overrides, main) = (parse::overrides(overrides, main.form)?, parse::document(main, Role::Main)?);
+        let (overrides, main) = (parse::overrides(overrides, main)?, parse::document(main, Role::Main)?);
         Self::new(Stack { dir: dir.to_owned(), overrides, main, remote: None, read_file })
     }
 

@@ -1,11 +1,17 @@
 //! Settings from environment variables: `source.tls.mode` is `CANAL_SOURCE_TLS_MODE`.
 
 use super::Result;
-use super::input::{ENVIRONMENT, Overrides};
+use super::input::{Document, ENVIRONMENT, Overrides};
 use super::keys::{self, KAFKA, KAFKA_PROPERTY};
 use super::layer::{Entry, Layer};
 use super::problem::Place;
 use super::table::{self, ALL, Scope, Setting};
+
+/// A file may use any of these names as a placeholder, for only one instance. So they are settings only if this says so,
+/// or there is no file.
+const SWITCH: &str = "CANAL_OVERRIDE_FILES";
+/// The commands that talk to a server or start a manager read these.
+const OF_COMMANDS: [&str; 2] = ["CANAL_ADMIN_PASSWORD", "CANAL_MANAGER_PASSWORD"];
 
 impl Setting {
     pub(super) fn variable(&self) -> String {
@@ -26,11 +32,32 @@ pub(super) fn name_a_source(overrides: &Overrides) -> bool {
 }
 
 /// A name that is far from all of ours may be meant for a placeholder, and is passed over in silence.
-pub(super) fn read(overrides: &Overrides, layer: &mut Layer) -> Result<()> {
+pub(super) fn read(overrides: &Overrides, main: &Document, layer: &mut Layer) -> Result<()> {
     let known: Vec<_> = ALL.iter().filter(|it| !it.toml.is_empty()).map(|it| (it.variable(), it)).collect();
+    let place_of = |name: &str| Place { key: Some(name.to_owned()), ..Place::whole(ENVIRONMENT) };
+    let switch = overrides.environment.get(SWITCH).map(|it| it.trim().to_ascii_lowercase());
+    match switch.as_deref().unwrap_or_default() {
+        _ if main.is_environment() => {}
+        "true" => {}
+        "false" => return Ok(()),
+        "" => {
+            let is_unused = |name: &&String| {
+                known.iter().any(|(variable, _)| variable == *name)
+                    && !OF_COMMANDS.contains(&name.as_str())
+                    && !main.text.contains(*name)
+            };
+            let message = format!(
+                "beside files this is only a placeholder; set {SWITCH} to true to make it a setting, or to false"
+            );
+            return given(overrides)
+                .filter(is_unused)
+                .try_for_each(|name| layer.pass_over(&place_of(name), message.clone(), false));
+        }
+        _ => return Err(place_of(SWITCH).error("expected true or false")),
+    }
     let properties = KAFKA_PROPERTY.variable() + "_";
     for name in given(overrides) {
-        let place = Place { key: Some(name.clone()), ..Place::whole(ENVIRONMENT) };
+        let place = place_of(name);
         let nearest = known.iter().map(|(variable, it)| (keys::distance(variable, name), variable, it));
         let key = match (nearest.min_by_key(|(distance, ..)| *distance), name.strip_prefix(&properties)) {
             (_, Some(property)) => format!("{KAFKA}{}", property.to_ascii_lowercase().replace('_', ".")),

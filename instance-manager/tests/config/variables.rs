@@ -37,9 +37,13 @@ fn variables_alone_give_the_same_instance_as_a_file() {
 }
 
 #[test]
-fn a_variable_beats_a_file_and_yields_to_canals_key() {
+fn a_variable_beats_a_file_only_if_asked_and_yields_to_canals_key() {
     let port = |overrides| Folder::toml("client.port = 1", "").with(overrides).server().settings.client_port;
-    let variable = || environment(&[("CANAL_CLIENT_PORT", "2")]);
+    let unasked = || environment(&[("CANAL_CLIENT_PORT", "2")]);
+    let variable = || unasked().variable("CANAL_OVERRIDE_FILES", "True");
+    let warnings = |overrides| Folder::toml("", "").with(overrides).server().warnings().len();
+    assert_eq!((port(unasked()), warnings(unasked())), (Some(1), 1));
+    assert_eq!(warnings(unasked().variable("CANAL_OVERRIDE_FILES", "false")), 0);
     assert_eq!([port(variable()), port(variable().define("canal.port", "3"))], [Some(2), Some(3)]);
 }
 
