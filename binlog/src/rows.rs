@@ -1,5 +1,6 @@
 //! Rows events, and their rows as text.
 
+mod images;
 mod logged;
 mod shape;
 

@@ -7,6 +7,8 @@
 mod blocking;
 mod discard;
 mod error;
+#[cfg(feature = "http-client")]
+pub mod http_client;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod memory;

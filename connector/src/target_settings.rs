@@ -9,6 +9,10 @@ pub enum TargetKind {
     /// MySQL or MariaDB.
     MySql,
     Postgres,
+    ClickHouse,
+    /// Also OpenSearch.
+    Elasticsearch,
+    Redis,
 }
 
 impl TargetKind {
@@ -17,7 +21,15 @@ impl TargetKind {
         match self {
             Self::MySql => "mysql",
             Self::Postgres => "postgres",
+            Self::ClickHouse => "clickhouse",
+            Self::Elasticsearch => "elasticsearch",
+            Self::Redis => "redis",
         }
+    }
+
+    /// Whether it commits the sink's cursors together with the rows. The others are called stores.
+    pub fn is_sql(self) -> bool {
+        matches!(self, Self::MySql | Self::Postgres)
     }
 }
 
@@ -55,6 +67,10 @@ pub enum NulStandIn {
 pub struct TargetSettings {
     pub kind: TargetKind,
     pub address: Address,
+    /// For a store: more of its nodes, which are tried if `address` does not answer.
+    pub other_nodes: Vec<Address>,
+    /// For a store that is reached by HTTP: the path under which a proxy serves it, or nothing.
+    pub path: String,
     pub tls: TlsSettings,
     pub user: String,
     pub password: Secret,
@@ -69,10 +85,17 @@ pub struct TargetSettings {
 }
 
 impl TargetSettings {
+    /// Whether the key of an updated row does not tell all that the target must change.
+    pub fn needs_old_rows(&self) -> bool {
+        false
+    }
+
     pub fn new(kind: TargetKind, address: Address, user: impl Into<String>) -> Self {
         Self {
             kind,
             address,
+            other_nodes: Vec::new(),
+            path: String::new(),
             tls: TlsSettings::default(),
             user: user.into(),
             password: Secret::default(),

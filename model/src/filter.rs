@@ -52,6 +52,12 @@ pub struct FilterSettings {
 }
 
 impl FilterSettings {
+    /// Whether the consumer is a target that writes in transactions, and applies cascades itself.
+    #[doc(hidden)]
+    pub fn feeds_sql_target(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| !target.is_store)
+    }
+
     #[doc(hidden)]
     pub fn passes(&self, database: &str, table: &str) -> Result<bool, FilterError> {
         let subject = format!("{database}.{table}").to_lowercase();

@@ -4,16 +4,7 @@ use canal_model::finding::Finding;
 use canal_model::{Audit, FilterSettings};
 use canal_schema::Catalog;
 
-use crate::{InstanceSettings, SinkSettings};
-
-/// The instance's filter, with the sink's own tables if it has any.
-pub(crate) fn filter_of(settings: &InstanceSettings, sink: &SinkSettings) -> FilterSettings {
-    let mut filter = settings.filter.clone();
-    if !sink.tables.is_empty() {
-        filter.tables = sink.tables.clone();
-    }
-    filter
-}
+use crate::InstanceSettings;
 
 /// `consumers` are the filters in use, and `catalogs` have the tables of all sources.
 pub(crate) fn rules(
@@ -26,7 +17,7 @@ pub(crate) fn rules(
     settings.filter.rows.audit(&mut audit);
     let mut findings = audit.into_findings();
     for sink in settings.sinks.iter().filter(|sink| sink.rows.names_tables()) {
-        let consumers = [filter_of(settings, sink)];
+        let consumers = [settings.filter_of(sink)];
         let mut audit = Audit::new(catalogs, &consumers, Some(&sink.name), &settings.inherited_rules);
         sink.rows.audit(&mut audit);
         findings.extend(audit.into_findings());

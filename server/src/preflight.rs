@@ -151,7 +151,7 @@ async fn source(
 
 fn filters(settings: &InstanceSettings) -> Vec<(Option<String>, FilterSettings)> {
     let own = settings.sinks.iter().filter(|sink| !sink.tables.is_empty());
-    let own = own.map(|sink| (Some(sink.name.clone()), audit::filter_of(settings, sink)));
+    let own = own.map(|sink| (Some(sink.name.clone()), settings.filter_of(sink)));
     [(None, settings.filter.clone())].into_iter().chain(own).collect()
 }
 

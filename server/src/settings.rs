@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use canal_cluster::Ensemble;
+use canal_connector::TargetKind;
 use canal_connector::{PayloadFormat, TargetSettings};
 use canal_model::target::TargetRules;
 use canal_model::{FilterSettings, ValueSettings};
@@ -71,9 +72,11 @@ impl InstanceSettings {
         }
         filter.rows = filter.rows.with(&sink.rows);
         filter.rows.split_key_changes |= sink.format == PayloadFormat::Debezium;
-        if let Some(TargetSettings { routes, state_database, .. }) = sink.broker.target().cloned() {
+        if let Some(TargetSettings { kind, routes, state_database, .. }) = sink.broker.target().cloned() {
+            let (is_group, is_store) = (self.sources.len() > 1, !kind.is_sql());
+            let recopies_altered = is_store && kind != TargetKind::ClickHouse;
             filter.target =
-                Some(TargetRules { routes, is_group: self.sources.len() > 1, state_database }.into());
+                Some(TargetRules { routes, is_group, state_database, is_store, recopies_altered }.into());
             // These are for messages. A copy needs every change, and each as it was made.
             filter.skip_inserts = false;
             filter.skip_updates = false;

@@ -20,7 +20,7 @@ pub(crate) struct Row<'a>(pub(crate) &'a [u8]);
 impl<'a> Row<'a> {
     /// `None` for a column that was not logged.
     #[inline]
-    pub(crate) fn logged(self) -> impl Iterator<Item = Option<Cell<'a>>> {
+    pub(crate) fn logged(self) -> impl Iterator<Item = Option<Cell<'a>>> + Clone {
         let mut rest = self.0;
         std::iter::from_fn(move || {
             let (length, tail) = rest.split_first_chunk()?;
@@ -34,7 +34,7 @@ impl<'a> Row<'a> {
     }
 
     #[inline]
-    pub(crate) fn cells(self) -> impl Iterator<Item = Cell<'a>> {
+    pub(crate) fn cells(self) -> impl Iterator<Item = Cell<'a>> + Clone {
         self.logged().map(Option::flatten)
     }
 
@@ -43,9 +43,20 @@ impl<'a> Row<'a> {
         self.cells().nth(place).flatten()
     }
 
+    pub(crate) fn is_whole(self) -> bool {
+        self.logged().all(|cell| cell.is_some())
+    }
+
     pub(crate) fn has(self, place: usize) -> bool {
         self.logged().nth(place).flatten().is_some()
     }
+}
+
+/// An empty list with the room of `cells`, for the cells of another row.
+#[inline]
+pub(crate) fn recycled<'a>(mut cells: Vec<Cell<'_>>) -> Vec<Cell<'a>> {
+    cells.clear();
+    cells.into_iter().map(|_| None).collect()
 }
 
 /// The bytes of a [`Row`] of `cells`.

@@ -7,9 +7,10 @@ use std::time::Duration;
 use canal_connector::TargetKind;
 use canal_schema::TableName;
 
-use crate::cells::Cell;
+use crate::cells::{Cell, Row};
 use crate::dialect::Dialect;
 use crate::link::{self, Described, Facts, Link, Pieces, Visit};
+use crate::mapping::Mapping;
 use crate::{Failure, Job, Result};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
@@ -33,22 +34,10 @@ async fn log_in(job: &Job) -> Result<(Box<dyn Link>, Facts)> {
             TargetKind::MySql => crate::mysql::log_in(job).await,
             #[cfg(feature = "postgres")]
             TargetKind::Postgres => crate::postgres::log_in(job).await,
-            #[allow(unreachable_patterns, reason = "it is reached only when a target's feature is off")]
-            other => Err(Failure::Definite(format!(
-                "this build of canal leaves {0} out; build it with the feature `{0}`",
-                TargetKind::name(other)
-            ))),
+            other => Err(Failure::left_out(other)),
         }
     };
-    let late = || Failure::Transient(format!("it has not answered the login for {:?}", job.timeout));
-    tokio::time::timeout(job.timeout, login).await.unwrap_or_else(|_| Err(late())).map_err(|failure| {
-        match failure {
-            Failure::Transient(cause) | Failure::Refused(cause) => {
-                Failure::Transient(format!("cannot use the target at {}: {cause}", job.target.address))
-            }
-            other => other,
-        }
-    })
+    job.reach(login).await
 }
 
 impl Watch {
@@ -88,6 +77,34 @@ impl Connection {
     pub(crate) async fn open(job: &Arc<Job>) -> Result<Self> {
         let (link, facts) = log_in(job).await?;
         Ok(Self { link, watch: Watch { job: job.clone(), facts, has_heard: AtomicBool::new(false) } })
+    }
+
+    /// Begins what [`Self::end_attempt`] ends, inside a transaction.
+    pub(crate) async fn begin_attempt(&mut self) -> Result {
+        self.run("SAVEPOINT canal").await
+    }
+
+    /// If `outcome` is a refusal, it takes the attempt back and gives the cause.
+    pub(crate) async fn end_attempt(&mut self, outcome: Result) -> Result<Option<String>> {
+        let refusal = match outcome {
+            Err(Failure::Refused(cause)) => Some(cause),
+            other => other.map(|()| None)?,
+        };
+        if refusal.is_some() {
+            self.run("ROLLBACK TO SAVEPOINT canal").await?;
+        }
+        self.run("RELEASE SAVEPOINT canal").await?;
+        Ok(refusal)
+    }
+
+    /// Deletes the rows with the keys of `rows`, and returns how many there were.
+    pub(crate) async fn delete(&mut self, table: &Mapping, mut rows: &[Row<'_>]) -> Result<u64> {
+        let mut deleted = 0;
+        while !rows.is_empty() {
+            let sql = table.delete(&mut rows)?;
+            deleted += self.execute(&sql.text, sql.invalid_labels).await?;
+        }
+        Ok(deleted)
     }
 
     pub(crate) fn facts(&self) -> &Facts {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use canal_binlog::Operation;
 use canal_connector::sink::{BatchView, Encoder, Parcel, Tally};
 use canal_model::target::{Revision, Shape, references_from};
 use canal_model::{Body, Change, Checkpoint, Context, Error, Mark, SnapshotProgress, Statement, TablePlan};
@@ -30,6 +31,10 @@ fn phase<'a>(context: &'a Context, snapshot: Option<&SnapshotProgress>) -> impl 
 }
 
 impl Work {
+    pub(crate) fn rows(&self) -> Option<&RowBatch> {
+        if let Content::Rows { rows, .. } = &self.content { Some(rows) } else { None }
+    }
+
     pub(crate) fn goes_with(&self, other: &Self) -> bool {
         self.member == other.member
             && phase(&self.context, self.snapshot.as_deref())
@@ -106,7 +111,7 @@ impl TargetEncoder {
             return Ok((plan.clone(), table.clone(), *is_parent));
         }
         let shape = Shape::new(&plan.name, &plan.logged.1, &self.job.filter).map_err(Error::definite)?;
-        let is_parent = !references_from(&context.schema.catalog, &plan.name).is_empty();
+        let is_parent = self.job.is_sql() && !references_from(&context.schema.catalog, &plan.name).is_empty();
         let known = (plan.clone(), Followed::new(&self.job, self.member, shape.into()), is_parent);
         memo.insert(name, (context.clone(), known.clone()));
         Ok(known)
@@ -173,10 +178,14 @@ impl TargetEncoder {
         }
         let (_, table, is_parent) = &recent[place.unwrap_or(recent.len() - 1)];
         let may_cascade = *is_parent && logged.hides_cascades();
-        let traits =
-            Traits { is_copied: change.origin.snapshot.is_some(), may_cascade, keeps_before: may_cascade };
-        rows.push(table, plan, logged, traits)
-            .map_err(|cause| Error::damaged(&change.origin.position(), cause))
+        let keeps_before = may_cascade || self.job.target.needs_old_rows();
+        let traits = Traits { is_copied: change.origin.snapshot.is_some(), may_cascade, keeps_before };
+        let damaged = |cause| Error::damaged(&change.origin.position(), cause);
+        let may_wait = logged.operation == Operation::Update && !keeps_before;
+        if may_wait && rows.push_undecoded(table, plan, logged).map_err(damaged)? {
+            return Ok(());
+        }
+        rows.push(table, plan, logged, traits).map_err(damaged)
     }
 
     fn parcel(&self, first: usize, changes: usize, tally: Tally, size: usize, content: Content) -> Parcel {

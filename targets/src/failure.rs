@@ -42,3 +42,27 @@ impl From<canal_model::FilterError> for Failure {
         Self::Definite(error.to_string())
     }
 }
+
+impl Failure {
+    /// While a verification reads the source, errors can come of DDL or a failover, so each is worth another attempt.
+    pub(crate) fn at_source(error: canal_model::Error) -> Self {
+        Self::Transient(error.to_string())
+    }
+
+    /// For a kind of target whose cargo feature is off.
+    pub(crate) fn left_out(kind: canal_connector::TargetKind) -> Self {
+        Self::Definite(format!(
+            "this build of canal leaves {0} out; build it with the feature `{0}`",
+            kind.name()
+        ))
+    }
+}
+
+impl From<canal_connector::Error> for Failure {
+    fn from(error: canal_connector::Error) -> Self {
+        match error {
+            canal_connector::Error::Transient(cause) => Self::Transient(cause),
+            other => Self::Definite(other.to_string()),
+        }
+    }
+}

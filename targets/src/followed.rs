@@ -18,6 +18,8 @@ pub(crate) struct Followed {
     pub(crate) shape: Arc<Shape>,
     /// For each column of the shape, the charset of its cells if they are not converted to UTF-8.
     pub(crate) charsets: Vec<Option<Charset>>,
+    /// The source's columns that make the key, if an update can be kept undecoded under their stored values.
+    pub(crate) logged_key: Option<Vec<usize>>,
 }
 
 impl Followed {
@@ -27,8 +29,18 @@ impl Followed {
                 .filter(|_| job.target.kind == TargetKind::MySql && !shape.masked.contains(&place))
         };
         let charsets = shape.table.columns.iter().enumerate().map(charset).collect();
-        Arc::new(Self { member, label: job.label(member, &shape.placement.source), shape, charsets })
+        let (label, logged_key) = (job.label(member, &shape.placement.source), logged_key(&shape));
+        Arc::new(Self { member, label, shape, charsets, logged_key })
     }
+}
+
+fn logged_key(shape: &Shape) -> Option<Vec<usize>> {
+    let is_in_key = |column: &usize| shape.places[*column].is_some_and(|place| shape.key.contains(&place));
+    let key: Vec<_> = (0..shape.places.len()).filter(is_in_key).collect();
+    // A compressed value may grow without bounds when it is decoded.
+    Some(key).filter(|key| {
+        !key.is_empty() && !shape.is_versioned && !shape.table.columns.iter().any(Column::is_compressed)
+    })
 }
 
 /// Some bytes of these charsets do not survive the way to Unicode and back.

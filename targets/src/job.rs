@@ -5,8 +5,11 @@ use canal_connector::{SinkSettings, TargetSettings};
 use canal_model::target::Placement;
 use canal_model::{FilterError, FilterSettings};
 use canal_schema::{Catalog, Definition, TableName};
+use canal_source::StreamSettings;
 
+use crate::Failure;
 use crate::stable_id::stable_id;
+use crate::store_state::StoreState;
 
 /// One sink's task: which rows go where.
 #[derive(Clone)]
@@ -19,6 +22,9 @@ pub struct Job {
     pub filter: FilterSettings,
     /// How long the target may take for a login, or be silent without working.
     pub timeout: Duration,
+    /// One for each source; none while the settings are only checked.
+    pub streams: Vec<StreamSettings>,
+    pub store_state: Arc<StoreState>,
     warn: Arc<dyn Fn(String) + Send + Sync>,
 }
 
@@ -31,6 +37,8 @@ impl Job {
             target: sink.broker.target()?.clone(),
             filter,
             timeout: sink.timeout,
+            streams: Vec::new(),
+            store_state: Arc::default(),
             warn: Arc::new(|warning| tracing::warn!("{warning}")),
         })
     }
@@ -43,6 +51,11 @@ impl Job {
 
     pub fn warn(&self, warning: String) {
         (self.warn)(warning);
+    }
+
+    /// Whether the target holds the sink's cursors.
+    pub fn is_sql(&self) -> bool {
+        self.target.kind.is_sql()
     }
 
     /// Changes with the settings that say what the target's rows look like.
@@ -64,6 +77,19 @@ impl Job {
             tables.push((name, Vec::from_iter(columns.iter().map(|it| (&it.name, &it.kind, it.unsigned)))));
         }
         stable_id(&[&serde_json::to_vec(&tables).expect("definitions are plain data")])
+    }
+
+    /// Gives `login` its time, and names the target in its errors. A refusal may pass, as when a user is yet to be made.
+    pub(crate) async fn reach<T>(&self, login: impl Future<Output = crate::Result<T>>) -> crate::Result<T> {
+        let late = || Failure::Transient(format!("it has not answered the login for {:?}", self.timeout));
+        tokio::time::timeout(self.timeout, login).await.unwrap_or_else(|_| Err(late())).map_err(|failure| {
+            match failure {
+                Failure::Transient(cause) | Failure::Refused(cause) => {
+                    Failure::Transient(format!("cannot use the target at {}: {cause}", self.target.address))
+                }
+                other => other,
+            }
+        })
     }
 
     /// `None` for a table that is not followed.

@@ -1,14 +1,21 @@
-//! Internal to canal: exact copies of tables in MySQL and PostgreSQL, and their verification.
+//! Internal to canal: exact copies of tables in databases and other stores, and their verification.
 //!
 //! ```text
 //! encoder → rows in one neutral form → write: fold, statements → session → the target
 //!         → revisions                → schema: create, alter   ↗
 //! ```
 //!
-//! What differs between the two servers is behind a `Dialect`, which writes SQL, and a `Link`, which sends it.
+//! What differs between MySQL and PostgreSQL is behind a `Dialect`, which writes SQL, and a `Link`, which sends it.
+//! The stores, which have no transactions, share the encoder and go on as `store` describes.
 
 #![cfg_attr(
-    not(all(feature = "mysql", feature = "postgres")),
+    not(all(
+        feature = "clickhouse",
+        feature = "elasticsearch",
+        feature = "mysql",
+        feature = "postgres",
+        feature = "redis"
+    )),
     allow(dead_code, unused, reason = "some parts serve only one kind of target")
 )]
 
@@ -20,15 +27,23 @@ mod encoder;
 mod failure;
 mod field;
 mod followed;
+mod inventory;
 mod job;
 mod json;
+mod kinds;
 mod link;
 mod mapping;
 #[cfg(feature = "mysql")]
 mod mysql;
+mod orders;
 #[cfg(feature = "postgres")]
 mod postgres;
 pub mod preflight;
+mod range;
+mod read_back;
+#[cfg(feature = "redis")]
+mod redis;
+mod refusal;
 mod row_batch;
 mod schema;
 mod session;
@@ -36,10 +51,13 @@ mod sink;
 mod stable_id;
 mod state;
 mod statements;
+mod store;
+mod store_state;
 pub mod verify;
 mod write;
 
 pub use job::Job;
 pub use sink::{TargetSink, skip_refused};
+pub use store_state::StoreState;
 
 use failure::{Failure, Result};

@@ -12,9 +12,11 @@ use canal_schema::{Catalog, Definition, Generated, TableName};
 use crate::connection::Connection;
 use crate::field::Gap;
 use crate::followed::Followed;
+use crate::kinds::with_contents;
 use crate::link::Described;
 use crate::mapping::Mapping;
 use crate::state::State;
+use crate::store::{self, Contents, Store};
 use crate::{Failure, Job, Result};
 
 /// How many names one finding lists.
@@ -23,12 +25,45 @@ const MOST_NAMED: usize = 30;
 /// `sources` has each member's address and tables, as far as those are known.
 pub async fn examine(job: Job, sources: &[(Address, Catalog)]) -> Vec<Finding> {
     let job = Arc::new(job);
+    let mut findings = match job.is_sql() {
+        true => examine_database(job.clone(), sources).await,
+        false => with_contents!(job.target, examine_store(&job, sources))
+            .unwrap_or_else(|failure| vec![Finding::error(Concern::Address, failure)]),
+    };
+    let tables = sources.iter().flat_map(|(_, catalog)| catalog.tables()).map(|(name, _)| name);
+    let unused = job.target.routes.unused(tables.filter(|name| job.filter.follows(name)));
+    if !unused.is_empty() && !sources.is_empty() {
+        let message = format!("no followed table takes the route from {}", some_of(unused.iter()));
+        let finding = Finding::warning(Concern::Tables(Some(job.sink.clone())), message);
+        findings.push(finding.remedy("correct it, unless such a table is yet to come"));
+    }
+    findings
+}
+
+fn answers(product: &str) -> Vec<Finding> {
+    vec![Finding::fine(format_args!("the target answers, and is {product}"))]
+}
+
+async fn examine_store<C: Contents>(job: &Arc<Job>, sources: &[(Address, Catalog)]) -> Vec<Finding> {
+    let mut contents = match C::new(job) {
+        Ok(contents) => contents,
+        Err(failure) => return vec![Finding::error(Concern::Tables(Some(job.sink.clone())), failure)],
+    };
+    let mut store: C::Store = match store::open(job).await {
+        Ok(store) => store,
+        Err(failure) => return vec![unreachable(&failure)],
+    };
+    let (mut findings, examined) = (answers(&store.product()), contents.examine(&mut store, sources).await);
+    findings.extend(examined.unwrap_or_else(|failure| vec![Finding::error(Concern::Address, failure)]));
+    findings
+}
+
+async fn examine_database(job: Arc<Job>, sources: &[(Address, Catalog)]) -> Vec<Finding> {
     let mut connection = match Connection::open(&job).await {
         Ok(connection) => connection,
         Err(failure) => return vec![unreachable(&failure)],
     };
-    let findings =
-        vec![Finding::fine(format_args!("the target answers, and is {}", connection.facts().product))];
+    let findings = answers(&connection.facts().product);
     let mut survey =
         Survey { job, findings, grants: BTreeSet::new(), probed: BTreeSet::new(), doubts: BTreeMap::new() };
     if let Err(failure) = survey.run(&mut connection, sources).await {
@@ -98,7 +133,7 @@ impl Survey {
             }
             self.cascades(&job.filter, catalog);
         }
-        self.conclude(sources, targets.values().filter(|it| it.is_none()).count());
+        self.conclude(targets.values().filter(|it| it.is_none()).count());
         Ok(())
     }
 
@@ -197,7 +232,7 @@ impl Survey {
         }
     }
 
-    fn conclude(&mut self, sources: &[(Address, Catalog)], new_tables: usize) {
+    fn conclude(&mut self, new_tables: usize) {
         if new_tables > 0 {
             self.findings
                 .push(Finding::fine(format_args!("{} will be created", counted(new_tables, "table"))));
@@ -206,15 +241,6 @@ impl Survey {
             let finding = Finding::error(Concern::User, "the target's account lacks privileges");
             self.findings
                 .push(finding.remedy("grant them at the target").sql(std::mem::take(&mut self.grants)));
-        }
-        let tables = sources.iter().flat_map(|(_, catalog)| catalog.tables()).map(|(name, _)| name);
-        let unused = self.job.target.routes.unused(tables.filter(|name| self.job.filter.follows(name)));
-        if !unused.is_empty() && !sources.is_empty() {
-            let message = format!("no followed table takes the route from {}", some_of(unused.iter()));
-            self.findings.push(
-                Finding::warning(self.concern(), message)
-                    .remedy("correct it, unless such a table is yet to come"),
-            );
         }
         for ((warning, remedy), subjects) in std::mem::take(&mut self.doubts) {
             let message = format!("{warning} {}", listed(subjects.iter(), MOST_NAMED));

@@ -1,27 +1,23 @@
-//! A database as a sink.
+//! A database or a store as a sink.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use canal_common::Waits;
-use canal_connector::sink::{BatchView, Confirmation, Encoder, Parcel, Sink, Writer};
-use canal_connector::{Error, Result};
-use canal_model::Change;
-use futures::FutureExt;
-use futures::future::{BoxFuture, ready};
-use tokio::sync::{mpsc, oneshot};
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
+use canal_connector::Result;
+use canal_connector::sink::{BatchView, Encoder, Parcel, Sink, Writer};
+use canal_model::target::Revision;
+use futures::future::BoxFuture;
 
 use crate::connection::Connection;
-use crate::encoder::{Memo, TargetEncoder, Work};
+use crate::encoder::{Content, Memo, TargetEncoder, Work};
+use crate::kinds::with_contents;
+use crate::orders::OrderWriter;
 use crate::session::Session;
 use crate::state::State;
-use crate::write::{Order, Worker};
+use crate::store::worker::start;
+use crate::write::Worker;
 use crate::{Failure, Job};
-
-/// The pipeline has no more than this in flight.
-const MAX_ORDERS: usize = 256;
 
 pub struct TargetSink {
     job: Arc<Job>,
@@ -48,7 +44,10 @@ impl TargetSink {
         }
     }
 
-    async fn writer(&self) -> crate::Result<TargetWriter> {
+    async fn writer(&self) -> crate::Result<OrderWriter> {
+        if !self.job.is_sql() {
+            return with_contents!(self.job.target, start(&self.job, &self.waits))?;
+        }
         let opened = Session::open(&self.job, &self.owner, self.epoch.load(Relaxed)).await;
         let (session, held) = opened.map_err(|failure| match failure {
             // Such as a privilege that is yet to be granted.
@@ -60,20 +59,11 @@ impl TargetSink {
         })?;
         self.epoch.store(session.epoch, Relaxed);
         let mut worker = Worker::new(session, self.waits.clone(), self.singled_out.clone());
-        let ((orders, mut received), failure) = (mpsc::channel(MAX_ORDERS), Arc::new(OnceLock::new()));
-        let noted = failure.clone();
-        let work = async move {
-            let Err(failure) = worker.run(&mut received).await;
-            // The orders are dropped after this, so their confirmations find it.
-            let _ = noted.set(failure);
+        Ok(OrderWriter::spawn(held, async move |mut inbox| {
+            let Err(failure) = worker.run(&mut inbox.orders).await;
+            inbox.fail(failure);
             worker.session.connection.close().await;
-        };
-        Ok(TargetWriter {
-            held,
-            orders,
-            failure,
-            _task: AbortOnDropHandle::new(tokio::spawn(work.in_current_span())),
-        })
+        }))
     }
 }
 
@@ -86,53 +76,18 @@ impl Sink for TargetSink {
         let ends_at_each = self.singled_out.load(Relaxed) > 0;
         Ok(Some(Box::new(TargetEncoder::new(&self.job, &self.memo, batch, ends_at_each))))
     }
-}
 
-struct TargetWriter {
-    held: String,
-    orders: mpsc::Sender<Order>,
-    failure: Arc<OnceLock<Failure>>,
-    _task: AbortOnDropHandle<()>,
-}
-
-impl TargetWriter {
-    async fn order(&mut self, work: Option<Arc<Work>>, cursors: Option<String>) -> Result<Confirmation> {
-        let ((done, answer), failure) = (oneshot::channel(), self.failure.clone());
-        // If the worker has ended, the order is dropped, and its confirmation tells why.
-        let _ = self.orders.send(Order { work, cursors, done }).await;
-        let fault = || {
-            Error::definite("a fault in canal has stopped the sink; nothing is lost. Report it, with the log")
-        };
-        Ok(answer
-            .map(move |answer| answer.map_err(|_| failure.get().cloned().map_or_else(fault, Error::from)))
-            .boxed())
-    }
-}
-
-impl Writer for TargetWriter {
-    fn held(&self) -> Option<&str> {
-        Some(&*self.held).filter(|text| !text.is_empty())
-    }
-
-    fn prepare<'a>(&'a mut self, _: &'a [Change]) -> BoxFuture<'a, Result<()>> {
-        ready(Ok(())).boxed()
-    }
-
-    fn write<'a>(
-        &'a mut self,
-        parcel: &'a Parcel,
-        cursors: Option<String>,
-    ) -> BoxFuture<'a, Result<Confirmation>> {
-        self.order(Some(parcel.payload::<Arc<Work>>().clone()), cursors).boxed()
-    }
-
-    fn store(&mut self, cursors: String) -> BoxFuture<'_, Result<Confirmation>> {
-        self.order(None, Some(cursors)).boxed()
+    fn ends_repeats(&self, parcel: &Parcel) -> bool {
+        let Content::Statement(ddl) = &parcel.payload::<Arc<Work>>().content else { return false };
+        !self.job.is_sql() && !ddl.revisions.iter().all(|it| matches!(it, Revision::Create(_)))
     }
 }
 
 /// Has the sink pass over the change that it has stopped at, once it goes on. Gives the refusal, if there is one.
 pub async fn skip_refused(job: Job) -> Result<Option<String>> {
+    if !job.is_sql() {
+        return Ok(job.store_state.skip_refused());
+    }
     let job = Arc::new(job);
     let mut connection = Connection::open(&job).await?;
     let state = State::new(&job, connection.dialect());

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use canal_model::{Address, Secret};
-use canal_tls::{SslMode, TlsSettings};
+use canal_tls::SslMode;
 use reqwest::header::LOCATION;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 
-use crate::transport::socket::{dial, tls_config};
+use crate::http_client::{body, client, describe};
+use crate::transport::socket::dial;
 use crate::transport::{first_to_answer, malformed, quote};
 use crate::{Error, PulsarSettings, Result};
 
@@ -155,17 +156,6 @@ fn url_of(base: &str, path: &str) -> Result<Url> {
     Ok(url)
 }
 
-async fn client(tls: &TlsSettings, timeout: Duration) -> Result<Client> {
-    // A proxy, or a redirect that is not looked at, would hand the token to somebody else.
-    let builder = Client::builder()
-        .tls_backend_preconfigured(tls_config(tls).await?)
-        .redirect(reqwest::redirect::Policy::none())
-        .no_proxy()
-        .tcp_keepalive(canal_common::KEEPALIVE)
-        .timeout(timeout);
-    builder.build().map_err(describe)
-}
-
 async fn send(mut request: RequestBuilder, token: Option<&Secret>) -> Result<Response> {
     if let Some(token) = token {
         request = request.bearer_auth(token.expose());
@@ -173,19 +163,6 @@ async fn send(mut request: RequestBuilder, token: Option<&Secret>) -> Result<Res
     request.send().await.map_err(describe)
 }
 
-async fn json(mut response: Response) -> Result<Value> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > MAX_ANSWER_BYTES {
-            return Err(malformed());
-        }
-    }
-    serde_json::from_slice(&body).map_err(|_| malformed())
-}
-
-fn describe(error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Error::Transient(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+async fn json(response: Response) -> Result<Value> {
+    serde_json::from_slice(&body(response, MAX_ANSWER_BYTES).await?).map_err(|_| malformed())
 }

@@ -46,9 +46,15 @@ pub trait Sink: Send + Sync {
     /// The encoder of `batch`, which is not empty; `None` if the batch must be prepared first.
     fn encoder(&self, batch: BatchView<'_>) -> canal_model::Result<Option<Box<dyn Encoder>>>;
 
-    /// How long the target may leave every write unconfirmed. One that holds the cursors watches its link itself.
+    /// How long the target may leave every write unconfirmed. `Duration::MAX` if the sink watches its link itself.
     fn timeout(&self) -> Duration {
         Duration::MAX
+    }
+
+    /// True if earlier parcels must never be written again after this one, as rows cannot be after a change of
+    /// their table. The pipeline then writes it alone, and saves the cursor before and after it.
+    fn ends_repeats(&self, _parcel: &Parcel) -> bool {
+        false
     }
 
     /// Follows an [`Error::TooLarge`](crate::Error::TooLarge). All that is unconfirmed is then encoded anew.

@@ -142,7 +142,6 @@ fn sink_text(target: &DatabaseUrl, tables: Option<&str>) -> Result<String, BoxEr
     let mut url = format!("{kind}://{}@{}", encoded(&target.user), target.address);
     let mut routes = r#"# routes = [{ from = 'shop\.orders_\d+', to = "reports.orders" }]"#.to_owned();
     match (target.kind, &target.database) {
-        (TargetKind::Postgres, Some(database)) => url += &format!("/{}", encoded(database)),
         (TargetKind::MySql, Some(database)) if database.contains('.') => {
             return Err("a route cannot lead to a database with a dot in its name; choose another".into());
         }
@@ -153,6 +152,7 @@ fn sink_text(target: &DatabaseUrl, tables: Option<&str>) -> Result<String, BoxEr
                 literal(database)
             );
         }
+        (_, Some(database)) => url += &format!("/{}", encoded(database)),
         (_, None) => {}
     }
     let password = target.password.clone().unwrap_or_default();

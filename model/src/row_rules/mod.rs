@@ -78,7 +78,8 @@ impl RowRules {
     }
 
     /// Whether a condition holds for the table.
-    pub(crate) fn tests_rows_of(&self, table: &TableName) -> bool {
+    #[doc(hidden)]
+    pub fn tests_rows_of(&self, table: &TableName) -> bool {
         self.conditions.0.names(table)
     }
 

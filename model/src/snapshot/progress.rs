@@ -94,7 +94,7 @@ pub struct SnapshotProgress {
 impl SnapshotProgress {
     /// A copy of every table, not yet begun.
     pub fn initial() -> Arc<Self> {
-        Arc::new(Self { jobs: vec![Job::default()], paused: false })
+        Arc::new(Self { jobs: vec![Job { is_initial: true, ..Job::default() }], paused: false })
     }
 
     /// Has the table copied again, after the snapshots that are queued. With `empties`, the target's rows go first.
@@ -135,6 +135,9 @@ pub struct Job {
     /// Names that come out of turn, such as those that were given to another table after theirs.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub renamed: BTreeSet<TableName>,
+    /// The consumer begins with it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_initial: bool,
     /// It copies only those, for a target that cannot work out their new values from a statement.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_recopy: bool,
@@ -167,6 +170,11 @@ impl Current {
 }
 
 impl Job {
+    /// Whether the consumer has had no rows of its tables before.
+    pub fn is_first_copy(&self) -> bool {
+        self.is_initial || self.request.except.is_some()
+    }
+
     fn is_ahead(&self, name: &TableName) -> bool {
         !self.is_recopy && self.passed.as_ref().is_none_or(|passed| name > passed)
     }
@@ -182,7 +190,7 @@ impl Job {
         let is_missing = |it: &TableName| {
             it != name && self.awaits(it, selection) && !Ancestors::of(catalog, it).is_empty()
         };
-        selection.filter.target.is_some() && Ancestors::of(catalog, name).names().any(is_missing)
+        selection.filter.feeds_sql_target() && Ancestors::of(catalog, name).names().any(is_missing)
     }
 
     /// Moves on to a table that exists and is wanted, unless the current one is. False if none is left.

@@ -39,7 +39,7 @@ pub fn references_from<'a>(catalog: &'a Catalog, parent: &TableName) -> Vec<Refe
 /// Whether the consumer is a target that sees every change which can cascade to the table, and so applies those.
 pub fn applies_cascades(filter: &FilterSettings, catalog: &Catalog, name: &TableName) -> bool {
     let is_seen = |parent: &TableName| filter.follows(parent) && !filter.rows.tests_rows_of(parent);
-    filter.target.is_some() && Ancestors::of(catalog, name).names().all(is_seen)
+    filter.feeds_sql_target() && Ancestors::of(catalog, name).names().all(is_seen)
 }
 
 /// The tables whose changes can cascade to one table.

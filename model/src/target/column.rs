@@ -64,6 +64,19 @@ pub fn widens(old: &Column, new: &Column) -> bool {
     }
 }
 
+/// Whether a value that both columns can hold is written in the same way for each.
+pub(super) fn prints_alike(old: &Column, new: &Column) -> bool {
+    use Kind::*;
+    let is_long = |column| integer_range(column).is_some_and(|range| *range.end() <= i64::MAX.into());
+    match (&old.kind, &new.kind) {
+        (Char { .. } | VarChar { .. } | Text { .. }, Char { .. } | VarChar { .. } | Text { .. })
+        | (VarBinary { .. } | Blob { .. }, VarBinary { .. } | Blob { .. })
+        | (Enum { .. }, Enum { .. })
+        | (Set { .. }, Set { .. }) => true,
+        (a, b) => a == b && old.unsigned == new.unsigned || is_long(old) && is_long(new),
+    }
+}
+
 /// The value that `column` has in a row that was given none, as SELECT would print it; `Some(None)` for NULL.
 /// `None` unless that is sure, and of a kind that every store can hold.
 pub fn constant_default(column: &Column) -> Option<Option<Vec<u8>>> {

@@ -21,5 +21,9 @@ pub fn spoilt_by_repeats<'a>(
         placement.is_some_and(|it| it.is_merged_blindly())
             || !matches!(definition, Definition::Known(table) if bears_repeats(table))
     };
-    catalog.tables().filter(|(name, _)| filter.follows(name)).filter(is_spoilt).map(|(name, _)| name)
+    catalog
+        .tables()
+        .filter(|(name, _)| filter.feeds_sql_target() && filter.follows(name))
+        .filter(is_spoilt)
+        .map(|(name, _)| name)
 }

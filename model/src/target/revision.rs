@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use canal_schema::{Definition, ForeignKey, Generated, Key, KeyKind, SchemaChange, Table, TableName};
+use canal_schema::{Column, Definition, ForeignKey, Generated, Key, KeyKind, SchemaChange, Table, TableName};
 
-use super::column::{constant_default, widens};
+use super::column::{constant_default, prints_alike, widens};
 use super::routes::{Placement, Sharing};
 use super::shape::Shape;
 use crate::{FilterError, FilterSettings};
@@ -54,6 +54,17 @@ pub fn revisions(
     Ok(reviser.steps)
 }
 
+/// Whether rows that are stored with their columns' names stay as they are, but for new columns that are NULL.
+fn keeps_rows(before: &Shape, after: &Shape, origins: &[Option<usize>]) -> bool {
+    let is_unchanged =
+        |(column, origin): (&Column, &Option<usize>)| match origin.map(|it| &before.table.columns[it]) {
+            Some(old) => old.name == column.name && prints_alike(old, column),
+            None => constant_default(column) == Some(None),
+        };
+    origins.iter().flatten().count() == before.table.columns.len()
+        && after.table.columns.iter().zip(origins).all(is_unchanged)
+}
+
 struct Reviser<'a> {
     filter: &'a FilterSettings,
     may_refill: &'a dyn Fn(&str) -> bool,
@@ -76,6 +87,10 @@ impl Reviser<'_> {
             }
             _ => Ok(None),
         }
+    }
+
+    fn recopies_altered(&self) -> bool {
+        self.filter.target.as_ref().is_some_and(|rules| rules.recopies_altered)
     }
 
     fn push(&mut self, step: fn(Placement) -> Revision, name: &TableName) -> Result {
@@ -170,6 +185,7 @@ impl Reviser<'_> {
         if let Some(place) = after.source_place() {
             kept[place] = before.source_place();
         }
+        is_stale |= self.recopies_altered() && !keeps_rows(&before, &after, &kept);
         let keeps_key = after.key.iter().map(|&place| kept[place]).eq(before.key.iter().copied().map(Some));
         if !keeps_key || is_stale && (after.key.is_empty() || self.filter.rows.tests_rows_of(name)) {
             return self.reload(name, new);
@@ -198,6 +214,7 @@ impl Reviser<'_> {
             && (&before.table, &before.masked) == (&after.table, &after.masked)
             && before.placement.sharing.max(after.placement.sharing) == Sharing::Never
             && !tests_rows
+            && !self.recopies_altered()
         {
             self.steps.push(Revision::Rename { from: before.placement.clone(), to: after.placement.clone() });
             return Ok(());

@@ -174,6 +174,10 @@ pub struct TargetRules {
     pub is_group: bool,
     /// Where the sink keeps its state.
     pub state_database: String,
+    /// It takes whole rows by key and has no transactions: it bears repeats, but applies no cascades.
+    pub is_store: bool,
+    /// It cannot alter the rows that it has, so they are copied again when their columns change.
+    pub recopies_altered: bool,
 }
 
 impl TargetRules {

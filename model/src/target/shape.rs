@@ -22,6 +22,8 @@ pub struct Shape {
     pub key: Vec<usize>,
     /// The places of the masked columns.
     pub masked: Vec<usize>,
+    /// The source's table also keeps the past versions of its rows.
+    pub is_versioned: bool,
     /// Why its rows cannot be copied under these settings.
     pub flaw: Option<String>,
 }
@@ -54,7 +56,8 @@ impl Shape {
             }));
         }
         let masked = masked.into_iter().filter_map(|place| places[place]).collect();
-        let mut shape = Self { placement, table, places, key: Vec::new(), masked, flaw: None };
+        let is_versioned = stored.columns.iter().any(|it| it.system_time.is_some());
+        let mut shape = Self { placement, table, places, key: Vec::new(), masked, is_versioned, flaw: None };
         shape.add_source_column();
         shape.add_keys(stored, &seen);
         shape.flaw = shape.flaw.take().or_else(|| shape.misfit(route, stored));
@@ -111,8 +114,7 @@ impl Shape {
         };
         let primary: Vec<_> = self.key.iter().map(member).collect();
         // What is unique in one shard, or among the present rows of a versioned table, may not be so in the copy.
-        let stays_unique = self.placement.sharing == Sharing::Never
-            && seen.columns.iter().all(|it| it.system_time.is_none());
+        let stays_unique = self.placement.sharing == Sharing::Never && !self.is_versioned;
         let is_index = |key: &&Key| !matches!(key.kind, KeyKind::Primary | KeyKind::Search) && !key.hashed;
         let index = |key: &Key| {
             let parts = key.parts.iter().map(part).collect::<Option<Vec<_>>>().filter(|it| *it != primary)?;

@@ -109,7 +109,11 @@ fn routes_name_the_target_and_tell_whether_it_is_shared() {
 #[test]
 fn the_servers_own_tables_need_a_route_that_names_them() {
     let all = r#"[{"from": "mysql\\.db", "to": "audit.db"}, {"from": ".*", "to": "copy"}]"#;
-    let rules = TargetRules { routes: routes(all).unwrap(), is_group: false, state_database: "canal".into() };
+    let rules = TargetRules {
+        routes: routes(all).unwrap(),
+        state_database: "canal".into(),
+        ..TargetRules::default()
+    };
     let taken = [("mysql", "user"), ("mysql", "db"), ("canal", "checkpoints"), ("canal", "mine")]
         .map(|(database, table)| rules.takes(database, table).unwrap());
     assert_eq!(taken, [false, true, false, true]);

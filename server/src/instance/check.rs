@@ -39,7 +39,10 @@ fn check_sinks(settings: &InstanceSettings) -> Result<()> {
         settings.filter.rows.with(&sink.rows).check().map_err(Error::invalid)?;
         if sink.broker.target().is_none() {
             QueueSink::new(sink).map_err(Error::invalid)?;
-        } else if settings.storage.place == Storage::Memory || sink.timeout.is_zero() {
+        } else if sink.timeout.is_zero()
+            || settings.storage.place == Storage::Memory
+                && sink.broker.target().is_some_and(|it| it.kind.is_sql())
+        {
             return Err(Error::invalid(format_args!(
                 "the sink {} needs a timeout that is not zero, and storage in files or ZooKeeper for the table \
                  definitions that its checkpoint names",

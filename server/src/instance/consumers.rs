@@ -59,12 +59,14 @@ impl Instance {
 
     /// `None` unless `client_id` is that of a sink with a target.
     pub(super) fn target_job(&self, control: &Control, client_id: i16) -> Option<Job> {
-        let job = Job::new(
+        let mut job = Job::new(
             &self.ledger.name,
             self.settings().sink(client_id)?,
             self.filter_of(control, client_id),
         )?;
         let subscription = self.subscriptions().into_iter().find(|it| it.id == client_id)?;
+        job.streams = self.streams(control, client_id);
+        job.store_state = subscription.store_state.clone();
         Some(job.warning(move |warning| subscription.warn(warning)))
     }
 
@@ -84,8 +86,8 @@ impl Instance {
         }
         let (streams, job) = (self.streams(control, id), self.target_job(control, id));
         let mut delivery = settings.delivery.clone();
-        if job.is_some() {
-            // A target writes one windowful while the next gathers.
+        if job.as_ref().is_some_and(Job::is_sql) {
+            // A database writes one windowful while the next gathers.
             delivery.window_bytes = delivery.window_bytes.saturating_mul(2);
         }
         let new = PipelineSettings { streams, delivery, sink, job };

@@ -173,7 +173,7 @@ impl Instance {
                 cursors[source] = Cursor::Exact(new);
             }
         };
-        match (owner, job) {
+        match (owner, job.filter(|job| job.is_sql())) {
             (None, _) => amend(&mut lock(&self.ledger.roster).origin),
             (Some(subscription), Some(job)) => {
                 self.amend_target(control, subscription, job, &replaced, amend).await?
@@ -194,7 +194,7 @@ impl Instance {
             .ok_or_else(|| Error::invalid("give a file with an offset, a GTID set, a time, or the end"))?;
         let mut control = self.control().await?;
         // A target may hold a cursor of which the storage knows nothing.
-        if self.settings().sinks.iter().any(|sink| sink.broker.target().is_some()) {
+        if self.settings().sinks.iter().any(|sink| sink.broker.target().is_some_and(|it| it.kind.is_sql())) {
             self.enrol_sinks(&mut control);
         }
         let (owners, mut places) = (self.owners(request)?, Vec::new());

@@ -93,7 +93,7 @@ impl Instance {
         sources: &[usize],
         order: &SnapshotOrder,
     ) -> Result<()> {
-        let Some(job) = self.target_job(control, subscription.id) else {
+        let Some(job) = self.target_job(control, subscription.id).filter(|job| job.is_sql()) else {
             for source in sources {
                 self.pipeline(control, subscription).order(*source, order.clone()).await;
             }

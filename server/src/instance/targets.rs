@@ -1,4 +1,4 @@
-//! An operator's orders for a sink whose target holds its cursors.
+//! An operator's orders for a sink that has a target.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -76,7 +76,7 @@ impl Instance {
         amend: impl FnOnce(&mut Vec<Cursor>),
     ) -> Result<()> {
         self.pipeline(control, subscription).reset(|_| {}).await;
-        let held = HeldCursors::new(&self.ledger, job.clone(), &self.streams(control, subscription.id));
+        let held = HeldCursors::new(&self.ledger, job.clone());
         let amended = in_time(async {
             let sink = TargetSink::new(job, subscription.waits.clone());
             let mut writer = sink.open().await?.expect("a target has a writer");

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use canal_source::StreamSettings;
 use canal_targets::verify::{Line, Standing, Subject};
 use tokio::sync::mpsc;
 use tracing::Instrument;
@@ -23,25 +22,14 @@ impl Instance {
         let control = self.control().await?;
         let (id, settings) = (self.id_of_sink(name)?, self.settings());
         let job = self.target_job(&control, id).ok_or_else(|| {
-            Error::invalid(format_args!(
-                "the sink {name} keeps no copy in a database, so it cannot be verified"
-            ))
+            Error::invalid(format_args!("the sink {name} keeps no copy of tables, so it cannot be verified"))
         })?;
         drop(control);
         let subscription = lock(&self.ledger.roster).subscriptions.get(&id).cloned();
         let subscription = subscription.ok_or_else(|| Error::not_started(&self.ledger.name))?;
-        let stream = |source| StreamSettings {
-            source,
-            filter: job.filter.clone(),
-            values: settings.values.clone(),
-            snapshot: settings.snapshot.clone(),
-            dumps: self.resources.dumps.clone(),
-        };
-        let streams = self.pools.in_use().into_iter().map(stream).collect();
         let span = tracing::error_span!(parent: &self.ledger.span, "verify", sink = name);
         let standing = Box::new(move || self.standing(&subscription, &settings));
-        Ok(canal_targets::verify::run(Subject { job: job.into(), streams, standing }, repairs, lines)
-            .instrument(span))
+        Ok(canal_targets::verify::run(Subject { job: job.into(), standing }, repairs, lines).instrument(span))
     }
 
     /// An error says why the sink no longer runs under `settings`.

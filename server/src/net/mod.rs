@@ -4,6 +4,7 @@ pub mod admin;
 mod api;
 mod client_port;
 mod framed;
+mod lines;
 mod listener;
 mod live_view;
 mod monitoring;

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::held::{HeldCursors, is_worth_storing};
+use crate::ledger::Ledger;
 use crate::status::Health;
 use crate::subscription::{Subscription, Taken};
 
@@ -48,6 +49,8 @@ pub(super) struct Delivery {
     pub(super) sink: Arc<dyn Sink>,
     /// Present if the target holds the cursors.
     pub(super) held: Option<Arc<HeldCursors>>,
+    /// What saves the other cursors.
+    pub(super) ledger: Option<Arc<Ledger>>,
     subscription: Arc<Subscription>,
     /// In a cluster, the right to deliver.
     tenure: Option<Tenure>,
@@ -57,7 +60,7 @@ pub(super) struct Delivery {
 
 impl Delivery {
     pub(super) fn new(sink: Arc<dyn Sink>, subscription: Arc<Subscription>, tenure: Option<Tenure>) -> Self {
-        Self { sink, held: None, subscription, tenure, unprepared: watch::Sender::default() }
+        Self { sink, held: None, ledger: None, subscription, tenure, unprepared: watch::Sender::default() }
     }
 
     /// The sink's encoder for `batch`, once its `changes` are prepared. [`Self::run`] must be running.
@@ -132,7 +135,7 @@ impl Delivery {
     }
 
     fn noun(&self) -> &'static str {
-        if self.held.is_some() { "target" } else { "broker" }
+        if self.sink.timeout() == Duration::MAX { "target" } else { "broker" }
     }
 }
 
@@ -196,7 +199,7 @@ impl<'a> Session<'a> {
                 Some(result) = self.confirmations.next() => Ok(result.map(|()| self.confirm())?),
                 taken = subscription.take_next(held.as_ref().map(|_| is_due)), if has_room => self.write(taken).await,
                 Some(changes) = wanted => self.prepare(&changes).await,
-                () = alarm, if !self.in_flight.is_empty() && held.is_none() => Ok(self.note_silence(patience)?),
+                () = alarm, if !self.in_flight.is_empty() && patience != Duration::MAX => Ok(self.note_silence(patience)?),
             };
             if let Err(error) = outcome {
                 self.settle().await;
@@ -212,8 +215,34 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Nothing reaches a target but through here.
     async fn write(&mut self, taken: Taken) -> Result<()> {
+        if !matches!(&taken, Taken::Parcel(parcel, _) if self.delivery.sink.ends_repeats(parcel)) {
+            return self.send(taken).await;
+        }
+        self.save_all().await?;
+        self.send(taken).await?;
+        self.save_all().await
+    }
+
+    /// Waits until all that is in flight is confirmed, and the cursor behind it is saved.
+    async fn save_all(&mut self) -> Result<()> {
+        while let Some(result) = self.confirmations.next().await {
+            result?;
+            self.confirm();
+        }
+        let (_wait, mut backoff) =
+            (self.delivery.subscription.waits.begin("its cursor to be saved"), Backoff::default());
+        // The ledger reports its own errors.
+        while let Some(ledger) = &self.delivery.ledger
+            && ledger.save().await.is_err()
+        {
+            tokio::time::sleep(backoff.next_pause()).await;
+        }
+        Ok(())
+    }
+
+    /// Nothing reaches a target but through here.
+    async fn send(&mut self, taken: Taken) -> Result<()> {
         if self.delivery.tenure.as_ref().is_some_and(|tenure| !tenure.is_secure()) {
             return Err(in_doubt());
         }

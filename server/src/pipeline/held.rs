@@ -6,7 +6,7 @@ use canal_connector::{Error, Result};
 use canal_meta::{Cursor, Held};
 use canal_model::{Checkpoint, Schema, SnapshotOrder, SnapshotProgress, SnapshotRequest, VersionId};
 use canal_model::{FilterSettings, TableFilter};
-use canal_source::{Start, StreamSettings, Target};
+use canal_source::{Start, Target};
 use canal_targets::Job;
 
 use crate::align::align;
@@ -20,7 +20,6 @@ const UNSTORED_BYTES: u64 = 1 << 20;
 pub(crate) struct HeldCursors {
     ledger: Arc<Ledger>,
     job: Job,
-    streams: Vec<StreamSettings>,
     rules: String,
     /// For each source, the last catalog that is known to be saved, and its fingerprint.
     saved: Mutex<Vec<Option<(VersionId, String)>>>,
@@ -41,9 +40,9 @@ pub(super) fn is_worth_storing(stored: &[Cursor], now: &[Cursor]) -> bool {
 }
 
 impl HeldCursors {
-    pub(crate) fn new(ledger: &Arc<Ledger>, job: Job, streams: &[StreamSettings]) -> Self {
-        let (rules, saved) = (job.rules_digest(), vec![None; streams.len()].into());
-        Self { ledger: ledger.clone(), job, streams: streams.to_vec(), rules, saved }
+    pub(crate) fn new(ledger: &Arc<Ledger>, job: Job) -> Self {
+        let (rules, saved) = (job.rules_digest(), vec![None; job.streams.len()].into());
+        Self { ledger: ledger.clone(), job, rules, saved }
     }
 
     fn tables(&self) -> [String; 2] {
@@ -93,7 +92,7 @@ impl HeldCursors {
                 "the sink's checkpoint at the target cannot be read, since {cause}; restore it, or delete its row to copy anew"
             ))
         })?;
-        let sources: Vec<_> = self.streams.iter().map(|it| it.source.settings().clone()).collect();
+        let sources: Vec<_> = self.job.streams.iter().map(|it| it.source.settings().clone()).collect();
         let (added, mut cursors) = (self.added_tables(&held), align(held.cursors.clone(), &sources));
         for (source, (cursor, local)) in cursors.iter_mut().zip(local).enumerate() {
             let Cursor::Exact(checkpoint) = cursor else {
@@ -127,7 +126,7 @@ impl HeldCursors {
     fn first(&self, mut cursor: Cursor) -> Cursor {
         match &mut cursor {
             Cursor::Exact(Checkpoint { snapshot, .. }) | Cursor::Foreign { snapshot, .. }
-                if self.streams[0].snapshot.initial =>
+                if self.job.streams[0].snapshot.initial =>
             {
                 *snapshot = Some(SnapshotProgress::initial());
             }
@@ -138,7 +137,7 @@ impl HeldCursors {
 
     /// The snapshot of the tables that the filter has gained since the target was last written to.
     fn added_tables(&self, held: &Held) -> Option<SnapshotOrder> {
-        let settings = &self.streams[0].snapshot;
+        let settings = &self.job.streams[0].snapshot;
         let mut old = FilterSettings::default();
         old.tables = held.tables[0].parse().unwrap_or_default();
         old.exclude_tables = held.tables[1].parse().unwrap_or_default();
@@ -158,7 +157,7 @@ impl HeldCursors {
         let (start, node) = (Start::At(checkpoint.position()), checkpoint.context.server.address());
         let placed = self.ledger.locate(
             source,
-            &self.streams[source].source,
+            &self.job.streams[source].source,
             Some(Target::Start(&start)),
             Some(&node),
         );

@@ -7,7 +7,7 @@ use canal_connector::QueueSink;
 use canal_connector::sink::Sink;
 use canal_meta::Cursor;
 use canal_model::{SnapshotOrder, SnapshotRequest};
-use canal_targets::TargetSink;
+use canal_targets::{Job, TargetSink};
 use futures::future::OptionFuture;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
@@ -221,8 +221,9 @@ impl Owner {
             (None, None) => Arc::new(ClientSink),
         };
         let mut delivery = Delivery::new(sink, self.subscription.clone(), self.ledger.tenure.clone());
-        let held = |job| Arc::new(HeldCursors::new(&self.ledger, job, &settings.streams));
-        delivery.held = settings.job.clone().map(held);
+        let held = |job| Arc::new(HeldCursors::new(&self.ledger, job));
+        delivery.held = settings.job.clone().filter(Job::is_sql).map(held);
+        delivery.ledger = Some(self.ledger.clone());
         let phase = if delivery.held.is_some() { Phase::Opening } else { Phase::Reading };
         self.delivery = Some(delivery);
         self.start_again(phase, Attempt::default(), |_| {});

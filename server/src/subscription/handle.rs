@@ -15,6 +15,7 @@ pub(crate) struct Subscription {
     state: Mutex<State>,
     pub(crate) budget: Budget,
     pub(crate) waits: Waits,
+    pub(crate) store_state: Arc<canal_targets::StoreState>,
     /// Wakes the consumer: there may be something to take.
     pub(super) readable: Notify,
     /// Wakes a target that holds the cursors: a checkpoint may have come with no message.
@@ -35,8 +36,19 @@ impl Subscription {
         moved: Arc<Notify>,
     ) -> Arc<Self> {
         let (state, budget) = (Mutex::new(State::new(saved, budget)), budget.clone());
-        let (waits, readable, passed, progressed, needs_cut) = Default::default();
-        Arc::new(Self { id, state, budget, waits, readable, passed, progressed, needs_cut, moved })
+        let (waits, store_state, readable, passed, progressed, needs_cut) = Default::default();
+        Arc::new(Self {
+            id,
+            state,
+            budget,
+            waits,
+            store_state,
+            readable,
+            passed,
+            progressed,
+            needs_cut,
+            moved,
+        })
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {

@@ -177,6 +177,25 @@ impl Scan {
         Ok([low, self.binlog_end().await?])
     }
 
+    async fn ask(&mut self, name: &TableName, table: &Arc<Table>, test: &str) -> Result<Query> {
+        let mut query = Query::new(name.clone(), table.clone(), "", self.readers.server.facts.dialect)?;
+        query.key.clear();
+        self.connection.packets.select(&format!("{} WHERE {test}", query.rows(None, None)?)).await?;
+        Ok(query)
+    }
+
+    /// As [`Self::select`], but under no rule, and with each row as the text protocol has it. Text is in its
+    /// column's charset, and ENUM, SET and BIT are numbers.
+    pub async fn select_packets(
+        &mut self,
+        (name, table): (&TableName, &Arc<Table>),
+        test: &str,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.ask(name, table, test).await?;
+        self.connection.packets.read_rows(|packet| visit(packet).map(|()| true)).await.map(drop)
+    }
+
     /// Shows `visit` the rows that meet `test`, which is SQL, in any order and under the filter's rules.
     pub async fn select(
         &mut self,
@@ -184,10 +203,8 @@ impl Scan {
         test: &str,
         mut visit: impl FnMut(&TablePlan, &[Rows]) -> Result<()>,
     ) -> Result<()> {
-        let mut query = Query::new(name.clone(), table.clone(), "", self.readers.server.facts.dialect)?;
-        query.key.clear();
+        let query = self.ask(name, table, test).await?;
         let (plan, mut transcript) = (plan_of(&query, &self.settings)?, Transcript::new(&query));
-        self.connection.packets.select(&format!("{} WHERE {test}", query.rows(None, None)?)).await?;
         loop {
             let is_over = transcribe(&mut self.connection, &mut transcript, PIECE_BYTES, u64::MAX).await?;
             let mut events = transcript.take()?;

@@ -14,6 +14,7 @@ use canal_schema::{Catalog, Collation, Definition, TableName};
 use futures::future::BoxFuture;
 
 use super::dialect::MySql;
+use crate::cells::recycled;
 use crate::dialect::Dialect;
 use crate::link::{Described, Facts, Link, Visit, columns};
 use crate::{Failure, Job, Result};
@@ -169,12 +170,14 @@ impl Link for MySqlLink {
     fn select<'a>(&'a mut self, sql: &'a [u8], visit: Visit<'a>) -> BoxFuture<'a, Result> {
         Box::pin(async {
             self.packets.select(sql).await.map_err(failure)?;
+            let mut room = Vec::new();
             let show = |packet: &[u8]| {
-                let mut cells = Vec::with_capacity(16);
+                let mut cells = recycled(std::mem::take(&mut room));
                 for cell in fields(packet) {
                     cells.push(cell?);
                 }
                 visit(&cells);
+                room = recycled(cells);
                 Ok(true)
             };
             self.packets.read_rows(show).await.map(drop).map_err(failure)

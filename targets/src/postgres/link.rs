@@ -7,6 +7,7 @@ use canal_schema::{Generated, Key, KeyKind, KeyPart, TableName};
 use canal_tls::SslMode;
 use futures::future::BoxFuture;
 use futures::{SinkExt, TryStreamExt};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, SimpleQueryMessage};
@@ -15,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::dialect::Postgres;
 use super::{text, types};
+use crate::cells::recycled;
 use crate::dialect::Dialect;
 use crate::link::{Described, Facts, Link, Pieces, Visit, columns, query};
 use crate::stable_id::stable_id;
@@ -27,6 +29,8 @@ const SETUP: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET Inter
     SET standard_conforming_strings = on; SET extra_float_digits = 3; SET bytea_output = hex; \
     SET client_min_messages = error; SET statement_timeout = 0; SET lock_timeout = 0; \
     SET idle_in_transaction_session_timeout = 0; SET default_transaction_isolation = 'read committed'; SET jit = off";
+/// The client by itself reads only 8 KiB at a time.
+const READ_BYTES: usize = 128 << 10;
 
 struct PostgresLink {
     client: Client,
@@ -64,9 +68,10 @@ pub(crate) async fn log_in(job: &Job) -> Result<(Box<dyn Link>, Facts)> {
     let socket = TcpStream::connect((&*target.address.host, target.address.port)).await.map_err(lost)?;
     canal_common::tune_socket(&socket).map_err(lost)?;
     let mut tls = MakeRustlsConnect::new(canal_tls::client_config(&target.tls).await?);
-    let tls = MakeTlsConnect::<TcpStream>::make_tls_connect(&mut tls, &target.address.host);
+    let tls = MakeTlsConnect::<BufReader<TcpStream>>::make_tls_connect(&mut tls, &target.address.host);
     let tls = tls.map_err(|error| Failure::Transient(error.to_string()))?;
-    let (client, connection) = config.connect_raw(socket, tls).await.map_err(failure)?;
+    let (client, connection) =
+        config.connect_raw(BufReader::with_capacity(READ_BYTES, socket), tls).await.map_err(failure)?;
     // Its errors also reach the client's calls.
     let connection = AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) }));
 
@@ -137,11 +142,18 @@ impl Link for PostgresLink {
         Box::pin(async {
             let sql = format!("COPY ({}) TO STDOUT", as_text(sql)?);
             let mut lines = std::pin::pin!(self.client.copy_out(&sql).await.map_err(failure)?);
+            let mut room = Vec::new();
             // The server sends each row as a message of its own.
             while let Some(line) = lines.try_next().await.map_err(failure)? {
-                let mut values = Vec::with_capacity(16);
-                values.extend(text::read_copied(&line));
-                visit(&values.iter().map(Option::as_deref).collect::<Vec<_>>());
+                if memchr::memchr(b'\\', &line).is_some() {
+                    let values: Vec<_> = text::read_copied(&line).collect();
+                    visit(&values.iter().map(Option::as_deref).collect::<Vec<_>>());
+                    continue;
+                }
+                let mut cells = recycled(room);
+                cells.extend(text::split_copied(&line).map(Some));
+                visit(&cells);
+                room = recycled(cells);
             }
             Ok(())
         })

@@ -71,15 +71,16 @@ pub(super) fn push_copied(value: Option<&[u8]>, out: &mut Vec<u8>) {
     out.push(b'\t');
 }
 
-/// Each value of a line that COPY has written.
+/// Each value of a line that COPY has written, with its escapes.
 #[inline]
-pub(super) fn read_copied(line: &[u8]) -> impl Iterator<Item = Option<Cow<'_, [u8]>>> {
+pub(super) fn split_copied(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     let (line, mut from) = (line.strip_suffix(b"\n").unwrap_or(line), 0);
-    let has_escapes = memchr::memchr(b'\\', line).is_some();
-    memchr::memchr_iter(b'\t', line).chain([line.len()]).map(move |end| {
-        let text = &line[std::mem::replace(&mut from, end + 1)..end];
-        if has_escapes { unescaped(text) } else { Some(text.into()) }
-    })
+    let ends = memchr::memchr_iter(b'\t', line).chain([line.len()]);
+    ends.map(move |end| &line[std::mem::replace(&mut from, end + 1)..end])
+}
+
+pub(super) fn read_copied(line: &[u8]) -> impl Iterator<Item = Option<Cow<'_, [u8]>>> {
+    split_copied(line).map(unescaped)
 }
 
 fn unescaped(mut text: &[u8]) -> Option<Cow<'_, [u8]>> {

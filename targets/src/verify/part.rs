@@ -1,50 +1,17 @@
 //! What is compared with what. No I/O.
 
-use std::collections::BTreeMap;
 use std::mem::discriminant;
 use std::sync::Arc;
 
-use canal_model::VersionId;
+use canal_charset::Charset;
+use canal_model::RowRules;
 use canal_model::target::Ancestors;
-use canal_schema::{Definition, Kind, Table, TableName};
-use canal_source::Scan;
+use canal_schema::{Column, Kind, Table};
 
 use crate::field::{Field, is_exact_number};
+use crate::followed::Followed;
 use crate::mapping::Mapping;
-use crate::{Failure, Job, Result};
-
-/// A table of the source, after its member's place in the group.
-pub(super) type Source = (usize, TableName, Definition);
-
-/// The source's tables, by the target's table that they go to.
-#[derive(Default)]
-pub(super) struct Inventory {
-    versions: Vec<VersionId>,
-    pub(super) tables: BTreeMap<TableName, Vec<Source>>,
-}
-
-impl Inventory {
-    /// Brings it up to the scans' checkpoints.
-    pub(super) fn refresh(&mut self, job: &Job, scans: &[Scan]) -> Result {
-        let versions: Vec<_> = scans.iter().map(|scan| scan.checkpoint().context.schema.id.clone()).collect();
-        if versions == self.versions {
-            return Ok(());
-        }
-        *self = Self { versions, tables: BTreeMap::new() };
-        for (member, scan) in scans.iter().enumerate() {
-            for (name, definition) in scan.tables() {
-                if let Some(placement) = job.placement(name)? {
-                    self.tables.entry(placement.target).or_default().push((
-                        member,
-                        name.clone(),
-                        definition.clone(),
-                    ));
-                }
-            }
-        }
-        Ok(())
-    }
-}
+use crate::{Failure, Result};
 
 /// One table of the source.
 pub(super) struct Shard {
@@ -63,6 +30,20 @@ impl Shard {
     pub(super) fn source_column(&self, place: usize) -> &str {
         let column = self.mapping.followed.shape.places.iter().position(|it| *it == Some(place));
         column.map_or("", |column| &self.stored.columns[column].name)
+    }
+
+    /// Whether the text of its SELECT has the digests of its cells, so that it need not be converted.
+    pub(super) fn is_selected_as_cells(&self, rules: &RowRules) -> bool {
+        let Followed { shape, charsets, .. } = &*self.mapping.followed;
+        let is_verbatim = |(column, own): (&Column, &Option<Charset>)| match column.kind {
+            Kind::Enum { .. } | Kind::Set { .. } | Kind::Json | Kind::Geometry | Kind::Vector { .. } => false,
+            _ => own.is_some() || column.charset.is_none_or(|it| it.name().starts_with("utf8")),
+        };
+        let has_all_columns = shape.places.iter().all(Option::is_some) && shape.source_place().is_none();
+        has_all_columns
+            && shape.masked.is_empty()
+            && !rules.tests_rows_of(&shape.placement.source)
+            && self.stored.columns.iter().zip(charsets).all(is_verbatim)
     }
 
     /// The place of the integer that its key begins with, if both servers can find a range of that.
@@ -191,25 +172,5 @@ impl Part {
             .zip(self.roles.iter().flatten())
             .filter(|(_, role)| role.is_none())
             .map(|(it, _)| &*it.actual.name)
-    }
-}
-
-/// Values of a part's leading integer. The default is all.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Range {
-    pub(super) after: Option<i128>,
-    pub(super) until: Option<i128>,
-}
-
-impl Range {
-    /// As SQL.
-    pub(super) fn test(self, quoted: &str) -> String {
-        let after = self.after.map(|after| format!(" AND {quoted} > {after}"));
-        let until = self.until.map(|until| format!(" AND {quoted} <= {until}"));
-        format!("TRUE{}{}", after.unwrap_or_default(), until.unwrap_or_default())
-    }
-
-    pub(super) fn has(self, number: i128) -> bool {
-        self.after.is_none_or(|after| number > after) && self.until.is_none_or(|until| number <= until)
     }
 }

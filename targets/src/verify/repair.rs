@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 
 use super::finding::Finding;
 use super::part::Part;
+use crate::Result;
 use crate::cells::Row;
 use crate::connection::Connection;
+use crate::read_back::check_values;
 use crate::statements::Sql;
-use crate::{Failure, Result};
 
 /// After these, the target is taken to refuse all the rest.
 const MAX_REFUSALS: usize = 100;
@@ -29,21 +30,16 @@ pub(super) async fn mend(target: &mut Connection, part: &Part, findings: &[&Find
         target.suspend_foreign_keys().await?;
     }
     while let Some(some) = open.pop().filter(|_| refusals.len() < MAX_REFUSALS) {
-        target.run("SAVEPOINT mending").await?;
-        match write(target, part, some).await {
-            Err(Failure::Refused(cause)) => {
-                target.run("ROLLBACK TO SAVEPOINT mending").await?;
-                if let [only] = some {
-                    let key = only.sample().map_or("", |sample| &sample.key);
-                    refusals.push(format!("the target refuses the repair of the row with {key}: {cause}"));
-                } else {
-                    let (first, second) = some.split_at(some.len() / 2);
-                    open.extend([second, first]);
-                }
-            }
-            other => other?,
+        target.begin_attempt().await?;
+        let outcome = write(target, part, some).await;
+        let Some(cause) = target.end_attempt(outcome).await? else { continue };
+        if let [only] = some {
+            let key = only.sample().map_or("", |sample| &sample.key);
+            refusals.push(format!("the target refuses the repair of the row with {key}: {cause}"));
+        } else {
+            let (first, second) = some.split_at(some.len() / 2);
+            open.extend([second, first]);
         }
-        target.run("RELEASE SAVEPOINT mending").await?;
     }
     Ok(refusals)
 }
@@ -72,16 +68,16 @@ async fn write(target: &mut Connection, part: &Part, findings: &[&Finding]) -> R
         }
     }
     for (shard, mending) in &shards {
-        let mut rows = &*mending.deleted;
-        while !rows.is_empty() {
-            execute(target, part.shards[*shard].mapping.delete(&mut rows)?).await?;
-        }
+        target.delete(&part.shards[*shard].mapping, &mending.deleted).await?;
     }
     for (shard, mending) in &shards {
-        for (mut rows, is_upsert) in [(&*mending.upserted, true), (&*mending.inserted, false)] {
+        let mapping = &part.shards[*shard].mapping;
+        for (all, is_upsert) in [(&*mending.upserted, true), (&*mending.inserted, false)] {
+            let mut rows = all;
             while !rows.is_empty() {
-                execute(target, part.shards[*shard].mapping.insert(&mut rows, is_upsert)?).await?;
+                execute(target, mapping.insert(&mut rows, is_upsert)?).await?;
             }
+            check_values(target, mapping, &mapping.writable(), all).await?;
         }
     }
     Ok(())

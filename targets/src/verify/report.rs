@@ -116,6 +116,23 @@ impl TableReport {
         }
     }
 
+    pub(super) fn note_absence(&mut self) {
+        self.note(Verdict::Different, "the target has no such table; `canal snapshot` creates and fills it");
+    }
+
+    pub(super) fn note_shared(&mut self) {
+        let note = "it has rows that the source lacks, which may be those of the other sinks that write to it; give \
+            the routes a source_column";
+        self.note(Verdict::Unknown, note);
+    }
+
+    pub(super) fn note_excess(&mut self) {
+        self.note(
+            Verdict::Unknown,
+            "more rows differ than were listed; for so many, `canal snapshot` is the faster repair",
+        );
+    }
+
     pub(super) fn finish(mut self) -> Self {
         if self.left > 0 {
             self.verdict = Verdict::Different;

@@ -6,14 +6,14 @@
 use std::sync::Arc;
 
 use canal_binlog::{Operation, Rows};
-use canal_model::{Batch, Body, Error, Result, TablePlan};
+use canal_model::{Batch, Body, Result, TablePlan};
 use canal_protocol::Position;
 use foldhash::HashSet;
 
-use super::part::{Role, Shard};
+use super::part::Role;
 use super::tally::{Focus, Lens, Tally};
-use crate::cells::Row;
-use crate::row_batch::{RowBatch, Traits};
+use crate::cells::{Cell, Row};
+use crate::row_batch::RowBatch;
 
 /// Past this, the round is begun again once the sink has these changes.
 const MAX_KEYS: usize = 400_000;
@@ -50,17 +50,6 @@ pub(super) struct Rewound {
     pub(super) is_read: bool,
 }
 
-fn batch_of(shard: &Shard, plan: &TablePlan, events: &[Rows]) -> Result<RowBatch> {
-    let (mut batch, traits) = (RowBatch::default(), Traits { keeps_before: true, ..Traits::default() });
-    for rows in events {
-        let pushed = batch.push(&shard.mapping.followed, plan, rows, traits);
-        pushed.map_err(|cause| {
-            Error::definite(format_args!("a row of {} cannot be read: {cause}", plan.name))
-        })?;
-    }
-    Ok(batch)
-}
-
 impl Rewound {
     pub(super) fn new(lens: Arc<Lens>) -> Self {
         Self {
@@ -78,15 +67,24 @@ impl Rewound {
     /// Adds rows that were selected from the shard with this number.
     pub(super) fn add_read(&mut self, number: usize, plan: &TablePlan, events: &[Rows]) -> Result<()> {
         let lens = self.tally.lens.clone();
-        for change in batch_of(&lens.part.shards[number], plan, events)?.changes() {
-            let digests = lens.digests(number, change.after.cells());
-            if self.superseded.is_empty()
-                || !self.superseded.contains(&digests.key.wrapping_add(number as u64))
-            {
-                self.tally.add(1, digests, number, change.after.cells());
-            }
+        for change in RowBatch::of_events(&lens.part.shards[number].mapping.followed, plan, events)?.changes()
+        {
+            self.add_row(number, &lens, change.after.cells());
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn add_row<'a>(
+        &mut self,
+        number: usize,
+        lens: &Lens,
+        cells: impl Iterator<Item = Cell<'a>> + Clone,
+    ) {
+        let digests = lens.digests(number, cells.clone());
+        if self.superseded.is_empty() || !self.superseded.contains(&digests.key.wrapping_add(number as u64)) {
+            self.tally.add(1, digests, number, cells);
+        }
     }
 
     /// Takes note of a batch of `member`, which begins at `start`.
@@ -117,7 +115,9 @@ impl Rewound {
                 if plan.name != *shard.mapping.source() || self.has_overflowed() {
                     continue;
                 }
-                for change in batch_of(shard, plan, std::slice::from_ref(rows))?.changes() {
+                for change in
+                    RowBatch::of_events(&shard.mapping.followed, plan, std::slice::from_ref(rows))?.changes()
+                {
                     for (sign, row) in [(1, change.before), (-1, change.after)] {
                         self.take_back(&lens, number, (sign, row), &at, places);
                     }
@@ -157,7 +157,7 @@ impl Rewound {
             return;
         }
         self.doubts.touched.extend((!matches!(lens.focus, Focus::All)).then_some(digests.key));
-        let is_whole = row.logged().all(|cell| cell.is_some());
+        let is_whole = row.is_whole();
         let (counts, is_known) = match () {
             () if *at < places.target => return,
             () if !part.has_key() && *at >= places.high && shard.has_transactions => return,

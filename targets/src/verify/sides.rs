@@ -1,207 +1,62 @@
-//! The connections to both sides, and one round of reading them.
+//! One round of reading the source and a database.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use canal_common::lock;
 use canal_meta::{Cursor, Held};
-use canal_model::snapshot::progress::Selection;
+use canal_model::Checkpoint;
 use canal_model::sql::quote_name;
-use canal_model::{Batch, Checkpoint};
 use canal_protocol::Position;
-use canal_schema::TableName;
-use canal_source::{Scan, StreamSettings};
+use canal_source::Scan;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::part::{Inventory, Part, Range, Source};
+use super::part::Part;
 use super::report::Progress;
 use super::rewind::{Places, Rewound};
+use super::sources::Sources;
 use super::tally::{Lens, Tally};
-use crate::cells::Cell;
+use crate::cells::{Cell, recycled};
 use crate::connection::Connection;
+use crate::range::Range;
 use crate::state::State;
 use crate::{Failure, Job, Result};
 
-const LOOK_PAUSE: Duration = Duration::from_millis(2);
-
-/// A sink that has not stopped.
-pub struct Standing {
-    /// What the target has confirmed of each source. `None` until all have been reached.
-    pub cursors: Option<Vec<Checkpoint>>,
-    /// Why it cannot go on at present.
-    pub outage: Option<String>,
-}
-
-/// The sink whose target is verified.
-pub struct Subject {
-    pub job: Arc<Job>,
-    /// One for each source.
-    pub streams: Vec<StreamSettings>,
-    /// An error says why the sink has stopped.
-    pub standing: Box<dyn Fn() -> Result<Standing, String> + Send + Sync>,
-}
-
-/// After an error they are of no more use.
-pub(super) struct Sides<'a> {
-    pub(super) subject: &'a Subject,
-    progress: &'a Arc<Mutex<Progress>>,
-    pub(super) target: Connection,
+pub(super) struct Sides<'a, 'b> {
+    pub(super) sources: &'a mut Sources<'b>,
+    pub(super) target: &'a mut Connection,
     pub(super) state: State,
-    pub(super) scans: Vec<Scan>,
-    pub(super) inventory: Inventory,
-    /// The target's table that is being compared, and what went there when that began.
-    table: (TableName, Vec<Source>),
 }
 
-impl Subject {
-    /// The sink's cursors, once it has confirmed all before `goals`.
-    async fn cursors_past(&self, goals: &[Checkpoint]) -> Result<Vec<Checkpoint>> {
-        let mut well_at = Instant::now();
-        loop {
-            let Standing { cursors, outage } = (self.standing)().map_err(Failure::Definite)?;
-            let pairs = || cursors.iter().flatten().zip(goals);
-            if pairs().any(|(cursor, goal)| cursor.context.server != goal.context.server) {
-                return Err(Failure::Transient(
-                    "the sink has moved to another server of the source".to_owned(),
-                ));
-            }
-            let is_past = pairs().all(|(cursor, goal)| cursor.position() >= goal.position());
-            match (cursors.filter(|_| is_past), outage) {
-                (Some(cursors), _) => return Ok(cursors),
-                (None, None) => well_at = Instant::now(),
-                (None, Some(_)) if well_at.elapsed() < self.job.timeout => {}
-                (None, Some(cause)) => {
-                    return Err(Failure::Definite(format!("the sink cannot catch up: {cause}")));
-                }
-            }
-            tokio::time::sleep(LOOK_PAUSE).await;
-        }
-    }
-}
-
-/// The source's errors can come of DDL or a failover, so each is worth another attempt.
-fn at_source(error: canal_model::Error) -> Failure {
-    Failure::Transient(error.to_string())
-}
-
-impl<'a> Sides<'a> {
-    pub(super) async fn open(subject: &'a Subject, progress: &'a Arc<Mutex<Progress>>) -> Result<Self> {
-        lock(progress).activity = "connecting";
-        let (target, mut scans) = (Connection::open(&subject.job).await?, Vec::new());
-        for (settings, cursor) in subject.streams.iter().zip(subject.cursors_past(&[]).await?) {
-            scans.push(Scan::open(settings.clone(), cursor).await?);
-        }
-        let (state, mut inventory) = (State::new(&subject.job, target.dialect()), Inventory::default());
-        inventory.refresh(&subject.job, &scans)?;
-        Ok(Self {
-            subject,
-            progress,
-            target,
-            state,
-            scans,
-            inventory,
-            table: (TableName::new("", ""), Vec::new()),
-        })
-    }
-
-    pub(super) async fn close(self) {
-        self.target.close().await;
-        futures::future::join_all(self.scans.into_iter().map(Scan::close)).await;
-    }
-
-    pub(super) fn show(&self, activity: &'static str) {
-        lock(self.progress).activity = activity;
-    }
-
-    /// Waits until the sink has written all that the scans have seen, and gives its cursors.
-    pub(super) async fn level(&mut self) -> Result<Vec<Checkpoint>> {
-        self.show("waiting for the sink to catch up");
-        let goals: Vec<_> = self.scans.iter().map(|scan| scan.checkpoint().clone()).collect();
-        self.subject.cursors_past(&goals).await
-    }
-
-    /// Turns to the target's table `name`, and gives the tables that go there.
-    pub(super) fn turn_to(&mut self, name: &TableName) -> Vec<Source> {
-        self.table = (name.clone(), self.inventory.tables.get(name).cloned().unwrap_or_default());
-        self.table.1.clone()
-    }
-
-    /// Fails if the snapshot at a checkpoint of `member` has yet to copy one of those.
-    pub(super) fn refuse_unfinished(&self, (member, at): (usize, &Checkpoint)) -> Result {
-        for job in at.snapshot.iter().flat_map(|snapshot| &snapshot.jobs) {
-            let selection = Selection::new(&job.request, &self.subject.job.filter)?;
-            let is_due = |name: &TableName| {
-                job.current.as_ref().is_some_and(|it| it.table == *name) || job.awaits(name, &selection)
-            };
-            if let Some((_, name, _)) =
-                self.table.1.iter().find(|(of, name, _)| *of == member && is_due(name))
-            {
-                return Err(Failure::Definite(format!(
-                    "the snapshot of {name} is not finished; see `canal snapshot`, and verify again when it is"
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    /// Fails if DDL has met the table since it was turned to, so that what the target has shown may be outdated.
-    pub(super) async fn check_definitions(&mut self) -> Result {
-        for member in 0..self.scans.len() {
-            let end = self.scans[member].binlog_end().await.map_err(at_source)?;
-            while self.next_batch(member, &end).await?.is_some() {}
-        }
-        Ok(())
-    }
-
-    /// A batch of `member` with its start, until `goal` is passed.
-    async fn next_batch(&mut self, member: usize, goal: &Position) -> Result<Option<(Position, Batch)>> {
-        let (job, (table, sources)) = (&self.subject.job, &self.table);
-        let start = self.scans[member].checkpoint().position();
-        let batch = self.scans[member].next_before(goal).await.map_err(at_source)?;
-        let goes_there = |name| job.placement(name).is_ok_and(|it| it.is_some_and(|it| it.target == *table));
-        let is_altered = match &batch {
-            Some(batch) => batch.alterations.iter().any(|alteration| {
-                alteration.0.tables().any(goes_there)
-                    || sources.iter().any(|(_, name, _)| alteration.names(name))
-            }),
-            None => {
-                self.inventory.refresh(job, &self.scans)?;
-                self.inventory.tables.get(table) != Some(sources)
-            }
-        };
-        if is_altered {
-            return Err(Failure::Transient(
-                "a statement has changed the table while it was compared".to_owned(),
-            ));
-        }
-        Ok(batch.map(|batch| (start, batch)))
+impl<'a, 'b> Sides<'a, 'b> {
+    pub(super) fn new(sources: &'a mut Sources<'b>, target: &'a mut Connection) -> Self {
+        Self { state: State::new(&sources.subject.job, target.dialect()), sources, target }
     }
 
     /// The least and the greatest leading integer in `range`.
     pub(super) async fn span(&mut self, part: &Part, range: Range) -> Result<Option<(i128, i128)>> {
         let mut spans = Vec::new();
         for (shard, place) in part.shards.iter().zip(part.ranged.iter().flatten()) {
-            let (scan, column) = (&mut self.scans[shard.member()], shard.source_column(*place));
+            let (scan, column) = (&mut self.sources.scans[shard.member()], shard.source_column(*place));
             let span = scan.span(shard.mapping.source(), column, &range.test(&quote_name(column))).await;
-            spans.extend(span.map_err(at_source)?);
+            spans.extend(span.map_err(Failure::at_source)?);
         }
         Ok(spans.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))))
     }
 
     /// Begins a transaction in which the target has one state, and gives that state's place in each source.
     async fn fix_target(&mut self, holds_sink: bool) -> Result<Vec<Position>> {
-        let cursors = self.level().await?;
+        let cursors = self.sources.level().await?;
         self.target.run(if holds_sink { "BEGIN" } else { self.target.dialect().begin_snapshot() }).await?;
         let stored = match holds_sink {
-            true => self.state.lock(&mut self.target).await?,
-            false => self.state.read(&mut self.target).await?,
+            true => self.state.lock(self.target).await?,
+            false => self.state.read(self.target).await?,
         };
         let held = match stored.filter(|stored| !stored.cursors.is_empty()) {
             Some(stored) => Held::decode(&stored.cursors, |_| None).map_err(Failure::Definite)?.cursors,
             None => Vec::new(),
         };
         // A stored cursor of another server is thus an older one.
-        self.subject.cursors_past(&cursors).await?;
+        self.sources.subject.cursors_past(&cursors).await?;
         let place = |(member, cursor): (usize, &Checkpoint)| {
             // The sink does not store a cursor that has only passed filtered traffic, so it can be the later one.
             let last = match held.get(member) {
@@ -210,7 +65,7 @@ impl<'a> Sides<'a> {
                 }
                 _ => cursor,
             };
-            self.refuse_unfinished((member, last)).map(|()| last.position())
+            self.sources.refuse_unfinished((member, last)).map(|()| last.position())
         };
         cursors.iter().enumerate().map(place).collect()
     }
@@ -219,14 +74,14 @@ impl<'a> Sides<'a> {
     async fn begin(&mut self, lens: &Arc<Lens>) -> Result<(Rewound, Vec<Places>)> {
         let (mut source, mut places) = (Rewound::new(lens.clone()), Vec::new());
         for (member, target) in self.fix_target(lens.mends).await?.into_iter().enumerate() {
-            self.show("waiting for the source");
+            self.sources.show("waiting for the source");
             let names: Vec<_> =
                 lens.part.shards_of(member).map(|(_, shard)| shard.mapping.source()).collect();
-            let [low, high] = self.scans[member].begin(&names).await.map_err(at_source)?;
+            let [low, high] = self.sources.scans[member].begin(&names).await.map_err(Failure::at_source)?;
             places.push(Places { target, low, high });
         }
         for (member, places) in places.iter().enumerate() {
-            while let Some((start, batch)) = self.next_batch(member, &places.high).await? {
+            while let Some((start, batch)) = self.sources.next_batch(member, &places.high).await? {
                 source.follow(member, start, &batch, places)?;
             }
         }
@@ -234,7 +89,10 @@ impl<'a> Sides<'a> {
     }
 
     async fn end_at_source(&mut self) -> Result {
-        futures::future::try_join_all(self.scans.iter_mut().map(Scan::end)).await.map(drop).map_err(at_source)
+        futures::future::try_join_all(self.sources.scans.iter_mut().map(Scan::end))
+            .await
+            .map(drop)
+            .map_err(Failure::at_source)
     }
 
     /// Reads the source and the target as of one position. The caller ends the target's transaction.
@@ -259,21 +117,26 @@ impl<'a> Sides<'a> {
 
     async fn read(&mut self, source: Rewound, places: Vec<Places>) -> Result<(Rewound, Tally)> {
         let lens = source.tally.lens.clone();
-        self.show(if lens.mends { "repairing" } else { "comparing" });
+        self.sources.show(if lens.mends { "repairing" } else { "comparing" });
         // With a task of its own, the source's side runs on another core.
-        let reading = read_source(std::mem::take(&mut self.scans), source, self.progress.clone());
+        let reading = read_source(
+            std::mem::take(&mut self.sources.scans),
+            source,
+            self.sources.progress.clone(),
+            self.sources.subject.job.clone(),
+        );
         let reading = AbortOnDropHandle::new(tokio::spawn(reading));
         let fault = |_| {
             Failure::Definite("a fault in canal has stopped a reader; report it, with the log".to_owned())
         };
-        let reading = async { reading.await.map_err(fault)?.map_err(at_source) };
-        let ((scans, mut source), target) = tokio::try_join!(reading, read_target(&mut self.target, &lens))?;
-        self.scans = scans;
+        let reading = async { reading.await.map_err(fault)?.map_err(Failure::at_source) };
+        let ((scans, mut source), target) = tokio::try_join!(reading, read_target(self.target, &lens))?;
+        self.sources.scans = scans;
         source.is_read = true;
         for (member, places) in places.iter().enumerate() {
             if lens.part.shards_of(member).any(|(_, shard)| !shard.has_transactions) {
-                let end = self.scans[member].binlog_end().await.map_err(at_source)?;
-                while let Some((start, batch)) = self.next_batch(member, &end).await? {
+                let end = self.sources.scans[member].binlog_end().await.map_err(Failure::at_source)?;
+                while let Some((start, batch)) = self.sources.next_batch(member, &end).await? {
                     source.follow(member, start, &batch, places)?;
                 }
             }
@@ -288,6 +151,7 @@ async fn read_source(
     mut scans: Vec<Scan>,
     mut source: Rewound,
     progress: Arc<Mutex<Progress>>,
+    job: Arc<Job>,
 ) -> canal_model::Result<(Vec<Scan>, Rewound)> {
     let lens = source.tally.lens.clone();
     let is_first_read = !source.tally.buckets.is_empty();
@@ -296,6 +160,22 @@ async fn read_source(
             let column = lens.part.ranged.as_ref().map_or("", |places| shard.source_column(places[number]));
             let (table, test) =
                 ((shard.mapping.source(), &shard.stored), lens.range.test(&quote_name(column)));
+            if is_first_read && shard.is_selected_as_cells(&job.filter.rows) {
+                let (mut count, mut room) = (0, Vec::new());
+                let reading = scan.select_packets(table, &test, |packet| {
+                    let mut cells = recycled(std::mem::take(&mut room));
+                    for cell in canal_mysql::fields(packet) {
+                        cells.push(cell.map_err(canal_model::Error::definite)?);
+                    }
+                    source.add_row(number, &lens, cells.iter().copied());
+                    room = recycled(cells);
+                    count += 1;
+                    Ok(())
+                });
+                reading.await?;
+                lock(&progress).rows += count;
+                continue;
+            }
             let reading = scan.select(table, &test, |plan, events| {
                 let before = source.tally.rows;
                 source.add_read(number, plan, events)?;

@@ -7,18 +7,20 @@ use std::time::{Duration, Instant};
 use canal_connector::DdlPolicy;
 use canal_model::finding::listed;
 use canal_model::target::{Ancestors, Shape, Sharing};
-use canal_schema::{Definition, TableName};
+use canal_schema::TableName;
 
 use super::finding::{Finding, Findings, Stage, findings, suspect_buckets};
-use super::part::{Part, Range, Shard, Source};
+use super::part::{Part, Shard};
 use super::repair::mend;
 use super::report::{Kind, TableReport, Verdict};
 use super::sides::Sides;
 use super::tally::{Focus, Lens};
 use crate::digest::Digester;
 use crate::followed::Followed;
+use crate::inventory::{Source, known};
 use crate::link::Described;
 use crate::mapping::Mapping;
+use crate::range::Range;
 use crate::{Failure, Result};
 
 /// How many values of the leading integer the first range takes.
@@ -41,7 +43,7 @@ enum Surplus {
 }
 
 pub(super) struct Comparison<'a, 'b> {
-    sides: &'a mut Sides<'b>,
+    sides: Sides<'a, 'b>,
     report: &'a mut TableReport,
     repairs: bool,
     digester: Digester,
@@ -49,34 +51,20 @@ pub(super) struct Comparison<'a, 'b> {
 }
 
 impl<'a, 'b> Comparison<'a, 'b> {
-    pub(super) fn new(sides: &'a mut Sides<'b>, report: &'a mut TableReport, repairs: bool) -> Self {
+    pub(super) fn new(sides: Sides<'a, 'b>, report: &'a mut TableReport, repairs: bool) -> Self {
         Self { sides, report, repairs, digester: Digester::default(), surplus: Surplus::Ours }
     }
 
-    /// Returns false if no table goes to `name` any more.
-    pub(super) async fn run(mut self, name: &TableName) -> Result<bool> {
-        let sources = self.sides.turn_to(name);
-        if sources.is_empty() {
-            return Ok(false);
-        }
-        let cursors = self.sides.level().await?;
-        if let Err(unfinished) =
-            cursors.iter().enumerate().try_for_each(|it| self.sides.refuse_unfinished(it))
-        {
-            self.report.note(Verdict::Unknown, unfinished.to_string());
-            return Ok(true);
-        }
+    /// `sources` are the tables that go to `name`.
+    pub(super) async fn run(mut self, name: &TableName, sources: Vec<Source>) -> Result {
         let Some(described) = self.sides.target.describe(name).await? else {
-            self.sides.check_definitions().await?;
-            self.report.note(
-                Verdict::Different,
-                "the target has no such table; `canal snapshot` creates and fills it",
-            );
-            return Ok(true);
+            self.sides.sources.check_definitions().await?;
+            self.report.note_absence();
+            return Ok(());
         };
         let shards = match self.shards(sources, &described).await {
             Err(failure @ Failure::Definite(_)) => {
-                return self.sides.check_definitions().await.and(Err(failure));
+                return self.sides.sources.check_definitions().await.and(Err(failure));
             }
             shards => shards?,
         };
@@ -95,24 +83,16 @@ impl<'a, 'b> Comparison<'a, 'b> {
                 self.compare(&Arc::new(part)).await?;
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     async fn shards(&mut self, sources: Vec<Source>, described: &Described) -> Result<Vec<Arc<Shard>>> {
-        let (job, mut shards) = (&self.sides.subject.job, Vec::new());
+        let (job, mut shards) = (&self.sides.sources.subject.job, Vec::new());
         for (member, name, definition) in sources {
-            let stored = match definition {
-                Definition::Known(table) => table,
-                Definition::Unknown(reason) => {
-                    let cause = format!(
-                        "the columns of {name} are not known, since {reason}; run `canal schema reset`"
-                    );
-                    return Err(Failure::Definite(cause));
-                }
-            };
+            let stored = known(&name, &definition)?.clone();
             let followed = Followed::new(job, member, Shape::new(&name, &stored, &job.filter)?.into());
             let mapping = Mapping::new(job, self.sides.target.dialect(), followed, described)?;
-            let scan = &mut self.sides.scans[member];
+            let scan = &mut self.sides.sources.scans[member];
             let ancestors = Ancestors::of(&scan.checkpoint().context.schema.catalog, &name);
             let has_transactions = scan.has_transactions(&name).await?;
             shards.push(Arc::new(Shard { mapping, stored, ancestors, has_transactions }));
@@ -121,7 +101,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
     }
 
     async fn whose_surplus(&mut self, name: &TableName, shards: &[Arc<Shard>]) -> Result<Surplus> {
-        let Sides { state, target, subject, .. } = &mut *self.sides;
+        let Sides { state, target, sources } = &mut self.sides;
         let claims = state.claims(target, name).await?;
         let own: BTreeSet<_> =
             shards.iter().map(|it| state.claim_id(it.member(), it.mapping.source())).collect();
@@ -131,7 +111,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
             () if claims.iter().any(|claim| claim.had_rows) => {
                 Surplus::Kept("the table had rows before the sink began")
             }
-            () if is_merged && subject.job.target.ddl != DdlPolicy::All => {
+            () if is_merged && sources.subject.job.target.ddl != DdlPolicy::All => {
                 Surplus::Kept("the setting ddl keeps the rows of a dropped table")
             }
             () => Surplus::Ours,
@@ -145,26 +125,21 @@ impl<'a, 'b> Comparison<'a, 'b> {
     async fn compare(&mut self, part: &Arc<Part>) -> Result {
         let (mut range, mut width) = (Range::default(), FIRST_WIDTH);
         loop {
-            // The first range and the last are open, for rows of the target beyond the source's.
-            let span = self.sides.span(part, range).await?;
-            range.until =
-                span.and_then(|(least, greatest)| Some(least + width as i128).filter(|it| *it < greatest));
+            range.narrow(self.sides.span(part, range).await?, width);
             let (source, target) = self.sides.round(self.lens(part, range, Focus::All, false)).await?;
             self.sides.target.run("COMMIT").await?;
             self.report.rows += source.tally.rows.max(0).cast_unsigned();
-            width = (width * (RANGE_WEIGHT / source.tally.weight as f64).min(16.0)).min(1e20);
+            width = Range::rescaled(width, RANGE_WEIGHT / source.tally.weight as f64);
             let groups = suspect_buckets(&source, &target);
             drop((source, target));
             if groups.len() > MAX_GROUPS {
-                let note =
-                    "more rows differ than were listed; for so many, `canal snapshot` is the faster repair";
-                self.report.note(Verdict::Unknown, note);
+                self.report.note_excess();
             }
             for buckets in groups.into_iter().take(MAX_GROUPS) {
                 self.settle(part, range, Focus::Buckets(buckets)).await?;
             }
-            let Some(until) = range.until else { return Ok(()) };
-            range = Range { after: Some(until), until: None };
+            let Some(next) = range.next() else { return Ok(()) };
+            range = next;
         }
     }
 
@@ -211,9 +186,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
             let is_ours = whose == Surplus::Ours;
             match finding.stage {
                 _ if whose == Surplus::Shared => {
-                    let note = "it has rows that the source lacks, which may be those of the other sinks that write to \
-                        it; give the routes a source_column";
-                    self.report.note(Verdict::Unknown, note);
+                    self.report.note_shared();
                     done.push(*key);
                 }
                 Stage::Suspected if finding.is_sampled() || self.report.is_list_full() => {
@@ -238,7 +211,7 @@ impl<'a, 'b> Comparison<'a, 'b> {
             has_advanced = true;
         }
         if !mended.is_empty() {
-            for refusal in mend(&mut self.sides.target, part, &mended).await? {
+            for refusal in mend(self.sides.target, part, &mended).await? {
                 self.report.note(Verdict::Different, refusal);
             }
         }

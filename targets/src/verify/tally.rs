@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::part::{Part, Range};
+use super::part::Part;
 use crate::cells::{self, Cell};
 use crate::digest::Digester;
+use crate::range::Range;
 
 /// What one side's samples may take.
 const SAMPLE_BYTES: usize = 8 << 20;

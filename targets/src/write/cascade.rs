@@ -7,10 +7,10 @@ use canal_model::target::{Reference, Shape, references_from};
 use canal_schema::{Catalog, Definition, ReferenceAction};
 use futures::future::BoxFuture;
 
-use super::read_back::read;
 use crate::cells::{Row, row_of};
 use crate::followed::Followed;
 use crate::mapping::Mapping;
+use crate::read_back::read;
 use crate::row_batch::RowChange;
 use crate::schema::Tables;
 use crate::session::Session;
@@ -209,13 +209,15 @@ impl Cascade<'_> {
                     let mut select = table.select(&needed);
                     select.text.extend_from_slice(&test.text);
                     select.push(&if is_paged { format!(" LIMIT {PAGE_ROWS}") } else { String::new() });
-                    read(self.session, table, (&needed, &select), |cells| {
+                    read(&mut self.session.connection, table, (&needed, &select), |cells| {
                         found.push(row_of(cells.iter().copied()))
                     })
                     .await?;
                 }
                 let rows: Vec<_> = found.iter().map(|row| Row(row)).collect();
-                let has_more = is_paged && rows.len() == PAGE_ROWS && self.delete(table, &rows).await? > 0;
+                let has_more = is_paged
+                    && rows.len() == PAGE_ROWS
+                    && self.session.connection.delete(table, &rows).await? > 0;
                 if !has_more {
                     let all = || Ok(Sql::new(format!("DELETE FROM {} WHERE ", table.table)));
                     let mut sql = new.map_or_else(all, |new| table.update(places, new))?;
@@ -240,13 +242,5 @@ impl Cascade<'_> {
             }
         }
         Ok(())
-    }
-
-    async fn delete(&mut self, table: &Mapping, mut rows: &[Row<'_>]) -> Result<u64> {
-        let mut deleted = 0;
-        while !rows.is_empty() {
-            deleted += self.session.execute(&table.delete(&mut rows)?).await?;
-        }
-        Ok(deleted)
     }
 }

@@ -2,8 +2,7 @@
 
 mod cascade;
 mod fold;
-mod read_back;
 mod rows;
 mod worker;
 
-pub(crate) use worker::{Order, Worker};
+pub(crate) use worker::Worker;

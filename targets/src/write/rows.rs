@@ -3,6 +3,7 @@
 //! Folding can make an order that the target refuses, such as a swap of two unique values. So what is refused is
 //! tried again with more care, then in halves, and at last change by change in the source's order.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use canal_binlog::Operation;
@@ -12,24 +13,15 @@ use canal_schema::{Catalog, KeyKind};
 
 use super::cascade::{self, Cascade};
 use super::fold::{Folded, fold};
-use super::read_back::{check_values, has_key, has_others};
 use crate::cells::{Row, row_of};
 use crate::mapping::Mapping;
-use crate::row_batch::{RowBatch, RowChange};
+use crate::read_back::{check_values, has_key, has_others};
+use crate::refusal::Refusal;
+use crate::row_batch::{RowBatch, RowChange, Updates, decoded};
 use crate::schema::Tables;
 use crate::session::Session;
-use crate::stable_id::stable_id;
 use crate::statements::Sql;
 use crate::{Failure, Result};
-
-/// A change that the target does not take.
-pub(super) struct Refusal {
-    /// The place of its parcel among those that were given.
-    pub(super) parcel: usize,
-    /// The same whenever the change is read.
-    pub(super) id: String,
-    pub(super) message: String,
-}
 
 /// What a change can be written together with.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,10 +54,6 @@ pub(super) struct RowWriter<'a> {
     pub(super) snapshot: Option<&'a SnapshotProgress>,
 }
 
-fn is_whole(row: Row<'_>) -> bool {
-    row.logged().all(|cell| cell.is_some())
-}
-
 impl RowWriter<'_> {
     /// Whether the table may have rows that the source has only at another position, as after a rewind.
     fn is_outdated(&self, mapping: &Mapping) -> bool {
@@ -74,27 +62,15 @@ impl RowWriter<'_> {
 
     /// The parcels are of one source, and of one version of its catalog. After a refusal, some changes are written.
     pub(super) async fn write(&mut self, parcels: &[&RowBatch]) -> Result<Option<Refusal>> {
-        let (mappings, changes) = self.gather(parcels).await?;
-        if changes.is_empty() {
+        if self.write_quickly(parcels).await? {
             return Ok(None);
         }
-        self.session.begin_rows().await?;
-        if let Some(mapping) = mappings.iter().find(|mapping| mapping.has_foreign_keys) {
-            self.session.suspend_foreign_keys(&mapping.followed.shape.placement.target).await?;
-        }
-        let mut pending = vec![(&changes[..], Manner::Quick)];
+        let parcels = decoded(parcels, Updates::All)?;
+        let (mappings, changes) = self.gather(&parcels).await?;
+        let mut pending = vec![(&changes[..], Manner::Careful)];
         while let Some((changes, manner)) = pending.pop() {
-            self.session.run("SAVEPOINT canal").await?;
-            let outcome = self.write_in_order(&mappings, changes, manner).await;
-            if let Err(Failure::Refused(_)) = outcome {
-                self.session.run("ROLLBACK TO SAVEPOINT canal").await?;
-            } else {
-                outcome.clone()?;
-            }
-            self.session.run("RELEASE SAVEPOINT canal").await?;
-            let Err(cause) = outcome else { continue };
+            let Some(cause) = self.attempt(&mappings, changes, manner).await? else { continue };
             match (manner, changes) {
-                (Manner::Quick, _) => pending.push((changes, Manner::Careful)),
                 (Manner::Careful, [change]) if self.is_outdated(&mappings[change.row.table]) => {
                     pending.push((changes, Manner::Evicting))
                 }
@@ -113,8 +89,37 @@ impl RowWriter<'_> {
         Ok(None)
     }
 
+    /// Returns false, with nothing written, if the target refuses any of it.
+    async fn write_quickly(&mut self, parcels: &[&RowBatch]) -> Result<bool> {
+        let parcels = decoded(parcels, Updates::Last)?;
+        let (mappings, changes) = self.gather(&parcels).await?;
+        if changes.is_empty() {
+            return Ok(true);
+        }
+        self.session.begin_rows().await?;
+        if let Some(mapping) = mappings.iter().find(|mapping| mapping.has_foreign_keys) {
+            self.session.suspend_foreign_keys(&mapping.followed.shape.placement.target).await?;
+        }
+        Ok(self.attempt(&mappings, &changes, Manner::Quick).await?.is_none())
+    }
+
+    /// Writes all of `changes`, or else none and gives the refusal.
+    async fn attempt(
+        &mut self,
+        mappings: &[Arc<Mapping>],
+        changes: &[Change<'_>],
+        manner: Manner,
+    ) -> Result<Option<String>> {
+        self.session.connection.begin_attempt().await?;
+        let outcome = self.write_in_order(mappings, changes, manner).await;
+        self.session.connection.end_attempt(outcome).await
+    }
+
     /// All changes, whose `table` is now a place among the mappings.
-    async fn gather<'a>(&mut self, parcels: &[&'a RowBatch]) -> Result<(Vec<Arc<Mapping>>, Vec<Change<'a>>)> {
+    async fn gather<'a>(
+        &mut self,
+        parcels: &'a [Cow<'_, RowBatch>],
+    ) -> Result<(Vec<Arc<Mapping>>, Vec<Change<'a>>)> {
         let (mut mappings, mut children, mut places) = (Vec::new(), Vec::new(), foldhash::HashMap::default());
         let mut changes = Vec::with_capacity(parcels.iter().map(|rows| rows.len()).sum());
         for (parcel, rows) in (0..).zip(parcels) {
@@ -141,7 +146,7 @@ impl RowWriter<'_> {
                     row.traits.may_cascade && children[row.table].iter().any(|it| it.is_changed_by(&row));
                 let is_keyed = !mappings[row.table].key().is_empty();
                 row.is_partial =
-                    row.is_partial && !(is_whole(row.after) && (is_keyed || is_whole(row.before)));
+                    row.is_partial && !(row.after.is_whole() && (is_keyed || row.before.is_whole()));
                 let company = match row.operation {
                     _ if row.is_partial || mappings[row.table].followed.shape.is_sequence() => Company::None,
                     _ if !row.traits.may_cascade => Company::Any,
@@ -224,14 +229,8 @@ impl RowWriter<'_> {
             }
             return Ok(());
         }
-        self.delete_keys(mapping, &rows.iter().map(|(row, _)| *row).collect::<Vec<_>>()).await
-    }
-
-    async fn delete_keys(&mut self, mapping: &Mapping, mut rows: &[Row<'_>]) -> Result {
-        while !rows.is_empty() {
-            self.session.execute(&mapping.delete(&mut rows)?).await?;
-        }
-        Ok(())
+        let rows: Vec<_> = rows.iter().map(|(row, _)| *row).collect();
+        self.session.connection.delete(mapping, &rows).await.map(drop)
     }
 
     /// Refuses new rows whose key another shard has used.
@@ -246,7 +245,7 @@ impl RowWriter<'_> {
         // Another copy may find the table's own rows in an earlier form.
         let is_again =
             has_copied && claims.iter().any(|claim| claim.had_rows || claim.id == id && claim.copies > 1);
-        if claims.len() < 2 || is_again || !has_others(session, mapping, rows).await? {
+        if claims.len() < 2 || is_again || !has_others(&mut session.connection, mapping, rows).await? {
             return Ok(());
         }
         Err(Failure::Refused(format!(
@@ -270,7 +269,7 @@ impl RowWriter<'_> {
         if mapping.key().is_empty() {
             new = rows.len();
         } else if may_replace || !mapping.can_upsert {
-            self.delete_keys(mapping, &rows).await?;
+            self.session.connection.delete(mapping, &rows).await?;
             new = rows.len();
         }
         let (mut inserted, mut upserted) = rows.split_at(new);
@@ -287,7 +286,7 @@ impl RowWriter<'_> {
         while !inserted.is_empty() {
             self.session.execute(&mapping.insert(&mut inserted, false)?).await?;
         }
-        check_values(self.session, mapping, &mapping.writable(), &rows).await
+        check_values(&mut self.session.connection, mapping, &mapping.writable(), &rows).await
     }
 
     /// Deletes the rows that have a value which is unique at the source, and which one of `rows` has there.
@@ -345,28 +344,17 @@ impl RowWriter<'_> {
         let mut sql = mapping.update(&places, change.after)?;
         mapping.push_match(mapping.key(), old, false, &mut sql)?;
         if self.session.execute(&sql).await? > 0 {
-            return check_values(self.session, mapping, &places, &[change.after]).await;
+            return check_values(&mut self.session.connection, mapping, &places, &[change.after]).await;
         }
         // MySQL does not count a row that stays as it is. One that is not there may be yet to be copied.
-        if self.snapshot.is_some() || has_key(self.session, mapping, old).await? {
+        if self.snapshot.is_some() || has_key(&mut self.session.connection, mapping, old).await? {
             return Ok(());
         }
         Err(lacks("the other columns of this row, which the target does not have"))
     }
 }
 
-fn refusal(mapping: &Mapping, change: &Change<'_>, cause: &Failure) -> Refusal {
-    let (row, label) = (&change.row, &mapping.followed.label);
-    let what = match row.operation {
-        _ if row.traits.is_copied => "copy",
-        Operation::Insert => "insert",
-        Operation::Update => "update",
-        Operation::Delete => "delete",
-    };
-    let key = mapping.shown_key(&row.subject().cells().collect::<Vec<_>>());
-    Refusal {
-        parcel: change.parcel as usize,
-        id: stable_id(&[label.as_bytes(), what.as_bytes(), row.before.0, row.after.0]),
-        message: format!("the target refuses the {what} of the row of {label} with {key}: {cause}"),
-    }
+fn refusal(mapping: &Mapping, change: &Change<'_>, cause: &str) -> Refusal {
+    let key = mapping.shown_key(&change.row.subject().cells().collect::<Vec<_>>());
+    Refusal::of_row(change.parcel as usize, &mapping.followed.label, &change.row, &key, cause)
 }

@@ -6,34 +6,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use canal_common::Waits;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
-use super::rows::{Refusal, RowWriter};
+use super::rows::RowWriter;
 use crate::encoder::{Content, Work};
+use crate::orders::Order;
+use crate::refusal::Refusal;
 use crate::schema::Tables;
 use crate::session::Session;
 use crate::{Failure, Result};
 
 /// How much is folded at a time.
 const GATHERED_BYTES: usize = 16 << 20;
-
-pub(crate) struct Order {
-    pub(crate) work: Option<Arc<Work>>,
-    /// Present if a transaction of the source ends with it.
-    pub(crate) cursors: Option<String>,
-    /// Told once it is committed, or else written into a transaction that stays open.
-    pub(crate) done: oneshot::Sender<()>,
-}
-
-impl Order {
-    fn content(&self) -> Option<&Content> {
-        self.work.as_ref().map(|work| &work.content)
-    }
-
-    fn transactions(&self) -> usize {
-        if let Some(Content::Rows { transactions, .. }) = self.content() { *transactions } else { 0 }
-    }
-}
 
 pub(crate) struct Worker {
     pub(crate) session: Session,
@@ -121,12 +105,7 @@ impl Worker {
         let (Self { session, tables, .. }, first) = (self, &*run[0].1);
         tables.meet(session, &first.context.server);
         let Content::Statement(ddl) = &first.content else {
-            let mut parcels = Vec::new();
-            for (_, work) in run {
-                if let Content::Rows { rows, .. } = &work.content {
-                    parcels.push(rows);
-                }
-            }
+            let parcels: Vec<_> = run.iter().filter_map(|(_, work)| work.rows()).collect();
             let (catalog, snapshot) = (&first.context.schema.catalog, first.snapshot.as_deref());
             return RowWriter { session, tables, catalog, snapshot }.write(&parcels).await;
         };
@@ -135,9 +114,7 @@ impl Worker {
             false => tables.revise(session, first.member, ddl).await,
         };
         if let Err(Failure::Refused(cause)) = outcome {
-            let what = if ddl.is_snapshot { "the start of the snapshot of" } else { "a statement on" };
-            let message = format!("the target cannot follow {what} {}: {cause}", ddl.subject);
-            return Ok(Some(Refusal { parcel: 0, id: ddl.id.clone(), message }));
+            return Ok(Some(Refusal::of_statement(ddl, &cause)));
         }
         outcome?;
         session.end_statement(first.member)?;
@@ -162,10 +139,7 @@ impl Worker {
                 return Ok(Failure::Restart);
             }
             self.session.record_refusal(&refusal.id, &refusal.message).await?;
-            return Ok(Failure::Definite(format!(
-                "{}. Once that is mended, `canal sink retry` goes on; `canal sink skip` passes over this one change",
-                refusal.message
-            )));
+            return Ok(refusal.failure());
         }
     }
 }

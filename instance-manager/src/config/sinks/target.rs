@@ -13,7 +13,7 @@ use crate::config::{Result, table};
 pub(super) fn settings(view: &View, kind: TargetKind) -> Result<Box<TargetSettings>> {
     let example = match kind {
         TargetKind::MySql => "a URL such as mysql://user@host:3306",
-        TargetKind::Postgres => "a URL such as postgres://user@host:5432/database",
+        _ => "a URL such as postgres://user@host:5432/database",
     };
     let (url, written) =
         (view.require::<DatabaseUrl>(table::TARGET_URL, example)?, view.value(table::TARGET_URL)?);

@@ -39,14 +39,13 @@ impl Copier {
         if let Some(mark) = batch.marks.last() {
             self.now = mark.checkpoint.clone();
         }
-        let is_for_target = self.settings.filter.target.is_some();
-        if is_for_target {
+        if self.settings.filter.target.is_some() {
             self.queue_recopies(&batch);
         }
         if self.has_nothing() {
             return batch;
         }
-        if is_for_target {
+        if self.settings.filter.feeds_sql_target() {
             self.doubt_cascades(&mut batch);
         }
         batch.alterations.iter().for_each(|alteration| self.follow(alteration));

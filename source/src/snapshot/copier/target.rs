@@ -27,7 +27,9 @@ pub(super) fn start_of(query: &Query, job: &Job, filter: &FilterSettings) -> Res
              order one without a condition",
         ));
     }
-    Ok(vec![if has_key && (job.is_recopy && !job.empties || !is_whole) {
+    // A store keeps no record of what it had before, and that may be somebody else's.
+    let is_spared = job.is_first_copy() && !filter.feeds_sql_target();
+    Ok(vec![if is_spared || has_key && (job.is_recopy && !job.empties || !is_whole) {
         Revision::Create(shape)
     } else {
         Revision::Reload { shape, is_by_statement: false }

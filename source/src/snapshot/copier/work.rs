@@ -137,7 +137,7 @@ impl Copier {
             self.table_clock = None;
         }
         self.table_clock.get_or_insert((Instant::now(), current.rows));
-        if self.settings.filter.target.is_some() {
+        if self.settings.filter.feeds_sql_target() {
             copy.make_exact(&self.now.context.schema.catalog);
         } else if copy.is_keyed() || self.disturbances >= QUIET_ATTEMPTS {
             copy.lead = (!copy.is_keyed()).then(Lead::default);
@@ -159,7 +159,7 @@ impl Copier {
         };
         let (begins, name) = (!copy.is_keyed() && !copy.is_exclusive, copy.plan.name.clone());
         let Some(chunk) = copy.merge(reached)? else { return Ok(Vec::new()) };
-        let is_for_target = self.settings.filter.target.is_some();
+        let is_for_target = self.settings.filter.feeds_sql_target();
         if std::mem::take(&mut copy.is_disturbed) {
             self.disturbances = self.disturbances.saturating_add(1);
             if is_for_target && self.disturbances > QUIET_ATTEMPTS {

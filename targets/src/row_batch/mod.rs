@@ -1,11 +1,14 @@
 //! Changed rows as cells, with the keys by which they are sorted and folded. No I/O.
 
+mod undecoded;
+
 use std::sync::Arc;
 
 use canal_binlog::{Malformed, Operation, Rows};
 use canal_model::target::integer_range;
 use canal_model::{TablePlan, Value};
 
+pub(crate) use self::undecoded::{Updates, decoded};
 use crate::cells::{self, Row};
 use crate::followed::Followed;
 
@@ -46,6 +49,7 @@ impl<'a> RowChange<'a> {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Entry {
     table: u32,
     operation: Operation,
@@ -54,16 +58,42 @@ struct Entry {
     has_patch: bool,
     /// Of the new row and its key, and of the old row and its key, which follow each other in this order.
     lengths: [u32; 4],
+    /// For an update whose new row and key are still as they were logged, its place in [`RowBatch::plans`].
+    plan: Option<u16>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct RowBatch {
     pub(crate) tables: Vec<Arc<Followed>>,
+    plans: Vec<Arc<TablePlan>>,
     entries: Vec<Entry>,
     bytes: Vec<u8>,
 }
 
+/// Adds `item` if it is not there.
+fn place_among<T>(list: &mut Vec<Arc<T>>, item: &Arc<T>) -> usize {
+    list.iter().rposition(|it| Arc::ptr_eq(it, item)).unwrap_or_else(|| {
+        list.push(item.clone());
+        list.len() - 1
+    })
+}
+
 impl RowBatch {
+    /// With the old rows of all updates.
+    pub(crate) fn of_events(
+        table: &Arc<Followed>,
+        plan: &TablePlan,
+        events: &[Rows],
+    ) -> canal_model::Result<Self> {
+        let (mut batch, traits) = (Self::default(), Traits { keeps_before: true, ..Traits::default() });
+        for rows in events {
+            batch.push(table, plan, rows, traits).map_err(|cause| {
+                canal_model::Error::definite(format_args!("a row of {} cannot be read: {cause}", plan.name))
+            })?;
+        }
+        Ok(batch)
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.entries.len()
     }
@@ -82,6 +112,7 @@ impl RowBatch {
         self.entries.shrink_to_fit();
     }
 
+    /// Of a batch that is [`decoded`].
     pub(crate) fn changes(&self) -> impl Iterator<Item = RowChange<'_>> {
         let mut rest = &*self.bytes;
         self.entries.iter().map(move |entry| {
@@ -106,9 +137,7 @@ impl RowBatch {
         rows: &Rows,
         traits: Traits,
     ) -> Result<(), Malformed> {
-        let known = self.tables.iter().rposition(|it| Arc::ptr_eq(it, table));
-        self.tables.extend(known.is_none().then(|| table.clone()));
-        let (number, images) = (known.unwrap_or(self.tables.len() - 1) as u32, Images::new(table, plan));
+        let (number, images) = (place_among(&mut self.tables, table) as u32, Images::new(table, plan));
         let mut outcome = Ok(());
         rows.decode(&plan.layout, &mut canal_binlog::Row::default(), |row| {
             if outcome.is_ok() {
@@ -135,8 +164,15 @@ impl RowBatch {
             (false, true) => Operation::Insert,
             (false, false) => return Ok(()),
         };
-        let mut entry =
-            Entry { table, operation, traits, is_partial: false, has_patch: false, lengths: [0; 4] };
+        let mut entry = Entry {
+            table,
+            operation,
+            traits,
+            is_partial: false,
+            has_patch: false,
+            lengths: [0; 4],
+            plan: None,
+        };
         if has_after {
             let is_whole = row.after.len() >= images.logged;
             let cell = |column| row.latest(column);

@@ -3,15 +3,15 @@
 use foldhash::{HashMap, HashMapExt};
 
 use crate::cells::{Cell, Row};
+use crate::connection::Connection;
 use crate::digest::Digester;
 use crate::mapping::Mapping;
-use crate::session::Session;
 use crate::statements::Sql;
 use crate::{Failure, Result};
 
 /// Shows `visit` each row of `select`, which has the columns at `places`, with its cells in their places.
-pub(super) async fn read(
-    session: &mut Session,
+pub(crate) async fn read(
+    connection: &mut Connection,
     mapping: &Mapping,
     (places, select): (&[usize], &Sql),
     mut visit: impl FnMut(&[Cell<'_>]) + Send,
@@ -23,12 +23,12 @@ pub(super) async fn read(
         }
         visit(&values.iter().map(Option::as_deref).collect::<Vec<_>>());
     };
-    session.connection.select(&select.text, &mut spread).await
+    connection.select(&select.text, &mut spread).await
 }
 
 /// Shows `visit` the target's rows that equal one of `rows` at the places `by`.
 async fn look_up(
-    session: &mut Session,
+    connection: &mut Connection,
     mapping: &Mapping,
     (places, by): (&[usize], &[usize]),
     mut rows: &[Row<'_>],
@@ -37,14 +37,14 @@ async fn look_up(
     while !rows.is_empty() {
         let mut select = mapping.select(places);
         mapping.push_among(by, &mut rows, mapping.key().is_empty(), &mut select)?;
-        read(session, mapping, (places, &select), &mut visit).await?;
+        read(connection, mapping, (places, &select), &mut visit).await?;
     }
     Ok(())
 }
 
 /// Refuses `rows` unless the target holds their values in those of the columns at `written` that may change them.
-pub(super) async fn check_values(
-    session: &mut Session,
+pub(crate) async fn check_values(
+    connection: &mut Connection,
     mapping: &Mapping,
     written: &[usize],
     rows: &[Row<'_>],
@@ -71,7 +71,7 @@ pub(super) async fn check_values(
         unseen.extend(digests(&row.cells().collect::<Vec<_>>()).into_iter().zip(0..));
     }
     let strike = |cells: &[Cell<'_>]| digests(cells).iter().for_each(|digest| _ = unseen.remove(digest));
-    look_up(session, mapping, (&[&by[..], &doubtful].concat(), &by), rows, strike).await?;
+    look_up(connection, mapping, (&[&by[..], &doubtful].concat(), &by), rows, strike).await?;
 
     let Some(first): Option<usize> = unseen.into_values().min() else { return Ok(()) };
     let field = &mapping.fields[doubtful[first]];
@@ -84,20 +84,24 @@ pub(super) async fn check_values(
 }
 
 /// Whether the target has another row under the key of one of `rows`.
-pub(super) async fn has_others(session: &mut Session, mapping: &Mapping, rows: &[Row<'_>]) -> Result<bool> {
+pub(crate) async fn has_others(
+    connection: &mut Connection,
+    mapping: &Mapping,
+    rows: &[Row<'_>],
+) -> Result<bool> {
     let (digester, places) = (Digester::default(), mapping.writable());
     let digest = |cells: &[Cell<'_>]| mapping.digest(&digester, &places, cells);
     let own: foldhash::HashSet<_> = rows.iter().map(|row| digest(&row.cells().collect::<Vec<_>>())).collect();
     let mut has_others = false;
-    look_up(session, mapping, (&places, mapping.key()), rows, |cells| {
+    look_up(connection, mapping, (&places, mapping.key()), rows, |cells| {
         has_others |= !own.contains(&digest(cells))
     })
     .await?;
     Ok(has_others)
 }
 
-pub(super) async fn has_key(session: &mut Session, mapping: &Mapping, row: Row<'_>) -> Result<bool> {
+pub(crate) async fn has_key(connection: &mut Connection, mapping: &Mapping, row: Row<'_>) -> Result<bool> {
     let mut is_found = false;
-    look_up(session, mapping, (mapping.key(), mapping.key()), &[row], |_| is_found = true).await?;
+    look_up(connection, mapping, (mapping.key(), mapping.key()), &[row], |_| is_found = true).await?;
     Ok(is_found)
 }

@@ -1,0 +1,142 @@
+//! The task that owns a connection to a store. It writes all that has gathered while it was writing the last.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use canal_common::{Waits, failpoint};
+use canal_model::finding::listed;
+use tokio::sync::mpsc;
+
+use super::{Changed, Contents, Output, Store};
+use crate::encoder::{Content, Ddl, Work};
+use crate::field::Field;
+use crate::orders::{Order, OrderWriter};
+use crate::refusal::Refusal;
+use crate::row_batch::{RowBatch, Updates, decoded};
+use crate::{Failure, Job, Result};
+
+struct Worker<C: Contents> {
+    job: Arc<Job>,
+    contents: C,
+    output: Output<C::Store>,
+    waits: Waits,
+    queue: VecDeque<Order>,
+}
+
+pub(crate) async fn start<C: Contents>(job: &Arc<Job>, waits: &Waits) -> Result<OrderWriter> {
+    let contents = C::new(job)?;
+    let output = Output { store: super::open(job).await?, job: job.clone() };
+    job.store_state.set_refused(None);
+    let mut worker =
+        Worker { job: job.clone(), contents, output, waits: waits.clone(), queue: VecDeque::new() };
+    Ok(OrderWriter::spawn(String::new(), async move |mut inbox| {
+        let Err(failure) = worker.run(&mut inbox.orders).await;
+        inbox.fail(failure);
+    }))
+}
+
+/// Such as `id = 7`. With no key, the first few columns.
+fn shown_key(change: &Changed<'_>) -> String {
+    const MOST_COLUMNS: usize = 6;
+    let (shape, row) = (&change.table.shape, change.row.subject());
+    let places =
+        if shape.key.is_empty() { (0..shape.table.columns.len()).collect() } else { shape.key.clone() };
+    let shown = |place: usize| {
+        let column = &shape.table.columns[place];
+        format!("{} = {}", column.name, Field::plain(column, column).shown(row.cell(place)))
+    };
+    listed(places.into_iter().map(shown), MOST_COLUMNS)
+}
+
+impl<C: Contents> Worker<C> {
+    async fn run(&mut self, orders: &mut mpsc::Receiver<Order>) -> Result<Infallible> {
+        loop {
+            if self.queue.is_empty() {
+                self.queue.push_back(orders.recv().await.ok_or(Failure::Restart)?);
+            }
+            self.queue.extend(std::iter::from_fn(|| orders.try_recv().ok()));
+            let (_wait, works) = (self.waits.begin("its target to take changes"), self.gathered());
+            failpoint("before_store_write");
+            let refusal = match works.first().map(|work| (work, &work.content)) {
+                Some((work, Content::Statement(ddl))) => self.revise(work, ddl).await?,
+                Some(_) => self.write(&works).await?,
+                None => None,
+            };
+            failpoint("after_store_write");
+            for order in self.queue.drain(..refusal.as_ref().map_or(works.len().max(1), |it| it.parcel)) {
+                let _ = order.done.send(());
+            }
+            if let Some(refusal) = refusal {
+                let failure = refusal.failure();
+                self.job.store_state.set_refused(Some((refusal.id, refusal.message)));
+                return Err(failure);
+            }
+        }
+    }
+
+    /// The first orders, as far as they go together.
+    fn gathered(&self) -> Vec<Arc<Work>> {
+        let (mut works, mut bytes) = (Vec::<Arc<Work>>::new(), 0);
+        for work in self.queue.iter().map_while(|order| order.work.as_ref()) {
+            match (&work.content, works.first()) {
+                (Content::Statement(_), None) => return vec![work.clone()],
+                (Content::Rows { rows, .. }, first)
+                    if bytes < C::Store::GATHERED_BYTES
+                        && first.is_none_or(|first| first.goes_with(work)) =>
+                {
+                    bytes += rows.size();
+                }
+                _ => break,
+            }
+            works.push(work.clone());
+        }
+        works
+    }
+
+    async fn revise(&mut self, work: &Work, ddl: &Ddl) -> Result<Option<Refusal>> {
+        if self.job.store_state.skips(&ddl.id, false) {
+            return Ok(None);
+        }
+        match self.contents.revise(&mut self.output, work, ddl).await {
+            Err(Failure::Refused(cause)) => Ok(Some(Refusal::of_statement(ddl, &cause))),
+            other => other.map(|()| None),
+        }
+    }
+
+    /// After a refusal, the changes ahead of it are written.
+    async fn write(&mut self, works: &[Arc<Work>]) -> Result<Option<Refusal>> {
+        let batches: Vec<_> = works.iter().filter_map(|work| work.rows()).collect();
+        let batches = decoded(&batches, Updates::Last)?;
+        let mut changes = Vec::with_capacity(batches.iter().map(|batch| batch.len()).sum());
+        for (parcel, batch) in (0..).zip(&batches) {
+            let batch: &RowBatch = batch;
+            changes.extend(batch.changes().map(|row| Changed {
+                table: &batch.tables[row.table],
+                row,
+                parcel,
+            }));
+        }
+        let mut pending = vec![&changes[..]];
+        while let Some(changes) = pending.pop().filter(|changes| !changes.is_empty()) {
+            let cause = match self.contents.write(&mut self.output, &works[0], changes).await {
+                Err(Failure::Refused(cause)) => cause,
+                other => {
+                    other?;
+                    continue;
+                }
+            };
+            let [change] = changes else {
+                let (first, second) = changes.split_at(changes.len() / 2);
+                pending.extend([second, first]);
+                continue;
+            };
+            let (parcel, key) = (change.parcel as usize, shown_key(change));
+            let refusal = Refusal::of_row(parcel, &change.table.label, &change.row, &key, &cause);
+            if !self.job.store_state.skips(&refusal.id, change.row.traits.is_copied) {
+                return Ok(Some(refusal));
+            }
+        }
+        Ok(None)
+    }
+}
