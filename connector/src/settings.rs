@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use canal_model::{Address, Secret};
 use canal_tls::TlsSettings;
 
-use crate::TargetSettings;
+use crate::{HttpSettings, RedisMode, TargetKind, TargetSettings};
 
 /// Where a sink's messages go.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,12 @@ pub enum Broker {
     /// A database that keeps copies of the tables.
     #[doc(hidden)]
     Target(Box<TargetSettings>),
+    /// Redis's streams. Routes and the other settings of a copy mean nothing here.
+    #[doc(hidden)]
+    RedisStream(Box<TargetSettings>),
+    /// A webhook.
+    #[doc(hidden)]
+    Http(Box<HttpSettings>),
 }
 
 impl Broker {
@@ -36,7 +42,17 @@ impl Broker {
             Self::RabbitMq(_) => "rabbitmq",
             Self::RocketMq(_) => "rocketmq",
             Self::Pulsar(_) => "pulsar",
-            Self::Target(target) => target.kind.name(),
+            Self::Target(target) | Self::RedisStream(target) => target.kind.name(),
+            Self::Http(_) => "http",
+        }
+    }
+
+    /// [`Self::Target`], unless Redis is to take messages in place of rows.
+    #[doc(hidden)]
+    pub fn of_target(target: Box<TargetSettings>) -> Self {
+        match (target.kind, target.redis.mode) {
+            (TargetKind::Redis, RedisMode::Stream) => Self::RedisStream(target),
+            _ => Self::Target(target),
         }
     }
 
