@@ -114,6 +114,20 @@ install_postgres() {
     have postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || install_packages postgresql
 }
 
+# It brings its own Java.
+install_opensearch() {
+    [[ -x $CANAL_TEST_HOME/opensearch-3.5.0/bin/opensearch ]] || install_conda opensearch-3.5.0 opensearch=3.5.0
+}
+
+install_redis() {
+    [[ -x $CANAL_TEST_HOME/redis-8.8.0/bin/redis-server ]] || install_conda redis-8.8.0 redis-server=8.8.0
+}
+
+# ClickHouse's engine as a library. What it depends on serves only data frames.
+install_clickhouse() {
+    install_venv clickhouse --no-deps chdb-core==26.11.1
+}
+
 install_browser() {
     have chromedriver || install_packages chromium chromium-driver
 }

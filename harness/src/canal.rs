@@ -32,9 +32,13 @@ pub fn canal_program() -> PathBuf {
 
 /// An HTTP client for loopback servers.
 pub fn http() -> reqwest::Client {
+    http_builder().build().expect("cannot make an HTTP client")
+}
+
+pub(crate) fn http_builder() -> reqwest::ClientBuilder {
     #[allow(deprecated, reason = "the provider that canal itself uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().no_proxy().build().expect("cannot make an HTTP client")
+    reqwest::Client::builder().no_proxy()
 }
 
 /// The `[source]` section of an `instance.toml` that follows the server on `port`.

@@ -8,6 +8,17 @@ use std::process::{Child, Command, Stdio};
 /// Reads the server's current process id, and cleans up when its input closes. Even a signal closes that.
 const SCRIPT: &str = r#"while read -r line; do pid=$line; done; [ -z "$pid" ] || { kill -"$2" "$pid"; sleep 1; }; rm -rf "$1""#;
 
+/// Gives our own `folder` to the user and group as which a server runs in place of root, which it refuses. `None`
+/// if we are not root.
+#[cfg(feature = "full")]
+pub(crate) fn hand_over(folder: &std::path::Path) -> Option<u32> {
+    use std::os::unix::fs::{MetadataExt, chown};
+    const NOBODY: u32 = 65_534;
+    let user = (folder.metadata().expect("it was just made").uid() == 0).then_some(NOBODY);
+    chown(folder, user, user).expect("cannot give the folder away");
+    user
+}
+
 /// A process that ends a server and removes its folder, on drop at the latest.
 pub(crate) struct Janitor(Child);
 

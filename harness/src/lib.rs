@@ -13,6 +13,8 @@ mod janitor;
 #[cfg(feature = "full")]
 mod mock_kafka;
 #[cfg(feature = "full")]
+mod opensearch;
+#[cfg(feature = "full")]
 mod oracle;
 mod port;
 #[cfg(feature = "full")]
@@ -22,6 +24,8 @@ mod proxy;
 pub mod random_columns;
 #[cfg(feature = "full")]
 pub mod random_ddl;
+#[cfg(feature = "full")]
+mod redis;
 mod replica;
 mod report;
 mod session;
@@ -40,11 +44,15 @@ pub use flavor::{Flavor, python, test_home};
 #[cfg(feature = "full")]
 pub use mock_kafka::mock_kafka;
 #[cfg(feature = "full")]
+pub use opensearch::OpenSearch;
+#[cfg(feature = "full")]
 pub use oracle::Oracle;
 pub use port::free_port;
 #[cfg(feature = "full")]
 pub use postgres::Postgres;
 pub use proxy::Proxy;
+#[cfg(feature = "full")]
+pub use redis::{Redis, RedisOptions};
 pub use report::{Finding, Report};
 pub use session::Session;
 pub use steady::{Steady, Tally, row_ids};

@@ -1,7 +1,7 @@
 //! A throwaway PostgreSQL server.
 
 use std::fs::{self, File};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -10,11 +10,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio_postgres::{Client, Config, NoTls};
 
-use crate::janitor::Janitor;
+use crate::janitor::{Janitor, hand_over};
 use crate::{Authority, Target, eventually, free_port};
 
-/// The user and group as which the server runs in place of root, which it refuses.
-const NOBODY: u32 = 65_534;
 /// Commits reach the kernel but not the disk, so they survive [`Postgres::kill`].
 const QUICK: &[&str] = &["fsync=off", "full_page_writes=off", "shared_buffers=32MB"];
 
@@ -41,8 +39,7 @@ impl Postgres {
     /// With the server's own defaults, by which each commit reaches the disk.
     pub async fn start_durable(settings: &[&str]) -> Self {
         let (janitor, folder) = Janitor::with_folder("canal-pg-", "QUIT");
-        let user = (fs::metadata(&folder).expect("it was just made").uid() == 0).then_some(NOBODY);
-        chown(&folder, user, user).expect("cannot give the folder away");
+        let user = hand_over(&folder);
         let settings = settings.iter().map(ToString::to_string).collect();
         let mut postgres = Self { port: free_port(), folder, user, settings, server: None, janitor };
         let mut setup = postgres.command("initdb");
