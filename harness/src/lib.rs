@@ -4,6 +4,8 @@
 mod authority;
 mod canal;
 pub mod charsets;
+#[cfg(feature = "full")]
+mod clickhouse;
 mod database;
 #[cfg(feature = "full")]
 pub mod faults;
@@ -38,6 +40,8 @@ mod zookeeper;
 #[cfg(feature = "full")]
 pub use authority::Authority;
 pub use canal::{Canal, canal_program, http, set_canal_program, source_toml};
+#[cfg(feature = "full")]
+pub use clickhouse::ClickHouse;
 pub use database::Database;
 pub use feed::{Feed, embed, instance_settings};
 pub use flavor::{Flavor, python, test_home};
