@@ -38,7 +38,8 @@ pub fn http() -> reqwest::Client {
 pub(crate) fn http_builder() -> reqwest::ClientBuilder {
     #[allow(deprecated, reason = "the provider that canal itself uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().no_proxy()
+    // Reading the system's certificates would take longer than most requests.
+    reqwest::Client::builder().no_proxy().tls_certs_only([])
 }
 
 /// The `[source]` section of an `instance.toml` that follows the server on `port`.
