@@ -2,19 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 
+use canal_instance_manager::DatabaseUrl;
+
 use crate::error::Problem;
 use crate::properties::{self, Entry};
 use crate::record::Id;
 
 /// Where a key has several secrets, comments included, the second is `********2`, and so on.
 const MASK: &str = "********";
-const WORDS: [&str; 10] = [
+const WORDS: [&str; 13] = [
     "password",
     "passwd",
     "pwd",
     "secret",
     "token",
     "accesskey",
+    "apikey",
+    "api_key",
+    "headers",
     "credential",
     "jaas.config",
     "keystore.key",
@@ -58,13 +63,14 @@ pub(crate) fn unmask(id: &Id, text: &str, stored: &str) -> Result<String, Proble
     }
 }
 
-/// The keys whose names say that they are secret, and those that such a key takes its value from.
+/// The keys whose names say that they are secret or that may hold a webhook's URL, and those that such a key takes
+/// its value from.
 pub(crate) fn keys<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> HashSet<&'a str> {
-    let mut uses = HashMap::<&str, Vec<&str>>::new();
+    let (mut uses, mut pending) = (HashMap::<&str, Vec<&str>>::new(), Vec::new());
     for entry in entries {
+        pending.extend((names_secret(&entry.key) || may_be_webhook(entry)).then_some(&*entry.key));
         uses.entry(&entry.key).or_default().extend(entry.placeholders().filter_map(|it| it.name));
     }
-    let mut pending: Vec<_> = uses.keys().copied().filter(|key| names_secret(key)).collect();
     let mut secret = HashSet::new();
     while let Some(key) = pending.pop() {
         if secret.insert(key) {
@@ -79,6 +85,11 @@ pub(crate) fn holds_login(entry: &Entry) -> bool {
     let authority = entry.value.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
     authority.is_some_and(|(login, _)| login.contains(':'))
         || entry.value.to_lowercase().contains("password=")
+}
+
+/// Its token may be anywhere in its URL. The sink's type may be in another text, so only the scheme can tell.
+fn may_be_webhook(entry: &Entry) -> bool {
+    entry.key.to_lowercase().ends_with("target.url") && DatabaseUrl::kind_of(&entry.value).is_none()
 }
 
 fn names_secret(key: &str) -> bool {
@@ -137,12 +148,19 @@ mod tests {
             "canal.instance.tsdb.url=jdbc:mysql://db/x?user=a&Password=hush",
             "canal.target.url=postgres://me@site:hush@db",
             "canal.sink.copy.target.password=hush",
+            "canal.sink.es.target.apiKey=hush",
+            "canal.sink.cache.target.url=redis://:hush@cache",
+            "canal.sink.web.target.url=https://example.com/hush",
+            "hook=https://example.com/hush\ncanal.sink.other.target.url=${hook}",
+            "canal.sink.web.target.headers={ Authorization = 'hush' }",
+            "canal.sink.web.target.secret=hush",
             "rabbitmq.host=amqp://guest:hush@broker",
         ];
         let plain = [
             "",
             "# The password is below",
             "canal.passwordFile=/run/a",
+            "canal.sink.plain.target.url=redis://cache/0",
             "canal.password=${A}",
             "canal.passwd=",
         ];

@@ -18,6 +18,8 @@ use crate::secrets;
 const LOCAL_FILE: &str = "canal.admin.manager = manager:8089\ncanal.admin.password = stand-in";
 /// An instance needs these, but a node's own file or environment may have them.
 const REQUIRED: [&str; 2] = ["canal.instance.master.address", "canal.instance.dbUsername"];
+const TYPES_WITH_URL: [&str; 7] =
+    ["mysql", "postgres", "elasticsearch", "opensearch", "clickhouse", "redis", "http"];
 /// The parser follows no longer chain of placeholders.
 const MAX_CHAIN: usize = 100;
 
@@ -124,6 +126,8 @@ struct Unknowns<'a> {
     can_decrypt: bool,
     /// The type of each target, by what its keys begin with.
     targets: BTreeMap<&'a str, &'a str>,
+    /// All keys that have a value.
+    given: HashSet<&'a str>,
 }
 
 impl<'a> Unknowns<'a> {
@@ -154,16 +158,19 @@ impl<'a> Unknowns<'a> {
             !keys.iter().any(is_for_druid) && !given.iter().any(|key| key.ends_with(".dbPasswordFile"));
         let used = entries().flat_map(Entry::placeholders).filter_map(|it| it.name).collect();
         let targets = entries()
-            .filter(|entry| ["mysql", "postgres"].iter().any(|kind| kind.eq_ignore_ascii_case(&entry.value)))
+            .filter(|entry| TYPES_WITH_URL.iter().any(|kind| kind.eq_ignore_ascii_case(&entry.value)))
             .filter_map(|entry| Some((entry.key.strip_suffix("serverMode")?, &*entry.value)))
             .collect();
-        Self { keys, used, can_decrypt, targets }
+        Self { keys, used, can_decrypt, targets, given }
     }
 
     /// A target needs a URL, whose scheme is its type. A shared one may serve any target.
     fn url(&self, key: &str) -> Option<String> {
-        let own = self.targets.get(key.strip_suffix("target.url")?);
-        own.or(self.targets.values().next()).map(|kind| format!("{kind}://stand-in@stand-in"))
+        let start = key.strip_suffix("target.url")?;
+        let kind = self.targets.get(start).or(self.targets.values().next())?;
+        let has_key =
+            ["", "File"].iter().any(|end| self.given.contains(&*format!("{start}target.apiKey{end}")));
+        Some(format!("{kind}://{}stand-in", if has_key { "" } else { "stand-in@" }))
     }
 
     fn covers(&self, entry: &Entry) -> bool {

@@ -26,7 +26,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::log_files::LogFiles;
 use crate::logging::LogFormat;
 
-/// Follows a MySQL or MariaDB binlog, and delivers every change to Canal clients.
+/// Follows a MySQL or MariaDB binlog, and delivers every change to Canal clients, message queues, databases,
+/// search indexes, caches and webhooks.
 #[derive(Parser)]
 #[command(
     name = "canal",
@@ -40,7 +41,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a configuration that follows a database, or keeps a copy of it in another
+    /// Write a configuration that follows a database, and may feed a database, an index, a cache or a webhook from it
     Init(init::Init),
     /// Check a configuration, and try every server that it names. Nothing is changed
     Check(check::Check),
@@ -62,7 +63,7 @@ enum Command {
     Schema(repair::SchemaCommand),
     /// Copy the rows that tables already hold into a subscription, or show how far that has got
     Snapshot(repair::SnapshotCommand),
-    /// Prove that a copy in MySQL or PostgreSQL equals its source, or list and repair the rows that differ
+    /// Prove that a sink's copy equals its source, or list and repair the rows that differ
     Verify(repair::VerifyCommand),
     /// Let a sink that has stopped go on
     #[command(subcommand)]

@@ -19,6 +19,9 @@ pub struct SinkSettings {
     pub name: String,
     /// The subscription whose cursor it moves. No other consumer may use this id.
     pub client_id: i16,
+    /// While it has no cursor, it begins at that of this client id, and not at the oldest.
+    #[doc(hidden)]
+    pub start_at_client: Option<i16>,
     /// Where messages go.
     pub broker: Broker,
     /// Unless it is empty, it replaces the instance's table filter.
@@ -58,6 +61,7 @@ impl SinkSettings {
         let hash = crate::routing::java_hash(name.as_bytes());
         Self {
             client_id: (FIRST_DERIVED_ID + hash.unsigned_abs() % DERIVED_IDS) as i16,
+            start_at_client: None,
             name,
             broker,
             tables: TableFilter::default(),

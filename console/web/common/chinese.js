@@ -47,6 +47,8 @@ export const chinese = {
   "Give up": "放弃",
   "Instance": "实例",
   "Instances": "实例",
+  "It goes on from the change that it has stopped at. Mend the cause first.":
+    "将从停止处的变更继续。请先排除原因。",
   "It has no node to run on.": "没有可运行它的节点。",
   "It stops, and goes on from its cursors. What is unacknowledged is sent again.":
     "实例将停止，再从位点继续。未确认的变更会重新发送。",
@@ -116,6 +118,8 @@ export const chinese = {
   "Reload {name}?": "重新加载 {name}？",
   "Restart": "重启",
   "Resume": "继续",
+  "Retry": "重试",
+  "Retry the sink {sink}?": "重试 {sink}？",
   "Review and save": "检查并保存",
   "Rewind": "重置位点",
   "Rewind {name}?": "重置 {name} 的位点？",
@@ -134,6 +138,8 @@ export const chinese = {
   "Server": "服务端",
   "Servers that take their configuration from here.": "从这里获取配置的服务器。",
   "Show": "查看",
+  "Skip": "跳过",
+  "Skip the change that {sink} has stopped at?": "跳过导致 {sink} 停止的变更？",
   "Snapshot": "快照",
   "Snapshots": "快照",
   "Snapshotting": "快照中",
@@ -166,6 +172,8 @@ export const chinese = {
     "暂无实例。请添加包含 instance.toml 的目录，或在管理端分配实例。",
   "There is no such page.": "页面不存在。",
   "There is nothing here.": "暂无内容。",
+  "This one change is left out for good. The copy then differs from its source until it is repaired.":
+    "将永久跳过这一条变更。在修复之前，副本会与源端不一致。",
   "This server has no such instance.": "此服务器上没有该实例。",
   "This text has unsaved changes.": "有未保存的修改。",
   "Time left": "剩余时间",

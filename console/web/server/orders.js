@@ -4,7 +4,7 @@ import { path, send } from "../common/api.js";
 import { ask } from "../common/dialog.js";
 import { h } from "../common/dom.js";
 import { t } from "../common/i18n.js";
-import { field, select } from "../common/widgets.js";
+import { field, notice, select } from "../common/widgets.js";
 import { placeFields, sourceField } from "./place.js";
 
 /** @param {Subscription} subscription */
@@ -66,6 +66,21 @@ export function drop({ name }, { client_id }) {
   const text = t("Its cursor is forgotten. If it subscribes again, it may miss changes.");
   ask({ title: t("Drop the subscription of client {id}?", { id: client_id }), text, verb: t("Drop"), isRisky: true }, () =>
     send("DELETE", path`instances/${name}/subscriptions/${client_id}`));
+}
+
+/** @param {Instance} instance @param {string} sink */
+export function retry({ name }, sink) {
+  const text = t("It goes on from the change that it has stopped at. Mend the cause first.");
+  ask({ title: t("Retry the sink {sink}?", { sink }), text, verb: t("Retry") }, () =>
+    send("PUT", path`instances/${name}/sinks/${sink}`, { body: { action: "retry" } }));
+}
+
+/** @param {Instance} instance @param {string} sink @param {string} refusal */
+export function skip({ name }, sink, refusal) {
+  const text = t("This one change is left out for good. The copy then differs from its source until it is repaired.");
+  const title = t("Skip the change that {sink} has stopped at?", { sink });
+  ask({ title, text, content: notice("bad", refusal), verb: t("Skip"), isRisky: true }, () =>
+    send("PUT", path`instances/${name}/sinks/${sink}`, { body: { action: "skip" } }));
 }
 
 /** @param {Instance} instance */

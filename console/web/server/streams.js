@@ -6,8 +6,11 @@ import { stateBadge } from "../common/health.js";
 import { t } from "../common/i18n.js";
 import { actions, button, card, detail, empty, notice, table } from "../common/widgets.js";
 import { charts } from "./charts.js";
-import { consumerName, drop, steerSnapshot } from "./orders.js";
+import { consumerName, drop, retry, skip, steerSnapshot } from "./orders.js";
 import { status } from "./status.js";
+
+/** The sinks that can pass over one change. */
+const TARGETS = ["mysql", "postgres", "elasticsearch", "clickhouse", "redis"];
 
 /** @type {Page} */
 export function streamsTab(body, [name], signal) {
@@ -37,7 +40,7 @@ function subscriptions(instance) {
       [count(it.rows_per_second), detail(`${bytes(it.bytes_per_second)}/s`)],
       [duration(it.lag_seconds), detail(bytes(it.lag_bytes))],
       count(it.rows),
-      actions(!it.sink && button(t("Drop"), () => drop(instance, it), "quiet")),
+      actions(ordersFor(instance, it)),
     ];
     // A present error is shown above the tabs.
     if (it.error || !it.last_error) return [figures];
@@ -46,6 +49,16 @@ function subscriptions(instance) {
   return card(t("Subscriptions"), rows.length
     ? table([t("Consumer"), t("State"), t("Cursor"), [t("Rows a second")], [t("Lag")], [t("Delivered")], ""], rows)
     : empty(t("Nobody has subscribed here. A client or a sink appears once it does.")));
+}
+
+/** @param {Instance} instance @param {Subscription} subscription */
+function ordersFor(instance, subscription) {
+  const { sink, state, error } = subscription;
+  if (!sink) return button(t("Drop"), () => drop(instance, subscription), "quiet");
+  return state === "failed" && [
+    button(t("Retry"), () => retry(instance, sink.name), "quiet"),
+    TARGETS.includes(sink.broker) && button(t("Skip"), () => skip(instance, sink.name, error ?? ""), "quiet"),
+  ];
 }
 
 /** @param {Instance} instance */

@@ -2,6 +2,7 @@
 
 use anyhow::{anyhow, ensure};
 use canal_instance_manager::DatabaseUrl;
+use canal_model::Pattern;
 use canal_server::TargetKind;
 use canal_source::SourceSettings;
 
@@ -10,7 +11,7 @@ pub(crate) fn parse(
     text: &str,
     spare_password: Option<String>,
 ) -> anyhow::Result<(SourceSettings, Option<String>)> {
-    let url: DatabaseUrl = text.parse().map_err(|error: String| anyhow!(error))?;
+    let url = DatabaseUrl::parse(text, TargetKind::MySql).map_err(|error| anyhow!(error))?;
     ensure!(
         url.kind == TargetKind::MySql,
         "the source must be MySQL or MariaDB; begin its URL with mysql://"
@@ -23,10 +24,7 @@ pub(crate) fn parse(
 
 /// A filter for all tables of `database`, whatever its name holds.
 pub(crate) fn tables_of(database: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
-    let escape = |c| if is_plain(c) { c.to_string() } else { format!("\\x{{{:x}}}", u32::from(c)) };
-    let literal: String = database.chars().map(escape).collect();
-    format!(r"{literal}\..*")
+    format!(r"{}\..*", Pattern::escape(database))
 }
 
 #[cfg(test)]

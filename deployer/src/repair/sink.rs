@@ -11,7 +11,7 @@ use crate::text::harmless;
 pub(crate) enum SinkCommand {
     /// Go on from the change that a sink has stopped at, once the cause is mended
     Retry(Which),
-    /// Pass over the one change that a target has refused, and record that in its table `refusals`
+    /// Pass over the one change that a target has refused. MySQL and PostgreSQL record that in the table `refusals`
     Skip(Which),
 }
 

@@ -3,7 +3,8 @@
 use std::fs;
 
 use canal_harness::{
-    Canal, Database, Flavor, Oracle, Target, TargetKind, eventually, free_port, source_toml,
+    Canal, Database, Flavor, Oracle, Redis, RedisOptions, Target, TargetKind, Webhook, eventually, free_port,
+    source_toml,
 };
 
 use crate::status_until;
@@ -55,6 +56,32 @@ async fn init_makes_a_copy_in_a_database_of_mysql() {
 }
 
 #[tokio::test]
+async fn init_feeds_a_cache_and_a_webhook() {
+    let source = Database::start(Flavor::any(), &[]).await;
+    let options = RedisOptions { password: true, ..RedisOptions::default() };
+    let (redis, webhook, mut session) =
+        tokio::join!(Redis::start_with(options), Webhook::start(), source.session());
+    session.run("CREATE DATABASE shop; CREATE TABLE shop.t (id INT PRIMARY KEY, n INT)").await;
+    session.run("INSERT INTO shop.t VALUES (1, 7)").await;
+    let from = format!("mysql://{}:{}@127.0.0.1:{}/shop", Database::USER, Database::PASSWORD, source.port());
+    let (mut canal, hook) = (Canal::new(), format!("http://127.0.0.1:{}/in?token=hunter2", webhook.port()));
+    let mut seen = canal.cli(&["init", &from, "--to", &redis.url(redis.port())]).await.unwrap();
+    seen += &canal.cli(&["init", &from, "--name", "posts", "--to", &hook]).await.unwrap();
+    seen += &canal.cli(&["check"]).await.unwrap();
+
+    canal.start().await;
+    let cached = eventually("the key", async || redis.query::<Option<u8>>(&["HGET", "shop:t:1", "n"]).await);
+    assert_eq!(cached.await, 7);
+    session.run("INSERT INTO shop.t VALUES (2, 8)").await;
+    let posted =
+        eventually("the request", async || webhook.take().iter().flat_map(|it| it.messages()).next());
+    assert_eq!(posted.await["data"][0]["id"], "2");
+    seen += &[canal.cli(&["status"]).await.unwrap(), canal.api("instances").await.to_string(), canal.log()]
+        .concat();
+    assert!(!seen.contains("hunter2") && !seen.contains(Redis::PASSWORD), "{seen}");
+}
+
+#[tokio::test]
 async fn init_refuses_a_copy_that_cannot_work() {
     let (canal, from) = (Canal::new(), "mysql://canal@127.0.0.1/shop");
     for (to, cause) in [
@@ -63,6 +90,9 @@ async fn init_refuses_a_copy_that_cannot_work() {
         ("mysql://w:hunter2@127.0.0.1/a.b", "a dot in its name"),
         ("postgres://w:hunter#2@127.0.0.1/reports", "percent-encoded"),
         ("postgres://w@127.0.0.1/reports?password=hunter2", "the URL's options are"),
+        ("redis://:hunter2@127.0.0.1/cache", "databases have numbers"),
+        ("https://127.0.0.1/hunter#2", "percent-encoded"),
+        ("mongodb://w:hunter2@127.0.0.1", "begin the URL with"),
     ] {
         let error = canal.cli(&["init", from, "--to", to]).await.unwrap_err();
         assert!(error.contains(cause) && !error.contains("hunter"), "{error}");

@@ -32,8 +32,7 @@ pub(super) fn login(view: &View) -> Result<Option<(String, Secret)>> {
                 .error(format!("a user needs a password; set {}", view.spelled(table::ZK_PASSWORD))));
         }
         None => return Ok(None),
-        Some(value) if value.setting == table::ZK_PASSWORD_FILE => view.password_in(&value)?,
-        Some(value) => value.read()?,
+        Some(value) => view.secret_of(&value)?,
     };
     Ok(Some((view.require(table::ZK_USER, "the name that goes with the password")?, password)))
 }

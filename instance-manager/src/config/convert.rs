@@ -1,18 +1,21 @@
-//! Turns the `.properties` files of a folder into the equal TOML.
+//! Turns the `.properties` files of a folder into the equal TOML, and adds an adapter's sinks to that.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use canal_server::InstanceSettings;
+
+use super::adapter::Translation;
 use super::destinations::Mode;
 use super::files::{self, INSTANCE, MAIN};
 use super::input::{Document, Form, Overrides};
 use super::keys::Key;
 use super::layer::Role;
 use super::literal::literal;
-use super::problem::{Place, Warning};
+use super::problem::{ConfigError, Place, Warning};
 use super::server_config::ServerConfig;
 use super::table::{self, ALL, CANAL_DEFAULTS, Scope, Setting};
 use super::value::Value;
@@ -25,6 +28,10 @@ pub struct Conversion {
     /// Each old file, and the text that replaces it.
     files: Vec<(PathBuf, Document)>,
     warnings: Vec<Warning>,
+    /// The server as it will be.
+    config: ServerConfig,
+    /// The instances that run from a file of their own: its old path and its new text, and what that means.
+    instances: BTreeMap<String, (PathBuf, Document, InstanceSettings)>,
 }
 
 impl Conversion {
@@ -34,7 +41,12 @@ impl Conversion {
     pub fn plan(dir: impl AsRef<Path>, overrides: &Overrides) -> Result<Self> {
         let old = ServerConfig::load(dir, overrides)?;
         let (dir, unheeded) = (&old.stack.dir, RefCell::default());
-        let mut conversion = Self { files: Vec::new(), warnings: old.warnings().to_vec() };
+        let mut conversion = Self {
+            files: Vec::new(),
+            warnings: old.warnings().to_vec(),
+            config: old.clone(),
+            instances: BTreeMap::new(),
+        };
 
         let defaults = of_files(old.stack.view(None, None, None, &unheeded));
         let main = conversion.add(files::require(dir, MAIN)?, |_| main_text(&defaults))?;
@@ -57,7 +69,7 @@ impl Conversion {
                 continue;
             };
             let before = files::read(&path)?;
-            let after = conversion.add(path, |document| {
+            let after = conversion.add(path.clone(), |document| {
                 let layer = parse::document(document, Role::Instance)?;
                 instance_text(&of_files(old.stack.view(Some(name), Some(&layer), None, &unheeded)), &defaults)
             })?;
@@ -67,9 +79,39 @@ impl Conversion {
                 let ((settings, warnings), place) = (loaded?, Place::whole(&before.origin));
                 check_equal(&place, &settings, &new.parse_instance(name, Some(&after), None)?.0)?;
                 conversion.warnings.extend(warnings);
+                if destination.mode == Mode::Files {
+                    conversion.instances.insert(name.clone(), (path, after, settings));
+                }
             }
         }
+        conversion.config = new;
         Ok(conversion)
+    }
+
+    /// Adds the sinks that take the place of the adapter whose `application.yml` is in `dir`: all, or none of them.
+    pub fn add_adapter(&mut self, dir: &Path, overrides: &Overrides) -> Result<(), Vec<ConfigError>> {
+        let settings = self.instances.iter().map(|(name, (.., settings))| (name.clone(), settings.clone()));
+        let Translation { sinks, faults, mut warnings } =
+            Translation::of(dir, overrides, &settings.collect());
+        if !faults.is_empty() {
+            self.warnings.extend(warnings);
+            return Err(faults);
+        }
+        let mut files = self.files.clone();
+        for (name, text) in sinks {
+            let (path, old, _) = &self.instances[&name];
+            let new = Document::toml(&old.origin, format!("{}\n{text}", old.text.trim_end()));
+            let (_, found) =
+                self.config.parse_instance(&name, Some(&new), None).map_err(|fault| vec![fault])?;
+            let is_about_sinks =
+                |it: &Warning| it.origin() == &*new.origin && it.line() > Some(old.text.lines().count());
+            warnings.extend(found.into_iter().filter(is_about_sinks));
+            files.retain(|(other, _)| other != path);
+            files.push((path.clone(), new));
+        }
+        self.files = files;
+        self.warnings.extend(warnings);
+        Ok(())
     }
 
     /// The file at `path` as TOML. `convert` is called unless it is TOML already.
@@ -85,7 +127,7 @@ impl Conversion {
 
     /// The path and the text of each new file. The text holds the passwords that the old file held.
     pub fn files(&self) -> impl Iterator<Item = (PathBuf, &str)> {
-        self.files.iter().map(|(old, new)| (old.with_extension("toml"), new.text.as_str()))
+        self.files.iter().map(|(old, new)| (successor(old), new.text.as_str()))
     }
 
     /// What deserves a look in the old files. A key that has no effect is not carried over.
@@ -93,16 +135,17 @@ impl Conversion {
         &self.warnings
     }
 
-    /// Writes the new files with the rights of the old ones, and renames those to `*.properties.bak`.
+    /// Writes the new files with the rights of the old ones, and keeps those under a name that ends in `.bak`.
     ///
-    /// Nothing is overwritten, and a failure puts back what was there.
+    /// Nothing is lost, and a failure puts back what was there.
     pub fn apply(&self) -> Result<()> {
         for (done, (old, new)) in self.files.iter().enumerate() {
             if let Err(error) = replace(old, &new.text) {
                 for (old, _) in &self.files[..done] {
                     // The first failure is the one to report; at worst the backup stays where it is.
-                    let _ = fs::rename(backup(old), old)
-                        .and_then(|()| fs::remove_file(old.with_extension("toml")));
+                    if fs::rename(backup(old), old).is_ok() && successor(old) != *old {
+                        let _ = fs::remove_file(successor(old));
+                    }
                 }
                 let message = format!("cannot be replaced: {error}; put that right and convert again");
                 return Err(Place::whole(old.display()).error(message));
@@ -110,6 +153,11 @@ impl Conversion {
         }
         Ok(())
     }
+}
+
+fn successor(old: &Path) -> PathBuf {
+    let is_toml = old.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    if is_toml { old.to_owned() } else { old.with_extension("toml") }
 }
 
 fn backup(old: &Path) -> PathBuf {
@@ -125,7 +173,16 @@ fn replace(old: &Path, text: &str) -> io::Result<()> {
     file.write_all(text.as_bytes())?;
     file.as_file().set_permissions(fs::metadata(old)?.permissions())?;
     file.as_file().sync_all()?;
-    let new = old.with_extension("toml");
+    let new = successor(old);
+    if new == old {
+        // A server that scans the folder must never find it without the file.
+        fs::copy(old, backup(old))?;
+        return file
+            .persist(old)
+            .map(drop)
+            .map_err(io::Error::from)
+            .inspect_err(|_| drop(fs::remove_file(backup(old))));
+    }
     let _: File = file.persist_noclobber(&new)?;
     fs::rename(old, backup(old)).inspect_err(|_| drop(fs::remove_file(new)))
 }

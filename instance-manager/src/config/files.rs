@@ -129,7 +129,7 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> ConfigError {
+pub(super) fn unreadable(path: &Path, error: &io::Error) -> ConfigError {
     let remedy = if error.kind() == ErrorKind::Other { "" } else { "; check the path and its rights" };
     Place::whole(path.display()).error(format!("cannot be read: {error}{remedy}"))
 }

@@ -132,8 +132,7 @@ fn password(view: &View) -> Result<Secret> {
     let Some(value) = view.one_of(&[table::PASSWORD, table::PASSWORD_FILE])? else {
         return Ok(Secret::default());
     };
-    let password =
-        if value.setting == table::PASSWORD_FILE { view.password_in(&value)? } else { value.read()? };
+    let password = view.secret_of(&value)?;
     if !is_encrypted {
         return Ok(password);
     }

@@ -138,7 +138,7 @@ pub(super) fn unknown(key: &str, known: impl IntoIterator<Item = String>) -> Str
 /// Whether a key that has no effect looks meant to hide tables, rows or values. To go on without it would publish
 /// them.
 pub(super) fn is_meant_to_hide(key: &str) -> bool {
-    const HIDING: [&Setting; 7] = [
+    const HIDING: [&Setting; 8] = [
         table::MASK,
         table::WHERE,
         table::TABLES,
@@ -146,6 +146,7 @@ pub(super) fn is_meant_to_hide(key: &str) -> bool {
         table::COLUMNS,
         table::EXCLUDE_COLUMNS,
         table::ROUTES,
+        table::DOCUMENTS,
     ];
     fn last(key: &str) -> &str {
         key.rsplit('.').next().unwrap_or(key)

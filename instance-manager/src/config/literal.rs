@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::routes_text;
+use canal_server::{SslMode, TlsSettings};
+
+use super::nested;
 use super::table::Kind;
 use super::value::{SIZE_UNITS, TIME_UNITS, Value, timestamp, with_unit};
 
@@ -30,10 +32,45 @@ pub(super) fn literal(value: &Value) -> String {
         // A comma inside brackets or after a backslash separates nothing.
         Kind::List if text.contains(',') && (text.contains(['(', '[', '{']) || text.contains(r"\,")) => None,
         Kind::List => Some(toml::Value::from(text.split(',').collect::<Vec<_>>()).to_string()),
-        Kind::Routes => Some(toml::Value::from(routes_text::items(text)?).to_string()),
+        kind @ (Kind::Routes | Kind::Documents | Kind::Headers) => {
+            Some(nested::value(text, kind)?.to_string())
+        }
         Kind::Path => Some(string(relative(&value.read::<PathBuf>().ok()?, value).to_str()?)),
     };
     typed().unwrap_or_else(|| string(text))
+}
+
+/// A value that is read back as `text`. `${:$}` is a placeholder that always gives `$`, and what a placeholder gives
+/// is not looked at again.
+pub(super) fn verbatim(text: &str) -> String {
+    text.replace("${", "${:$}{")
+}
+
+/// A line that is read back as `value`, or none if that is empty.
+pub(super) fn line(key: &str, value: impl Into<toml::Value>) -> String {
+    let mut value = value.into();
+    nested::strings(&mut value).into_iter().for_each(|text| *text = verbatim(text));
+    let literal = value.to_string();
+    if [r#""""#, "[]", "{}"].contains(&&*literal) { String::new() } else { format!("{key} = {literal}\n") }
+}
+
+/// Each key begins with `start`.
+pub(super) fn tls_lines(start: &str, tls: &TlsSettings) -> String {
+    let mode = match tls.mode {
+        SslMode::Disabled => "disabled",
+        SslMode::Preferred => "preferred",
+        SslMode::Required => "required",
+        SslMode::VerifyCa => "verify_ca",
+        _ => "verify_identity",
+    };
+    let mut text = line(&format!("{start}mode"), mode);
+    for (key, path) in [("ca", &tls.ca), ("certificate", &tls.certificate), ("key", &tls.key)] {
+        if let Some(path) = path {
+            let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
+            text += &line(&format!("{start}{key}"), &*path.to_string_lossy());
+        }
+    }
+    text
 }
 
 /// `path` as seen from the configuration folder, unless it was written as an absolute path elsewhere.

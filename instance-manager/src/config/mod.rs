@@ -7,8 +7,9 @@
 //! 3. A `Lookup` finds a key in layers by precedence. `placeholder` fills in its text, and `stand_in` lets
 //!    Canal's older keys speak for it.
 //! 4. A `View` gives typed values, which `server`, `instance` and `sinks` assemble into settings.
-//! 5. [`ServerConfig`] offers all that. Only `files`, `convert` and `starter` touch the disk.
+//! 5. [`ServerConfig`] offers all that. Only `files`, `convert`, `adapter` and `starter` touch the disk.
 
+mod adapter;
 mod cluster;
 mod convert;
 mod database_url;
@@ -22,6 +23,7 @@ mod layer;
 mod legacy;
 mod literal;
 mod lookup;
+mod nested;
 mod node;
 mod parse;
 mod placeholder;
@@ -29,7 +31,6 @@ mod pool;
 mod problem;
 mod properties;
 mod role;
-mod routes_text;
 mod row_rules;
 mod rule_origins;
 mod server;

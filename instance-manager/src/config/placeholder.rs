@@ -8,21 +8,19 @@ use super::layer::{Entry, too_large};
 use super::lookup::{Lookup, first_entry};
 use super::table::{Kind, Setting};
 use super::value::Value;
-use super::{Result, routes_text};
+use super::{Result, nested};
 
 /// The most placeholders in one value, nested ones included. This also ends a cycle.
-const MAX_PLACEHOLDERS: usize = 100;
+pub(super) const MAX_PLACEHOLDERS: usize = 100;
 
 pub(super) fn fill(lookup: &Lookup, entry: &Entry, setting: &'static Setting) -> Result<String> {
     let mut filler = Filler { lookup, entry, setting, filled: 0 };
-    if setting.kind == Kind::Routes
-        && let Some(mut routes) = routes_text::items(&entry.text)
-    {
+    if let Some(mut value) = nested::value(&entry.text, setting.kind) {
         // One by one, so that a quote or a backslash in a variable stays text.
-        for text in routes.iter_mut().flat_map(routes_text::strings) {
+        for text in nested::strings(&mut value) {
             *text = filler.text(text)?;
         }
-        return Ok(toml::Value::from(routes).to_string());
+        return Ok(value.to_string());
     }
     let text = filler.text(&entry.text)?;
     Ok(if setting.kind == Kind::Secret { text } else { text.trim().to_owned() })
@@ -92,7 +90,8 @@ impl Filler<'_> {
                 }
                 (None, None, Key::Unknown) => {
                     // In a password, the name may be a piece of the password.
-                    let name = if self.setting.kind == Kind::Secret { "…" } else { &name };
+                    let name =
+                        if matches!(self.setting.kind, Kind::Secret | Kind::Headers) { "…" } else { &name };
                     let message = format!(
                         "${{{name}}} is not set and counts as empty; set it, or write ${{{name}:default}}"
                     );
@@ -117,13 +116,13 @@ impl Filler<'_> {
 }
 
 /// The text before, inside and after the first placeholder. One that is never closed is plain text.
-fn split(text: &str) -> Option<(&str, &str, &str)> {
+pub(super) fn split(text: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = text.split_once("${")?;
     let end = find_outside_braces(rest, '}')?;
     Some((before, &rest[..end], &rest[end + 1..]))
 }
 
-fn split_default(inside: &str) -> (&str, Option<&str>) {
+pub(super) fn split_default(inside: &str) -> (&str, Option<&str>) {
     find_outside_braces(inside, ':').map_or((inside, None), |at| (&inside[..at], Some(&inside[at + 1..])))
 }
 

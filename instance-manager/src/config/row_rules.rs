@@ -21,8 +21,7 @@ fn assemble(view: &View, [watches, conditions, masks, split]: [&'static Setting;
     rules.masks = view.get(masks)?;
     rules.split_key_changes = view.get(split)?;
     rules.secret = match view.one_of(&[table::MASK_SECRET, table::MASK_SECRET_FILE])? {
-        Some(value) if value.setting == table::MASK_SECRET_FILE => view.password_in(&value)?,
-        Some(value) => value.read()?,
+        Some(value) => view.secret_of(&value)?,
         None => Secret::default(),
     };
     match rules.check() {

@@ -156,12 +156,18 @@ impl<'a> Spelling<'a> {
 
 fn of_sink(sink: &canal_server::SinkSettings, concern: &Concern) -> &'static [&'static Setting] {
     match (&sink.broker, concern) {
-        (Broker::Target(_), Concern::Password) => {
-            &[table::TARGET_PASSWORD, table::TARGET_PASSWORD_FILE, table::TARGET_URL]
-        }
-        (Broker::Target(_), Concern::TlsMode) => &[table::SINK_TLS_MODE, table::TARGET_URL],
-        (Broker::Target(_), Concern::Tables(_)) => &[table::ROUTES, table::TARGET_URL],
-        (Broker::Target(_), _) => &[table::TARGET_URL],
+        (Broker::Target(_) | Broker::RedisStream(_) | Broker::Http(_), _) => match concern {
+            Concern::Password => &[
+                table::TARGET_PASSWORD,
+                table::TARGET_PASSWORD_FILE,
+                table::API_KEY,
+                table::API_KEY_FILE,
+                table::TARGET_URL,
+            ],
+            Concern::TlsMode => &[table::SINK_TLS_MODE, table::TARGET_URL],
+            Concern::Tables(_) => &[table::DOCUMENTS, table::REDIS_KEY, table::ROUTES, table::TARGET_URL],
+            _ => &[table::TARGET_URL],
+        },
         (Broker::RabbitMq(_), Concern::Topic) => &[table::RABBIT_EXCHANGE],
         (Broker::RabbitMq(_), Concern::Password) => &[table::RABBIT_PASSWORD, table::RABBIT_ADDRESS],
         (Broker::RabbitMq(_), Concern::Database) => &[table::RABBIT_VIRTUAL_HOST, table::RABBIT_ADDRESS],

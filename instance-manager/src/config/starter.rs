@@ -4,9 +4,10 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use canal_server::{SourceSettings, SslMode, TargetKind, TlsSettings};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use canal_server::{Secret, SourceSettings, SslMode, TargetKind};
 
+use super::database_url::webhook_url;
+use super::literal::{tls_lines, verbatim};
 use super::{DatabaseUrl, Document, Overrides, ServerConfig, files};
 use crate::BoxError;
 
@@ -28,27 +29,55 @@ port = 11112
 # password = "${CANAL_ADMIN_PASSWORD}"
 "#;
 
-/// The name of the sink that keeps a copy.
-pub const SINK: &str = "copy";
+/// Where the changes go.
+pub enum Target {
+    /// A database or a store, which keeps a copy.
+    Copy(Box<DatabaseUrl>),
+    /// A webhook's URL.
+    Webhook(Secret),
+}
 
-const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
+impl Target {
+    /// The scheme tells which it is.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match DatabaseUrl::kind_of(text) {
+            Some(kind) => Ok(Self::Copy(DatabaseUrl::parse(text, kind)?.into())),
+            None if text.trim().to_ascii_lowercase().starts_with("http") => {
+                Ok(Self::Webhook(webhook_url(text)?.as_str().into()))
+            }
+            None => Err(
+                "begin the URL with mysql://, postgres://, elasticsearch://, opensearch://, clickhouse:// \
+                         or redis://, or for a webhook with http:// or https://"
+                    .to_owned(),
+            ),
+        }
+    }
 
-/// Adds to `dir` the destination `name`, which follows `tables` of `source`, or all of them, and keeps a copy of
-/// them in `target`. A main file that is there already stays as it is. Returns the files that were written.
+    /// The name of its sink.
+    pub fn sink(&self) -> &'static str {
+        if let Self::Copy(_) = self { "copy" } else { "hook" }
+    }
+}
+
+/// Adds to `dir` the destination `name`, which follows `tables` of `source`, or all of them, and delivers them to
+/// `target`. A main file that is there already stays as it is. Returns the files that were written.
 pub fn write(
     dir: &Path,
     name: &str,
     source: &SourceSettings,
     tables: Option<&str>,
-    target: Option<&DatabaseUrl>,
+    target: Option<&Target>,
 ) -> Result<Vec<PathBuf>, BoxError> {
     canal_server::check_destination(name)?;
     if files::is_reserved(name) {
         return Err(format!("a folder named {name} is passed over by the server; choose another name").into());
     }
-    let mut text = instance_text(source, tables)?;
+    let mut text = instance_text(source, tables);
     if let Some(target) = target {
-        text += &sink_text(target, tables)?;
+        text += &match target {
+            Target::Copy(url) => copy_text(target.sink(), url, tables)?,
+            Target::Webhook(url) => webhook_text(target.sink(), url),
+        };
     }
     let main = ServerConfig::parse(
         dir,
@@ -87,37 +116,19 @@ fn create(path: &Path, text: &str) -> io::Result<()> {
     Ok(file.persist_noclobber(path).map(drop)?)
 }
 
-/// `${:$}` is a placeholder that always gives `$`, and what a placeholder gives is not looked at again.
 fn literal(text: &str) -> String {
-    toml::Value::from(text.replace("${", "${:$}{")).to_string()
+    toml::Value::from(verbatim(text)).to_string()
 }
 
-fn tls_text(tls: &TlsSettings) -> io::Result<String> {
-    let mode = match tls.mode {
-        SslMode::Disabled => "disabled",
-        SslMode::Preferred => "preferred",
-        SslMode::Required => "required",
-        SslMode::VerifyCa => "verify_ca",
-        _ => "verify_identity",
-    };
-    let mut text = format!("mode = \"{mode}\"\n");
-    for (key, path) in [("ca", &tls.ca), ("certificate", &tls.certificate), ("key", &tls.key)] {
-        if let Some(path) = path {
-            text += &format!("{key} = {}\n", literal(&std::path::absolute(path)?.to_string_lossy()));
-        }
-    }
-    Ok(text)
-}
-
-fn instance_text(source: &SourceSettings, tables: Option<&str>) -> io::Result<String> {
-    let tls = tls_text(&source.node.tls)?;
+fn instance_text(source: &SourceSettings, tables: Option<&str>) -> String {
+    let tls = tls_lines("", &source.node.tls);
     let tables = match tables {
         Some(tables) => format!("tables = [{}]", literal(tables)),
         None => "# tables = ['shop\\..*', 'crm\\.customers']\nexclude_tables = ['mysql\\..*']".to_owned(),
     };
     let [address, user, password] =
         [&source.node.address.to_string(), &source.user, source.password.expose()].map(literal);
-    Ok(format!(
+    format!(
         "# One destination, named after its folder.
 
 [source]
@@ -134,43 +145,74 @@ password = {password}
 # Regular expressions for the whole of schema.table. Single quotes keep the backslashes.
 {tables}
 "
-    ))
+    )
 }
 
-fn sink_text(target: &DatabaseUrl, tables: Option<&str>) -> Result<String, BoxError> {
-    let (kind, encoded) = (target.kind.name(), |text| utf8_percent_encode(text, ENCODED));
-    let mut url = format!("{kind}://{}@{}", encoded(&target.user), target.address);
+fn copy_text(sink: &str, target: &DatabaseUrl, tables: Option<&str>) -> Result<String, BoxError> {
+    let (kind, mut url) = (target.kind.name(), target.clone());
     let mut routes = r#"# routes = [{ from = 'shop\.orders_\d+', to = "reports.orders" }]"#.to_owned();
-    match (target.kind, &target.database) {
-        (TargetKind::MySql, Some(database)) if database.contains('.') => {
+    if let Some(database) =
+        url.database.take_if(|_| matches!(target.kind, TargetKind::MySql | TargetKind::ClickHouse))
+    {
+        if database.contains('.') {
             return Err("a route cannot lead to a database with a dot in its name; choose another".into());
         }
-        (TargetKind::MySql, Some(database)) => {
-            routes = format!(
-                "routes = [{{ from = {}, to = {} }}]",
-                literal(tables.unwrap_or(".*")),
-                literal(database)
-            );
-        }
-        (_, Some(database)) => url += &format!("/{}", encoded(database)),
-        (_, None) => {}
+        routes = format!(
+            "routes = [{{ from = {}, to = {} }}]",
+            literal(tables.unwrap_or(".*")),
+            literal(&database)
+        );
     }
+    let (account, more) = match target.kind {
+        TargetKind::MySql | TargetKind::Postgres => {
+            ("The account creates and alters tables there, and keeps its checkpoint in `canal`.", "")
+        }
+        TargetKind::ClickHouse => ("The account creates and alters tables there.", ""),
+        TargetKind::Elasticsearch => (
+            "The account creates indexes and writes to them. An api_key can stand for it.",
+            "# Each table is an index, unless documents are the rows of a SELECT:\n\
+             # documents = [{ index = \"sales\", id = \"id\", sql = \"SELECT s.id, s.total FROM shop.sale s\" }]\n",
+        ),
+        TargetKind::Redis => (
+            "The account sets, deletes and scans keys.",
+            "# Each row is a hash, under database:table:key. The other modes are json, delete and stream.\n\
+             # mode = \"hash\"\n# key = \"user:{id}\"\n",
+        ),
+    };
     let password = target.password.clone().unwrap_or_default();
-    let ([url, password], tls) = ([&url, password.expose()].map(literal), tls_text(&target.tls)?);
+    let [url, password] = [&url.written(), password.expose()].map(literal);
+    let has_tls = target.kind.is_sql() || target.tls.mode != SslMode::Disabled;
+    let tls =
+        if has_tls { format!("\n[sinks.{sink}.tls]\n{}", tls_lines("", &target.tls)) } else { String::new() };
     Ok(format!(
         "
 # A copy of those tables: first the rows that they hold, and then each change.
-[sinks.{SINK}]
+[sinks.{sink}]
 type = \"{kind}\"
-# The account creates and alters tables there, and keeps its checkpoint in `canal`.
+# {account}
 url = {url}
 password = {password}
 # A table that no route matches keeps its names.
 {routes}
-
-[sinks.{SINK}.tls]
-{tls}"
+{more}{tls}"
     ))
+}
+
+fn webhook_text(sink: &str, url: &Secret) -> String {
+    format!(
+        r#"
+# Each change of those tables, as JSON. A 2xx confirms a request.
+[sinks.{sink}]
+type = "http"
+url = {}
+# Signs each request, as Standard Webhooks does.
+# secret = "${{WEBHOOK_SECRET}}"
+# headers = {{ Authorization = "Bearer ${{WEBHOOK_TOKEN}}" }}
+# Begin with the rows that the tables hold.
+# snapshot = "initial"
+"#,
+        literal(url.expose())
+    )
 }
 
 #[test]
@@ -182,9 +224,10 @@ fn any_password_is_read_back_as_it_was() {
         let password: String =
             (0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
         let source = SourceSettings::new(canal_server::Address::new("::1", 3306), "o'${x}", &*password);
-        let name = utf8_percent_encode(&password, ENCODED);
-        let url: DatabaseUrl = format!("postgres://u{name}:{name}@[::1]/d{name}").parse().unwrap();
-        write(dir.path(), &format!("d{number}"), &source, None, Some(&url)).unwrap();
+        let name = super::database_url::encoded(&password);
+        let to = Target::parse(&format!("postgres://u{name}:{name}@[::1]/d{name}")).unwrap();
+        write(dir.path(), &format!("d{number}"), &source, None, Some(&to)).unwrap();
+        let Target::Copy(url) = to else { panic!("it is no webhook") };
         let config = ServerConfig::load(dir.path(), &Overrides::default().variable("a", "x")).unwrap();
         let (settings, warnings) = config.instance(&format!("d{number}")).unwrap();
         let target = settings.sinks[0].broker.target().unwrap();

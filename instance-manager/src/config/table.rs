@@ -42,6 +42,10 @@ pub(super) enum Kind {
     List,
     /// A TOML array of tables, in Canal's form too.
     Routes,
+    /// Likewise.
+    Documents,
+    /// A TOML table of secret texts, in Canal's form too.
+    Headers,
     /// Pairs of our name and Canal's. Either is accepted, in any case.
     Choice(&'static [(&'static str, &'static str)]),
     /// From the first to the second.
@@ -87,10 +91,17 @@ const SINK_TYPES: Kind = Choice(&[
     ("pulsar", "pulsarMQ"),
     ("mysql", "mysql"),
     ("postgres", "postgres"),
+    ("elasticsearch", "elasticsearch"),
+    ("opensearch", "opensearch"),
+    ("clickhouse", "clickhouse"),
+    ("redis", "redis"),
+    ("http", "http"),
 ]);
 const DDL_POLICIES: Kind = Choice(&[("all", "all"), ("no-drops", "no-drops"), ("stop", "stop")]);
 const DATE_STAND_INS: Kind = Choice(&[("stop", "stop"), ("null", "null"), ("-infinity", "-infinity")]);
 const NUL_STAND_INS: Kind = Choice(&[("stop", "stop"), ("remove", "remove"), ("replace", "replace")]);
+const REDIS_MODES: Kind =
+    Choice(&[("hash", "hash"), ("json", "json"), ("delete", "delete"), ("stream", "stream")]);
 const FORMATS: Kind = Choice(&[("flat", "flat"), ("protobuf", "protobuf"), ("debezium", "debezium")]);
 const DECIMAL_FORMS: Kind = Choice(&[("precise", "precise"), ("string", "string"), ("double", "double")]);
 const HASHED_TEXTS: Kind = Choice(&[("canal", "canal"), ("delivered", "delivered")]);
@@ -253,6 +264,7 @@ settings! {
     Sink {
         SINK_TYPE            "canal.serverMode"                      "sink.type"                     SINK_TYPES, "none";
         SINK_ID              "canal.mq.clientId"                     "sink.client_id"                Number(1, 32767), "";
+        SINK_START           "canal.mq.startAtClient"                "sink.start_at_client"          Number(1, 32767), "";
         SINK_TABLES          "canal.mq.filter.regex"                 "sink.tables"                   List, "";
         SINK_WATCH           "canal.mq.filter.watch"                 "sink.watch"                    List, "";
         SINK_WHERE           "canal.mq.filter.where"                 "sink.where"                    List, "";
@@ -316,6 +328,20 @@ settings! {
         STATE_DATABASE       "canal.target.stateDatabase"            "sink.state_database"           Text, "canal";
         INVALID_DATES        "canal.target.invalidDates"             "sink.invalid_dates"            DATE_STAND_INS, "stop";
         NUL_CHARACTERS       "canal.target.nulCharacters"            "sink.nul_characters"           NUL_STAND_INS, "stop";
+        NODES                "canal.target.nodes"                    "sink.nodes"                    List, "";
+        API_KEY              "canal.target.apiKey"                   "sink.api_key"                  Secret, "";
+        API_KEY_FILE         "canal.target.apiKeyFile"               "sink.api_key_file"             Path, "";
+        TARGET_ZONE          "canal.target.timeZone"                 "sink.time_zone"                Text, "";
+        DOCUMENTS            "canal.target.documents"                "sink.documents"                Documents, "";
+        REDIS_MODE           "canal.target.mode"                     "sink.mode"                     REDIS_MODES, "hash";
+        REDIS_KEY            "canal.target.key"                      "sink.key"                      Text, "";
+        REDIS_EXPIRE         "canal.target.expire"                   "sink.expire"                   Period("s"), "";
+        REDIS_CLUSTER        "canal.target.cluster"                  "sink.cluster"                  Flag, "false";
+        REDIS_MAX_LENGTH     "canal.target.maxLength"                "sink.max_length"               NumberOrNone(i64::MAX), "";
+        HEADERS              "canal.target.headers"                  "sink.headers"                  Headers, "";
+        SIGNING_SECRET       "canal.target.secret"                   "sink.secret"                   Secret, "";
+        SIGNING_SECRET_FILE  "canal.target.secretFile"               "sink.secret_file"              Path, "";
+        MAX_REQUEST          "canal.target.maxRequestBytes"          "sink.max_request_bytes"        Size, "1MiB";
         FLAT_MESSAGE         "canal.mq.flatMessage"                  "" Flag, "true";
         OLD_SERVERS          "canal.mq.servers"                      "" Secret, "";
         OLD_GROUP            "canal.mq.producerGroup"                "" Text, "";

@@ -67,6 +67,7 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         (table::HTTP_TLS_KEY, _) => return ("/key.pem", &[(table::HTTP_TLS_CHAIN, "/cert.pem")]),
         (table::SINK_TLS_MODE, _) => "required",
         (table::TARGET_URL, _) => "postgres://x@other",
+        (table::REDIS_KEY, _) => "{id}",
         (table::HASH_CHARSET, _) => "GBK",
         (table::PARTITION_RULES, _) => "x:7",
         (table::CLIENT_USER, _) => return ("x", &[(table::CLIENT_PASSWORD, "a")]),
@@ -116,7 +117,7 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         (table::ROW_IMAGES, _) => "full",
         (table::TLS_MODE, _) => "required",
         (table::TLS_VERSIONS, _) => "TLSv1.3",
-        (table::TIME_ZONE, _) => "+05:17",
+        (table::TIME_ZONE | table::TARGET_ZONE, _) => "+05:17",
         (_, Kind::Choice(choices)) => choices[1].0,
         (_, Kind::Flag) if setting.default == "true" => "false",
         (_, Kind::Flag) => "true",
@@ -125,6 +126,8 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
         (_, Kind::Number(..) | Kind::NumberOrNone(_) | Kind::Time) => "7",
         (_, Kind::Path) => "/x",
         (_, Kind::Routes) => r#"[{ from = "x", to = "y" }]"#,
+        (_, Kind::Documents) => r#"[{ index = "x", id = "id", sql = "SELECT t.id, t.n FROM d.t t" }]"#,
+        (_, Kind::Headers) => r#"{ Authorization = "x" }"#,
         (_, Kind::Text | Kind::Secret | Kind::List) => "x",
     };
     (text, &[])
@@ -133,8 +136,13 @@ fn sample(setting: &'static Setting) -> (&'static str, &'static [(&'static Setti
 /// A sink of the type that `setting` is for, if it is for one.
 fn sink_around(setting: &Setting) -> Vec<(&'static Setting, &'static str)> {
     if setting.key.starts_with("canal.target.") {
-        let url = (table::TARGET_URL, "postgres://u@db");
-        return vec![(table::SINK_TYPE, "postgres"), (table::CLIENT_DISABLED, "true"), url];
+        let (kind, url) = match setting.toml.trim_start_matches("sink.") {
+            "nodes" | "api_key" | "api_key_file" | "time_zone" | "documents" => ("opensearch", "http://db"),
+            "mode" | "key" | "expire" | "cluster" | "max_length" => ("redis", "redis://db"),
+            "headers" | "secret" | "secret_file" | "max_request_bytes" => ("http", "https://db"),
+            _ => ("postgres", "postgres://u@db"),
+        };
+        return vec![(table::SINK_TYPE, kind), (table::CLIENT_DISABLED, "true"), (table::TARGET_URL, url)];
     }
     let broker = ["kafka", "rabbitmq", "pulsar"].into_iter().find(|name| setting.toml.contains(name));
     let servers = [table::KAFKA_SERVERS, table::RABBIT_ADDRESS, table::ROCKET_SERVERS, table::PULSAR_URL];

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use canal_model::escape_inner_separators;
-use canal_server::Route;
+use canal_server::{DocumentSettings, Route};
 use serde::Deserialize;
 use toml::de::{DeArray, DeTable, DeValue, ValueDeserializer};
 
 use super::layer::{Layer, Role};
 use super::table::{self, ALL, Kind, Scope, Setting};
-use super::{ConfigError, Result, keys, routes_text};
+use super::{ConfigError, Result, keys, nested};
 
 /// Unlike other lists, these are split even inside brackets, as in Canal.
 const ROUTING_RULES: [&Setting; 3] = [table::TOPIC_RULES, table::HASH_RULES, table::PARTITION_RULES];
@@ -86,20 +86,24 @@ impl Reader<'_> {
     }
 
     /// Their text. The shape is checked here, where each key still has its line.
-    fn routes(&self, items: &DeArray, key: &str) -> Result<String> {
-        let mut routes = Vec::new();
+    fn tables(&self, items: &DeArray, kind: Kind, key: &str) -> Result<String> {
+        let mut tables = Vec::new();
         for item in items {
             let fault = |span: Option<Range<usize>>, message: &str| {
                 self.layer.at(self.line(span.unwrap_or(item.span()).start), Some(key)).error(message)
             };
             if !item.get_ref().is_table() {
-                return Err(fault(None, routes_text::EXPECTED));
+                return Err(fault(None, nested::expected(kind)));
             }
             let read = || ValueDeserializer::from(item.clone());
-            let route = Route::deserialize(read()).and_then(|_| toml::Value::deserialize(read()));
-            routes.push(route.map_err(|error| fault(error.span(), error.message()))?);
+            let shape = match kind {
+                Kind::Routes => Route::deserialize(read()).map(drop),
+                _ => DocumentSettings::deserialize(read()).map(drop),
+            };
+            let table = shape.and_then(|()| toml::Value::deserialize(read()));
+            tables.push(table.map_err(|error| fault(error.span(), error.message()))?);
         }
-        Ok(toml::Value::from(routes).to_string())
+        Ok(toml::Value::from(tables).to_string())
     }
 
     /// `outer` leads from the top of the file to `section`, and `inner` from there to `table`.
@@ -113,7 +117,9 @@ impl Reader<'_> {
                     DeValue::Array(items) if ROUTING_RULES.contains(setting) => {
                         joined(items, escape_inner_separators)
                     }
-                    DeValue::Array(items) if setting.kind == Kind::Routes => Ok(self.routes(items, &whole)?),
+                    DeValue::Array(items) if matches!(setting.kind, Kind::Routes | Kind::Documents) => {
+                        Ok(self.tables(items, setting.kind, &whole)?)
+                    }
                     value => text_of(value, setting.kind),
                 };
                 let text = text.map_err(|message| place.error(message))?;
@@ -199,6 +205,12 @@ fn text_of(value: &DeValue, kind: Kind) -> Result<String, &'static str> {
             i128::from_str_radix(number.as_str(), number.radix()).ok().map(|number| number.to_string())
         }
         (DeValue::Array(items), Kind::List) => return joined(items, str::to_owned),
+        (DeValue::Table(table), Kind::Headers) => {
+            let texts = table.iter().map(|(name, text)| {
+                Some((name.get_ref().to_string(), toml::Value::from(text.get_ref().as_str()?)))
+            });
+            texts.collect::<Option<toml::Table>>().map(|table| toml::Value::from(table).to_string())
+        }
         _ => None,
     };
     // Canal's units differ from key to key, so a reader could only guess what a bare number means.
@@ -207,7 +219,7 @@ fn text_of(value: &DeValue, kind: Kind) -> Result<String, &'static str> {
         Kind::Text | Kind::Secret | Kind::Path | Kind::Choice(_) => "expected text; put it in quotes",
         Kind::Flag => "expected true or false",
         Kind::List => EXPECTED_LIST,
-        Kind::Routes => routes_text::EXPECTED,
+        Kind::Routes | Kind::Documents | Kind::Headers => nested::expected(kind),
         Kind::Number(..) | Kind::NumberOrNone(_) => "expected a whole number",
         Kind::Duration(_) | Kind::Period(_) => r#"expected a duration with its unit, such as "30s""#,
         Kind::Size | Kind::Slots => r#"expected a size with its unit, such as "16MiB""#,

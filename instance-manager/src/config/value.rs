@@ -1,4 +1,5 @@
-//! From a setting's text to its type. No message quotes the text, apart from those of filters, routes and GTID sets.
+//! From a setting's text to its type. No message quotes the text, apart from those of filters, routes, documents,
+//! Redis's keys and GTID sets.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Component, Path, PathBuf};
@@ -6,15 +7,15 @@ use std::time::Duration;
 
 use canal_protocol::GtidSet;
 use canal_server::{
-    Address, ColumnFilter, Conditions, Masks, Routes, Secret, SslMode, TableFilter, Watches, Zone,
+    Address, ColumnFilter, Conditions, DateStandIn, DdlPolicy, Decimals, DocumentSettings, KeyTemplate,
+    Masks, NulStandIn, PayloadFormat, RedisMode, Routes, Secret, SslMode, TableFilter, Watches, Zone,
 };
 use jiff::Timestamp;
 
-use super::database_url::DatabaseUrl;
 use super::input::Form;
 use super::problem::Place;
 use super::table::{Kind, Setting};
-use super::{Result, routes_text};
+use super::{Result, nested};
 
 type Units = &'static [(&'static str, u64)];
 
@@ -93,12 +94,16 @@ impl Read for Vec<String> {
 
 impl Read for bool {
     fn read(value: &Value) -> Result<Self, String> {
-        // The words that Spring accepts.
-        match value.text.to_ascii_lowercase().as_str() {
-            "true" | "on" | "yes" | "1" => Ok(true),
-            "false" | "off" | "no" | "0" => Ok(false),
-            _ => Err("expected true or false".to_owned()),
-        }
+        flag(&value.text)
+    }
+}
+
+/// Takes the words that Spring does.
+pub(super) fn flag(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "on" | "yes" | "1" => Ok(true),
+        "false" | "off" | "no" | "0" => Ok(false),
+        _ => Err("expected true or false".to_owned()),
     }
 }
 
@@ -150,7 +155,29 @@ macro_rules! read_parsed {
         }
     )*};
 }
-read_parsed!(Address, Conditions, DatabaseUrl, GtidSet, Masks, SslMode, TableFilter, Watches, Zone);
+read_parsed!(Address, Conditions, GtidSet, KeyTemplate, Masks, SslMode, TableFilter, Watches, Zone);
+
+/// For a [`Kind::Choice`]: each type with its usual variant, and the words for the others.
+macro_rules! read_chosen {
+    ($($type:ty = $usual:ident $(, $word:literal $variant:ident)*;)*) => {$(
+        impl Read for $type {
+            fn read(value: &Value) -> Result<Self, String> {
+                Ok(match &*String::read(value)? {
+                    $($word => Self::$variant,)*
+                    _ => Self::$usual,
+                })
+            }
+        }
+    )*};
+}
+read_chosen! {
+    PayloadFormat = FlatJson, "protobuf" Protobuf, "debezium" Debezium;
+    Decimals = Precise, "string" String, "double" Double;
+    DdlPolicy = All, "no-drops" NoDrops, "stop" Stop;
+    DateStandIn = Stop, "null" Null, "-infinity" MinusInfinity;
+    NulStandIn = Stop, "remove" Remove, "replace" Replace;
+    RedisMode = Hash, "json" Json, "delete" Delete, "stream" Stream;
+}
 
 impl Read for Duration {
     fn read(value: &Value) -> Result<Self, String> {
@@ -181,7 +208,19 @@ impl Read for ColumnFilter {
 
 impl Read for Routes {
     fn read(value: &Value) -> Result<Self, String> {
-        routes_text::parse(&value.text)
+        nested::routes(&value.text)
+    }
+}
+
+impl Read for Vec<DocumentSettings> {
+    fn read(value: &Value) -> Result<Self, String> {
+        nested::documents(&value.text)
+    }
+}
+
+impl Read for Vec<(String, Secret)> {
+    fn read(value: &Value) -> Result<Self, String> {
+        nested::headers(&value.text)
     }
 }
 

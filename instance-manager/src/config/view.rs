@@ -8,7 +8,7 @@ use canal_server::Secret;
 use super::lookup::Lookup;
 use super::problem::ConfigError;
 use super::role::Role;
-use super::table::Setting;
+use super::table::{Kind, Setting};
 use super::value::{Read, Value};
 use super::{Result, stand_in};
 
@@ -61,6 +61,11 @@ impl<'a> View<'a> {
             return Err(second.place.error(format!("{other} is set too; keep one of them")));
         }
         Ok(values.into_iter().next())
+    }
+
+    /// The secret that `value` is, or that is in the file which it names.
+    pub(super) fn secret_of(&self, value: &Value) -> Result<Secret> {
+        if value.setting.kind == Kind::Path { self.password_in(value) } else { value.read() }
     }
 
     /// The password in the file that `value` names.

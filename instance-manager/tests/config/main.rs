@@ -1,6 +1,7 @@
 //! Configuration as a user meets it: files in a folder, and overrides.
 #![cfg(test)]
 
+mod adapter;
 mod cluster;
 mod convert;
 mod instance;
@@ -10,6 +11,7 @@ mod pool;
 mod rules;
 mod server;
 mod sinks;
+mod stores;
 mod targets;
 
 use std::fs;

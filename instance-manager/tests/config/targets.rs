@@ -20,6 +20,7 @@ fn routes() -> Routes {
         from: r"shop_\d+\.orders_\d+".into(),
         to: "shop.orders".into(),
         columns: [("old".into(), "it's \"new\"".into())].into(),
+        only_columns: Vec::new(),
         exclude_columns: vec!["x".into()],
         source_column: Some("shard".into()),
     };
@@ -129,7 +130,7 @@ fn mistakes_are_named_without_the_password() {
     const URL: &str = "postgres://w:hush@db";
     for (url, more, start) in [
         ("", "", "5: sinks.copy.url: this is not set"),
-        ("postgres://db", "", "5: sinks.copy.url: expected mysql://user"),
+        ("postgres://db", "", "5: sinks.copy.url: expected postgres://user"),
         ("postgres://w:hush#1@db", "", "5: sinks.copy.url: expected"),
         ("postgres://w:12/hush@db", "", "5: sinks.copy.url: expected"),
         ("postgres://w:hush%ff@db", "", "5: sinks.copy.url: expected"),

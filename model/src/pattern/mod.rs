@@ -89,6 +89,13 @@ impl PatternCompiler {
 const SHRINK: &str = r"repeat less, or write `[a-z0-9_]` for `\w` and `[0-9]` for `\d`";
 
 impl Pattern {
+    /// An expression for just `name`, whatever that holds.
+    pub fn escape(name: &str) -> String {
+        let is_plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
+        let escape = |c| if is_plain(c) { c.to_string() } else { format!("\\x{{{:x}}}", u32::from(c)) };
+        name.chars().map(escape).collect()
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }

@@ -43,9 +43,11 @@ impl Shape {
         let (mut table, mut places) = (Table { charset: seen.charset, ..Table::default() }, Vec::new());
         table.foreign_keys = seen.foreign_keys.as_ref().map(|_| Vec::new());
         for column in &seen.columns {
+            let is_in = |list: &[String]| list.iter().any(|listed| is_called(column, listed));
             let is_kept = !column.internal
                 && filter.keeps_column(&name.database, &name.table, &column.name)
-                && !route.exclude_columns.iter().any(|listed| is_called(column, listed));
+                && (route.only_columns.is_empty() || is_in(&route.only_columns))
+                && !is_in(&route.exclude_columns);
             places.push(is_kept.then_some(table.columns.len()));
             let renamed = route.columns.iter().find(|(listed, _)| is_called(column, listed));
             let name = renamed.map_or(&column.name, |(_, new)| new);
@@ -138,7 +140,8 @@ impl Shape {
         let is_absent = |listed: &&String| {
             !listed.ends_with('?') && !stored.columns.iter().any(|it| is_called(it, listed))
         };
-        if let Some(name) = route.columns.keys().chain(&route.exclude_columns).find(is_absent) {
+        let mut listed = route.columns.keys().chain(&route.only_columns).chain(&route.exclude_columns);
+        if let Some(name) = listed.find(is_absent) {
             return Some(format!(
                 "{source} has no column `{name}`, which its route names; correct the route, or put `?` behind the \
                  name if the table may lack it"

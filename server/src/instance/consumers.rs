@@ -113,6 +113,16 @@ impl Instance {
         let saved = canal_meta::Subscription { cursors, ..Default::default() };
         let subscription =
             Subscription::new(client_id, saved, &self.resources.budget, self.ledger.moved.clone());
+        if let Some(client) = settings.start_at_client(client_id)
+            && !roster.subscriptions.contains_key(&client)
+        {
+            self.ledger.span.in_scope(|| {
+                subscription.warn(format!(
+                    "client {client} has no cursor to start at, so earlier changes may be missing; move this one with \
+                     `canal position set`, or copy the tables with `canal snapshot`"
+                ));
+            });
+        }
         roster.origin.clear();
         roster.subscriptions.insert(client_id, subscription.clone());
         control.pipelines.insert(client_id, Pipeline::new(&self.ledger, &subscription));
@@ -120,12 +130,14 @@ impl Instance {
     }
 }
 
-/// Where a new subscription begins: at the oldest cursors, with a snapshot of its own or none. Its reader
-/// sees to a cursor that is still unset.
+/// Where a new subscription begins: at the cursors of the client that it names, or else at the oldest, with a
+/// snapshot of its own or none. Its reader sees to a cursor that is still unset.
 pub(super) fn first_cursors(state: &State, settings: &InstanceSettings, client_id: i16) -> Vec<Cursor> {
     let copies = settings.begins_with_snapshot(Some(client_id));
-    let inherit = |source| {
-        let mut cursor = Cursor::oldest(state.cursors_of(source));
+    let named = settings.start_at_client(client_id).and_then(|client| state.subscriptions.get(&client));
+    let inherit = |source: usize| {
+        let named = named.and_then(|it| it.cursors.get(source)).filter(|it| !matches!(it, Cursor::Unset));
+        let mut cursor = named.cloned().unwrap_or_else(|| Cursor::oldest(state.cursors_of(source)));
         match &mut cursor {
             Cursor::Exact(checkpoint) => checkpoint.snapshot = copies.then(SnapshotProgress::initial),
             Cursor::Foreign { before, snapshot, .. } => {

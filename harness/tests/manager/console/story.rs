@@ -1,7 +1,7 @@
 //! An operator's day in a real browser, with a manager, a node and a database.
 
 use canal_client::Client;
-use canal_harness::{Database, Feed, Flavor, row_ids};
+use canal_harness::{Canal, Database, Feed, Flavor, eventually, row_ids, source_toml};
 use serde_json::json;
 
 use super::REGISTRATION;
@@ -36,6 +36,7 @@ async fn an_operator_creates_watches_breaks_and_mends_an_instance() {
     scene.break_and_roll_back().await;
     scene.stop_and_start_the_node().await;
     scene.create_and_delete_a_cluster().await;
+    scene.skip_and_retry().await;
     scene.change_the_looks().await;
     scene.log_out().await;
     assert_eq!(json!(scene.browser.faults().await), json!([]));
@@ -196,6 +197,40 @@ impl Scene {
         browser.click("Delete").await;
         browser.confirm("Delete").await;
         assert_eq!(self.manager.get("clusters").await, json!([]));
+    }
+
+    async fn skip_and_retry(&self) {
+        let (browser, port, mut session) =
+            (&self.browser, self.database.port(), self.database.session().await);
+        session
+            .run(
+                "CREATE USER writer; GRANT ALL ON *.* TO writer; CREATE DATABASE reports;
+                 CREATE TABLE shop.t (id INT PRIMARY KEY, n INT); CREATE TABLE reports.t (id INT PRIMARY KEY, n TINYINT)",
+            )
+            .await;
+        let sink = format!(
+            "[sinks.copy]\ntype = 'mysql'\nurl = 'mysql://writer@127.0.0.1:{port}'\nsnapshot = 'never'\n\
+             tables = 'shop.t'\nroutes = [{{ from = 'shop.t', to = 'reports' }}]"
+        );
+        let canal = Canal::with_instance(&(source_toml(port) + &sink)).await;
+        browser.open(canal.http_port, "#/instances/example").await;
+        browser.sees("Streaming").await;
+        assert!(!browser.text().await.contains("Skip"));
+
+        session.run("INSERT INTO shop.t VALUES (1, 1000); INSERT INTO shop.t VALUES (2, 2000)").await;
+        browser.click("Skip").await;
+        assert_has(browser.evaluate("document.querySelector('dialog').innerText").await, "id = 1");
+        browser.confirm("Skip").await;
+        browser.sees("id = 2").await;
+        session.run("ALTER TABLE reports.t MODIFY n INT").await;
+        browser.click("中文").await;
+        browser.sees("跳过").await;
+        browser.click("重试").await;
+        browser.confirm("重试").await;
+        let copied = eventually("the row", async || {
+            session.rows("SELECT id FROM reports.t ORDER BY id DESC").await.pop()
+        });
+        assert_eq!(copied.await, [Some("2".to_owned())]);
     }
 
     async fn change_the_looks(&self) {

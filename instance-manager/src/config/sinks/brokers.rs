@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::config::Result;
 use crate::config::table::{self, Setting};
+use crate::config::value::Value;
 use crate::config::view::View;
 
 /// Hosts between `,` or `;`. A scheme before one is dropped, and so is a path after it.
@@ -38,15 +39,21 @@ pub(super) fn tls(view: &View, is_secure: bool) -> Result<TlsSettings> {
     let mode = view.value(table::SINK_TLS_MODE)?;
     tls.mode = match mode.read()? {
         None if is_implied => SslMode::VerifyIdentity,
-        Some(SslMode::Preferred) => {
-            return Err(mode.place.error("no broker offers a choice; write required"));
-        }
-        Some(SslMode::Disabled) if is_secure => {
-            return Err(mode.place.error("the broker's address asks for TLS; change one of them"));
-        }
         mode => mode.unwrap_or_default(),
     };
+    check_tls_mode(tls.mode, is_secure, &mode)?;
     Ok(tls)
+}
+
+/// For a server whose port either speaks TLS or does not.
+pub(super) fn check_tls_mode(mode: SslMode, is_secure: bool, written: &Value) -> Result<()> {
+    match mode {
+        SslMode::Preferred => Err(written.place.error("this server offers no choice; write required")),
+        SslMode::Disabled if is_secure => {
+            Err(written.place.error("the server's address asks for TLS; change one of them"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// As in Canal, half a key is no key.

@@ -3,20 +3,22 @@
 mod brokers;
 pub(super) mod convert;
 pub(super) mod kafka;
+mod stores;
 mod target;
+mod webhook;
 
 use std::collections::BTreeSet;
 
 use canal_connector::routing::Router;
-use canal_server::{Broker, Decimals, PayloadFormat, Routing, SinkSettings, TableFilter, TargetKind};
+use canal_server::{Broker, PayloadFormat, RedisMode, Routing, SinkSettings, TableFilter, TargetKind};
 
 use super::Result;
 use super::keys::Key;
 use super::table;
 use super::view::View;
 
-/// Canal's publisher subscribes under this id, so its cursor carries over.
-const CANALS_CLIENT_ID: i16 = 1001;
+/// Canal's publisher and its adapter subscribe under this id, so their cursor carries over.
+pub(super) const CANALS_CLIENT_ID: i16 = 1001;
 const UNNAMED: &str = "default";
 /// Each reads the binlog for itself.
 const MAX_SINKS: usize = 64;
@@ -62,53 +64,71 @@ fn exist(view: &View) -> Result<bool> {
 fn settings(view: &View) -> Result<Option<SinkSettings>> {
     let kind = view.value(table::SINK_TYPE)?;
     if view.sink.is_some() && !kind.is_set() {
-        return Err(kind
-            .place
-            .error("this is not set; set it to kafka, rabbitmq, rocketmq, pulsar, mysql or postgres"));
+        return Err(kind.place.error(
+            "this is not set; set it to kafka, rabbitmq, rocketmq, pulsar, mysql, postgres, elasticsearch, \
+             clickhouse, redis or http",
+        ));
     }
+    let target = |kind| target::settings(view, kind).map(Broker::of_target);
     let broker = match &*kind.read::<String>()? {
         "none" => return Ok(None),
         "kafka" => Broker::Kafka(kafka::settings(view)?),
         "rabbitmq" => Broker::RabbitMq(brokers::rabbitmq(view)?),
         "rocketmq" => Broker::RocketMq(brokers::rocketmq(view)?),
         "pulsar" => Broker::Pulsar(brokers::pulsar(view)?),
-        "mysql" => Broker::Target(target::settings(view, TargetKind::MySql)?),
-        "postgres" => Broker::Target(target::settings(view, TargetKind::Postgres)?),
+        "mysql" => target(TargetKind::MySql)?,
+        "postgres" => target(TargetKind::Postgres)?,
+        "elasticsearch" | "opensearch" => target(TargetKind::Elasticsearch)?,
+        "clickhouse" => target(TargetKind::ClickHouse)?,
+        "redis" => target(TargetKind::Redis)?,
+        "http" => Broker::Http(webhook::settings(view)?),
         _ => Broker::Discard,
     };
     let mut sink = SinkSettings::new(view.sink.unwrap_or(UNNAMED), broker, "");
     let usual_id = if view.sink.is_some() { sink.client_id } else { CANALS_CLIENT_ID };
     sink.client_id = view.get::<Option<u16>>(table::SINK_ID)?.map_or(usual_id, u16::cast_signed);
+    sink.start_at_client = view.get::<Option<u16>>(table::SINK_START)?.map(u16::cast_signed);
     sink.tables = view.filter(table::SINK_TABLES, TableFilter::warnings)?;
     sink.rows = super::row_rules::of_sink(view)?;
-    sink.initial_snapshot = view.get::<Option<String>>(table::SINK_SNAPSHOT)?.map(|mode| mode == "initial");
+    let snapshot = view.get::<Option<String>>(table::SINK_SNAPSHOT)?;
+    sink.initial_snapshot = snapshot.map(|mode| mode == "initial").or(usual_snapshot(&sink.broker));
     sink.timeout = view.get(table::SINK_TIMEOUT)?;
-    match sink.broker {
-        Broker::Target(_) => sink.initial_snapshot = sink.initial_snapshot.or(Some(true)),
-        _ => shape_messages(view, &mut sink)?,
+    if sink.broker.target().is_none() {
+        shape_messages(view, &mut sink)?;
     }
     Ok(Some(sink))
 }
 
+/// `None` follows the instance's setting.
+fn usual_snapshot(broker: &Broker) -> Option<bool> {
+    match broker {
+        Broker::Target(target) | Broker::RedisStream(target) => Some(target.redis.mode != RedisMode::Delete),
+        Broker::Http(_) => Some(false),
+        _ => None,
+    }
+}
+
 fn shape_messages(view: &View, sink: &mut SinkSettings) -> Result<()> {
-    sink.routing = routing(view)?;
+    sink.routing = match sink.broker {
+        Broker::Http(_) | Broker::RedisStream(_) => Routing::new(view.destination.unwrap_or_default()),
+        _ => routing(view)?,
+    };
     sink.routing.partitions_from_broker =
         matches!(sink.broker, Broker::RocketMq(_)) && view.get(table::ROCKET_QUEUE_COUNT)?;
-    sink.format = match &*view.get::<String>(table::SINK_FORMAT)? {
-        "protobuf" => PayloadFormat::Protobuf,
-        "debezium" => PayloadFormat::Debezium,
-        _ => PayloadFormat::FlatJson,
-    };
-    sink.decimals = match &*view.get::<String>(table::DECIMALS)? {
-        "string" => Decimals::String,
-        "double" => Decimals::Double,
-        _ => Decimals::Precise,
-    };
+    sink.format = view.get(table::SINK_FORMAT)?;
+    let is_http = matches!(sink.broker, Broker::Http(_));
+    if is_http && sink.format == PayloadFormat::Protobuf {
+        return Err(view
+            .value(table::SINK_FORMAT)?
+            .place
+            .error("a webhook gets JSON; write flat or debezium"));
+    }
+    sink.decimals = view.get(table::DECIMALS)?;
     sink.tombstones = view.get(table::TOMBSTONES)?;
     sink.raw_entries = view.get(table::RAW_ENTRIES)?;
     sink.transaction_entries = view.get(table::SINK_TRANSACTIONS)?;
     sink.message_keys = view.get(table::MESSAGE_KEYS)?;
-    sink.event_ids = view.get(table::EVENT_IDS)?;
+    sink.event_ids = view.get(table::EVENT_IDS)? || is_http;
     sink.max_message_bytes = view.get(table::MAX_MESSAGE)?;
     sink.dead_letter_topic = view.get(table::DEAD_LETTER_TOPIC)?;
     Ok(())

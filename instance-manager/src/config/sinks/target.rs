@@ -1,22 +1,21 @@
-//! The settings of a database that keeps copies of tables.
+//! The settings of a database or a store that keeps copies of tables.
 
 use std::cmp::Ordering;
 use std::path::PathBuf;
 
-use canal_server::{DateStandIn, DdlPolicy, NulStandIn, SslMode, TargetKind, TargetSettings, TlsSettings};
+use canal_server::{Secret, SslMode, TargetKind, TargetSettings, TlsSettings};
 
-use crate::config::database_url::DatabaseUrl;
+use super::brokers;
+use crate::config::database_url::{self, DatabaseUrl};
 use crate::config::value::Value;
 use crate::config::view::View;
 use crate::config::{Result, table};
 
 pub(super) fn settings(view: &View, kind: TargetKind) -> Result<Box<TargetSettings>> {
-    let example = match kind {
-        TargetKind::MySql => "a URL such as mysql://user@host:3306",
-        _ => "a URL such as postgres://user@host:5432/database",
-    };
-    let (url, written) =
-        (view.require::<DatabaseUrl>(table::TARGET_URL, example)?, view.value(table::TARGET_URL)?);
+    let text: String =
+        view.require(table::TARGET_URL, &format!("a URL such as {}", database_url::example(kind)))?;
+    let written = view.value(table::TARGET_URL)?;
+    let url = DatabaseUrl::parse(&text, kind).map_err(|message| written.place.error(message))?;
     if url.kind != kind {
         let (ours, theirs) = (kind.name(), url.kind.name());
         return Err(written
@@ -25,32 +24,19 @@ pub(super) fn settings(view: &View, kind: TargetKind) -> Result<Box<TargetSettin
     }
     let mut target = TargetSettings::new(kind, url.address.clone(), &*url.user);
     target.tls = tls(view, &url, &written)?;
-    target.password = match view.one_of(&[table::TARGET_PASSWORD, table::TARGET_PASSWORD_FILE])? {
-        Some(key) if url.password.is_none() || overrides(&key, &written)? => match key.setting {
-            table::TARGET_PASSWORD_FILE => view.password_in(&key)?,
-            _ => key.read()?,
-        },
-        _ => url.password.unwrap_or_default(),
-    };
+    target.password = password(view, url.password.is_some())?.or(url.password).unwrap_or_default();
     target.database = url.database;
+    target.path = url.path;
     target.state_database = view.get(table::STATE_DATABASE)?;
     target.routes = view.get::<Option<_>>(table::ROUTES)?.unwrap_or_default();
-    target.ddl = match &*view.get::<String>(table::DDL)? {
-        "no-drops" => DdlPolicy::NoDrops,
-        "stop" => DdlPolicy::Stop,
-        _ => DdlPolicy::All,
-    };
-    target.invalid_dates = match &*view.get::<String>(table::INVALID_DATES)? {
-        "null" => DateStandIn::Null,
-        "-infinity" => DateStandIn::MinusInfinity,
-        _ => DateStandIn::Stop,
-    };
-    target.nul_characters = match &*view.get::<String>(table::NUL_CHARACTERS)? {
-        "remove" => NulStandIn::Remove,
-        "replace" => NulStandIn::Replace,
-        _ => NulStandIn::Stop,
-    };
-    if kind == TargetKind::MySql && target.database.is_some() && !view.value(table::ROUTES)?.is_set() {
+    target.ddl = view.get(table::DDL)?;
+    target.invalid_dates = view.get(table::INVALID_DATES)?;
+    target.nul_characters = view.get(table::NUL_CHARACTERS)?;
+    if !kind.is_sql() {
+        super::stores::complete(view, &mut target)?;
+    }
+    let keeps_databases = matches!(kind, TargetKind::MySql | TargetKind::ClickHouse);
+    if keeps_databases && target.database.is_some() && !view.value(table::ROUTES)?.is_set() {
         let routes = view.spelled(table::ROUTES);
         view.warn(
             &written.place,
@@ -58,6 +44,16 @@ pub(super) fn settings(view: &View, kind: TargetKind) -> Result<Box<TargetSettin
         );
     }
     Ok(Box::new(target))
+}
+
+/// The password that holds in place of the URL's.
+pub(super) fn password(view: &View, is_in_url: bool) -> Result<Option<Secret>> {
+    match view.one_of(&[table::TARGET_PASSWORD, table::TARGET_PASSWORD_FILE])? {
+        Some(key) if !is_in_url || overrides(&key, &view.value(table::TARGET_URL)?)? => {
+            view.secret_of(&key).map(Some)
+        }
+        _ => Ok(None),
+    }
 }
 
 /// Whether `key` holds in place of what the URL says of the same thing.
@@ -88,10 +84,14 @@ fn tls(view: &View, url: &DatabaseUrl, written: &Value) -> Result<TlsSettings> {
         view.require::<String>(table::SINK_TLS_CERTIFICATE, "the certificate that belongs to the key")?;
     }
     let mode = view.value(table::SINK_TLS_MODE)?;
-    if mode.is_set() && (!url.has_ssl_mode || overrides(&mode, written)?) {
+    let is_keyed = mode.is_set() && (!url.has_ssl_mode || overrides(&mode, written)?);
+    if is_keyed {
         tls.mode = mode.read()?;
     } else if is_implied && !url.has_ssl_mode {
         tls.mode = SslMode::VerifyIdentity;
+    }
+    if !url.kind.is_sql() {
+        brokers::check_tls_mode(tls.mode, url.is_secure, if is_keyed { &mode } else { written })?;
     }
     Ok(tls)
 }

@@ -1,0 +1,5 @@
+destination: a
+outerAdapterKey: ch
+dbMapping:
+  mirrorDb: true
+  database: shop
