@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use canal_tls::TlsSettings;
+use canal_model::Address;
+use canal_tls::{SslMode, TlsSettings};
 use reqwest::{Client, Response, StatusCode};
 
 use crate::{Error, Result};
@@ -19,6 +20,11 @@ pub async fn client(tls: &TlsSettings, timeout: Duration) -> Result<Client> {
         .connect_timeout(timeout)
         .read_timeout(timeout);
     builder.build().map_err(describe)
+}
+
+/// Such as `https://host:9200`.
+pub fn origin(tls: &TlsSettings, address: &Address) -> String {
+    format!("{}://{address}", if tls.mode == SslMode::Disabled { "http" } else { "https" })
 }
 
 /// Whether the same request may succeed later.

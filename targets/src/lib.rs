@@ -20,9 +20,14 @@
 )]
 
 mod cells;
+#[cfg(feature = "clickhouse")]
+mod clickhouse;
 mod connection;
 mod dialect;
 mod digest;
+pub mod documents;
+#[cfg(feature = "elasticsearch")]
+mod elasticsearch;
 mod encoder;
 mod failure;
 mod field;

@@ -15,7 +15,7 @@ use crate::Failure;
 use crate::encoder::{Content, Work};
 
 /// The pipeline has no more than this in flight.
-const MAX_ORDERS: usize = 256;
+pub(crate) const MAX_ORDERS: usize = 256;
 
 pub(crate) struct Order {
     pub(crate) work: Option<Arc<Work>>,

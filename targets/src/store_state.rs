@@ -1,11 +1,13 @@
 //! What a sink keeps in memory for a store, which has no place for it. It outlives retries and reloads.
 
 use std::hash::BuildHasher;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use canal_common::lock;
-use foldhash::HashSet;
 use foldhash::quality::RandomState;
+use foldhash::{HashMap, HashSet};
 
 /// Past this, a verification gives up on the table.
 const MAX_WRITTEN: usize = 2_000_000;
@@ -14,8 +16,12 @@ const MAX_WRITTEN: usize = 2_000_000;
 pub struct StoreState {
     /// The id and the message of the refusal that the sink has stopped at.
     refused: Mutex<Option<(String, String)>>,
-    /// The id of the change that an operator has ordered to be skipped, and of the copied rows that were.
-    skips: Mutex<HashSet<String>>,
+    /// The ids of the changes that an operator has ordered to be skipped, and whether the order ends with the
+    /// present transaction.
+    skips: Mutex<HashMap<String, bool>>,
+    counters: Mutex<HashMap<String, Weak<AtomicU64>>>,
+    /// The node that the unwritten changes were read from cannot be asked about them.
+    has_lost_node: AtomicBool,
     /// Whoever writes to the store holds it meanwhile.
     pub(crate) watches: tokio::sync::Mutex<Vec<Weak<Watch>>>,
 }
@@ -28,13 +34,36 @@ impl StoreState {
     /// Has the refused change skipped, and gives its message.
     pub(crate) fn skip_refused(&self) -> Option<String> {
         let (id, message) = lock(&self.refused).take()?;
-        lock(&self.skips).insert(id);
+        lock(&self.skips).insert(id, false);
         Some(message)
     }
 
-    /// The order is then used up, but for a row of a snapshot, which may begin anew.
+    /// The order for a row of a snapshot stays, since that may begin anew.
     pub(crate) fn skips(&self, id: &str, is_copied: bool) -> bool {
-        if is_copied { lock(&self.skips).contains(id) } else { lock(&self.skips).remove(id) }
+        lock(&self.skips).get_mut(id).map(|is_spent| *is_spent = !is_copied).is_some()
+    }
+
+    /// For the end of a transaction. Until then, another refusal would bring the skipped changes back.
+    pub(crate) fn forget_skipped(&self) {
+        lock(&self.skips).retain(|_, is_spent| !*is_spent);
+    }
+
+    /// A number that the sink and its repairs share. It lasts while either holds it.
+    pub(crate) fn counter(&self, name: &str) -> Arc<AtomicU64> {
+        let mut counters = lock(&self.counters);
+        let counter = counters.get(name).and_then(Weak::upgrade).unwrap_or_default();
+        counters.retain(|_, it| it.strong_count() > 0);
+        counters.insert(name.to_owned(), Arc::downgrade(&counter));
+        counter
+    }
+
+    pub(crate) fn lose_node(&self) {
+        self.has_lost_node.store(true, Relaxed);
+    }
+
+    /// Whether a node was lost since the last call.
+    pub(crate) fn take_lost_node(&self) -> bool {
+        self.has_lost_node.swap(false, Relaxed)
     }
 
     /// Notes the ids that are written to `place` from now on.

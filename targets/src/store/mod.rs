@@ -16,7 +16,9 @@ mod tables;
 pub(crate) mod worker;
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
+use canal_common::Waits;
 use canal_model::Address;
 use canal_model::finding::Finding;
 use canal_schema::{Catalog, TableName};
@@ -46,6 +48,11 @@ pub(crate) trait Place: Send + Sync + 'static {
     fn expires(&self) -> bool {
         false
     }
+
+    /// Whether the store should be asked for it again, since somebody may have changed it.
+    fn is_outdated(&self) -> bool {
+        false
+    }
 }
 
 /// Sees an entry's id and body.
@@ -57,6 +64,8 @@ pub(crate) trait Store: Send + Sized + 'static {
 
     /// How many bytes of changes are folded at a time.
     const GATHERED_BYTES: usize;
+    /// For how long after a write a few changes wait for more.
+    const PACE: Duration = Duration::ZERO;
 
     /// One attempt to reach the store and log in.
     fn open(job: &Arc<Job>) -> impl Future<Output = Result<Self>> + Send;
@@ -107,6 +116,11 @@ pub(crate) trait Contents: Send + Sized + 'static {
     type Store: Store;
 
     fn new(job: &Arc<Job>) -> Result<Self>;
+
+    /// Comes before the sink's first write. `waits` is to be told of what takes long.
+    fn begin(&mut self, _store: &mut Self::Store, _waits: &Waits) -> impl Future<Output = Result> + Send {
+        async { Ok(()) }
+    }
 
     /// Brings the entries up to `changes`, which are in the source's order and as of `work`. After a refusal they
     /// come again in halves.

@@ -4,35 +4,42 @@ use std::sync::Arc;
 
 use canal_binlog::Operation;
 use canal_connector::DdlPolicy;
-use canal_model::Address;
 use canal_model::finding::{Concern, Finding};
 use canal_model::sql::quote_name;
 use canal_model::target::{Placement, Revision, Shape, Sharing, integer_range};
+use canal_model::{Address, Schema};
 use canal_schema::{Catalog, Definition, TableName};
 use canal_source::Scan;
 use foldhash::HashMap;
 
-use super::{Changed, Contents, Entries, Expect, Output, Part, Store};
+use super::{Changed, Contents, Entries, Expect, Output, Part, Place, Store};
 use crate::cells::Row;
 use crate::encoder::{Ddl, Work};
 use crate::followed::Followed;
 use crate::inventory::{Source, placed};
 use crate::range::Range;
 use crate::row_batch::RowBatch;
+use crate::stable_id::stable_id;
 use crate::{Failure, Job, Result};
 
 /// One step of a statement, or the start of a table's snapshot.
 pub(crate) struct Step<'a> {
     /// Neither a `Recopy` nor a `Doubt`. The setting `ddl` allows it.
     pub(crate) revision: &'a Revision,
+    /// That of its table, before the step.
+    pub(crate) placement: &'a Placement,
+    /// It is no statement's.
+    pub(crate) is_snapshot: bool,
     /// As [`Followed::member`].
     pub(crate) member: usize,
     /// Other tables have rows in the same place. To lose its rows, a table then has a source column, whose value
     /// is its `label`.
     pub(crate) is_shared: bool,
     pub(crate) label: String,
-    /// The same whenever this step is met.
+    /// The same whenever this step is met: that of the statement, `_`, and the step's number.
     pub(crate) stamp: String,
+    /// The source's tables before the statement.
+    pub(crate) catalog: &'a Catalog,
 }
 
 pub(crate) trait TableStore: Store {
@@ -60,6 +67,11 @@ pub(crate) trait TableStore: Store {
     /// What `canal check` should say of `table`, beyond the errors of [`Self::place`]. It changes nothing.
     fn examine(&mut self, table: &Arc<Followed>) -> impl Future<Output = Result<Vec<Finding>>> + Send;
 
+    /// Why the rows of these tables of the target would get mixed up. One may come several times.
+    fn clash(_job: &Job, _targets: impl Iterator<Item = TableName>) -> Option<String> {
+        None
+    }
+
     /// Why rows of `shape` cannot be given ids.
     fn lacks_id(_job: &Job, shape: &Shape) -> Option<String> {
         shape.key.is_empty().then(|| {
@@ -76,6 +88,8 @@ pub(crate) struct Tables<S: Store> {
     job: Arc<Job>,
     /// By the tables' labels.
     known: HashMap<String, (Arc<Followed>, Arc<S::Place>)>,
+    /// Each member's latest, which have no clash.
+    schemas: HashMap<usize, Arc<Schema>>,
 }
 
 /// The placement that a step is about, and whether its rows go.
@@ -130,8 +144,25 @@ impl<S: TableStore> Tables<S> {
             .map_or(Ok(()), |it| Err(Failure::Definite(it)))
     }
 
+    fn clash<'a>(&self, catalogs: impl Iterator<Item = &'a Catalog>) -> Option<String> {
+        let placements =
+            catalogs.flat_map(Catalog::tables).filter_map(|(name, _)| self.job.placement(name).ok()?);
+        S::clash(&self.job, placements.map(|placement| placement.target))
+    }
+
+    fn check_schema(&mut self, work: &Work) -> Result {
+        let schema = &work.context.schema;
+        if self.schemas.insert(work.member, schema.clone()).is_some_and(|last| last.id == schema.id) {
+            return Ok(());
+        }
+        self.clash(self.schemas.values().map(|it| &it.catalog))
+            .map_or(Ok(()), |it| Err(Failure::Definite(it)))
+    }
+
     async fn place(&mut self, store: &mut S, table: &Arc<Followed>) -> Result<Arc<S::Place>> {
-        if let Some((_, place)) = self.known.get(&table.label).filter(|(known, _)| known == table) {
+        if let Some((_, place)) =
+            self.known.get(&table.label).filter(|(known, place)| known == table && !place.is_outdated())
+        {
             return Ok(place.clone());
         }
         self.check(&table.shape)?;
@@ -230,10 +261,11 @@ impl<S: TableStore> Contents for Tables<S> {
     type Store = S;
 
     fn new(job: &Arc<Job>) -> Result<Self> {
-        Ok(Self { job: job.clone(), known: HashMap::default() })
+        Ok(Self { job: job.clone(), known: HashMap::default(), schemas: HashMap::default() })
     }
 
-    async fn write(&mut self, output: &mut Output<S>, _: &Work, changes: &[Changed<'_>]) -> Result {
+    async fn write(&mut self, output: &mut Output<S>, work: &Work, changes: &[Changed<'_>]) -> Result {
+        self.check_schema(work)?;
         let (mut tables, mut numbers) = (Vec::<Vec<_>>::new(), HashMap::default());
         for run in changes.chunk_by(|a, b| Arc::ptr_eq(a.table, b.table)) {
             let number = *numbers.entry(&run[0].table.label).or_insert(tables.len());
@@ -250,19 +282,25 @@ impl<S: TableStore> Contents for Tables<S> {
     }
 
     async fn revise(&mut self, output: &mut Output<S>, work: &Work, ddl: &Ddl) -> Result {
+        self.check_schema(work)?;
+        let (catalog, member, is_snapshot) = (&work.context.schema.catalog, work.member, ddl.is_snapshot);
+        // The same words can be said twice within a second, but not to the same version of the catalog.
+        let statement = stable_id(&[ddl.id.as_bytes(), work.context.schema.id.to_string().as_bytes()]);
         for (number, revision) in ddl.revisions.iter().enumerate() {
             let Some((placement, loses_rows)) = subject(revision) else { continue };
-            let is_shared = self.is_shared(placement, &work.context.schema.catalog);
+            let is_shared = self.is_shared(placement, catalog);
             let is_blind = loses_rows && is_shared && placement.source_column.is_none();
             if self.follows(revision, placement, is_blind)? {
                 let (label, stamp) =
-                    (self.job.label(work.member, &placement.source), format!("{}_{number}", ddl.id));
+                    (self.job.label(work.member, &placement.source), format!("{statement}_{number}"));
                 let is_changed = |target: &TableName| {
                     *target == placement.target
                         || matches!(revision, Revision::Rename { to, .. } if to.target == *target)
                 };
                 self.known.retain(|_, (table, _)| !is_changed(&table.shape.placement.target));
-                output.store.revise(&Step { revision, member: work.member, is_shared, label, stamp }).await?;
+                let step =
+                    Step { revision, placement, is_snapshot, member, is_shared, label, stamp, catalog };
+                output.store.revise(&step).await?;
             }
             // A table that cannot be kept stops the sink only once it has rows.
             if let Revision::Create(shape) | Revision::Reload { shape, .. } = revision
@@ -276,6 +314,8 @@ impl<S: TableStore> Contents for Tables<S> {
 
     async fn examine(&mut self, store: &mut S, sources: &[(Address, Catalog)]) -> Result<Vec<Finding>> {
         let (mut findings, job) = (Vec::new(), self.job.clone());
+        let clash = self.clash(sources.iter().map(|(_, catalog)| catalog));
+        findings.extend(clash.map(|it| Finding::error(Concern::Tables(Some(job.sink.clone())), it)));
         for (member, (_, catalog)) in sources.iter().enumerate() {
             let is_due = |(name, definition): &(&TableName, &Definition)| {
                 job.filter.follows(name) && matches!(definition, Definition::Known(_))

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use canal_common::{Waits, failpoint};
 use canal_model::finding::listed;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Changed, Contents, Output, Store};
 use crate::encoder::{Content, Ddl, Work};
 use crate::field::Field;
-use crate::orders::{Order, OrderWriter};
+use crate::orders::{MAX_ORDERS, Order, OrderWriter};
 use crate::refusal::Refusal;
 use crate::row_batch::{RowBatch, Updates, decoded};
 use crate::{Failure, Job, Result};
@@ -25,8 +26,9 @@ struct Worker<C: Contents> {
 }
 
 pub(crate) async fn start<C: Contents>(job: &Arc<Job>, waits: &Waits) -> Result<OrderWriter> {
-    let contents = C::new(job)?;
-    let output = Output { store: super::open(job).await?, job: job.clone() };
+    let mut contents = C::new(job)?;
+    let mut output = Output { store: super::open(job).await?, job: job.clone() };
+    contents.begin(&mut output.store, waits).await?;
     job.store_state.set_refused(None);
     let mut worker =
         Worker { job: job.clone(), contents, output, waits: waits.clone(), queue: VecDeque::new() };
@@ -51,11 +53,18 @@ fn shown_key(change: &Changed<'_>) -> String {
 
 impl<C: Contents> Worker<C> {
     async fn run(&mut self, orders: &mut mpsc::Receiver<Order>) -> Result<Infallible> {
+        let mut due = Instant::now();
         loop {
             if self.queue.is_empty() {
                 self.queue.push_back(orders.recv().await.ok_or(Failure::Restart)?);
             }
             self.queue.extend(std::iter::from_fn(|| orders.try_recv().ok()));
+            while Instant::now() < due
+                && self.has_few_rows()
+                && let Ok(Some(order)) = timeout_at(due, orders.recv()).await
+            {
+                self.queue.push_back(order);
+            }
             let (_wait, works) = (self.waits.begin("its target to take changes"), self.gathered());
             failpoint("before_store_write");
             let refusal = match works.first().map(|work| (work, &work.content)) {
@@ -64,6 +73,13 @@ impl<C: Contents> Worker<C> {
                 None => None,
             };
             failpoint("after_store_write");
+            if works.first().is_some_and(|work| work.rows().is_some()) {
+                due = Instant::now() + C::Store::PACE;
+            }
+            let is_open = |work: &Arc<Work>| matches!(work.content, Content::Rows { transactions: 0, .. });
+            if refusal.is_none() && !works.last().is_none_or(is_open) {
+                self.job.store_state.forget_skipped();
+            }
             for order in self.queue.drain(..refusal.as_ref().map_or(works.len().max(1), |it| it.parcel)) {
                 let _ = order.done.send(());
             }
@@ -73,6 +89,13 @@ impl<C: Contents> Worker<C> {
                 return Err(failure);
             }
         }
+    }
+
+    /// Whether only rows are waiting, and too few to hold up the pipeline.
+    fn has_few_rows(&self) -> bool {
+        const FEW_BYTES: usize = 1 << 20;
+        let sizes = self.queue.iter().map(|order| Some(order.work.as_ref()?.rows()?.size()));
+        self.queue.len() < MAX_ORDERS && sizes.sum::<Option<usize>>().is_some_and(|bytes| bytes < FEW_BYTES)
     }
 
     /// The first orders, as far as they go together.

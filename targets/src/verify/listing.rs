@@ -37,6 +37,8 @@ pub(super) struct Listing {
 struct Pair<'a> {
     id: &'a [u8],
     digests: [Option<u64>; 2],
+    /// Of the other forms in which the target has shown it, as for each of some shards whose columns differ.
+    other_digests: Vec<u64>,
     /// Several rows of the source have it.
     is_ambiguous: bool,
 }
@@ -95,6 +97,7 @@ impl Listing {
                 let kind = match pair.digests {
                     _ if pair.is_ambiguous => None,
                     [source, target] if source == target => continue,
+                    [Some(source), _] if pair.other_digests.contains(&source) => continue,
                     [None, _] => Some(Kind::Surplus),
                     [_, None] => Some(Kind::Missing),
                     _ => Some(Kind::Differing),
@@ -113,6 +116,7 @@ fn pairs(mut bytes: &[u8]) -> Option<HashMap<u64, Pair<'_>>> {
         let (pair, digest, about) = (pairs.entry(word()?).or_default(), word()?, word()?);
         pair.id = bytes.split_off(..(about >> 1) as usize)?;
         let earlier = pair.digests[about as usize & 1].replace(digest);
+        pair.other_digests.extend(earlier);
         pair.is_ambiguous |= earlier.is_some() && about & 1 == Side::Source as u64;
     }
     Some(pairs)
