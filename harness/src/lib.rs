@@ -35,6 +35,8 @@ mod steady;
 #[cfg(feature = "full")]
 mod target;
 mod wait;
+#[cfg(feature = "full")]
+mod webhook;
 mod zookeeper;
 
 #[cfg(feature = "full")]
@@ -50,7 +52,7 @@ pub use mock_kafka::mock_kafka;
 #[cfg(feature = "full")]
 pub use opensearch::OpenSearch;
 #[cfg(feature = "full")]
-pub use oracle::Oracle;
+pub use oracle::{Entry, Oracle, StoreKind};
 pub use port::free_port;
 #[cfg(feature = "full")]
 pub use postgres::Postgres;
@@ -63,4 +65,6 @@ pub use steady::{Steady, Tally, row_ids};
 #[cfg(feature = "full")]
 pub use target::{Target, TargetKind, TargetSession};
 pub use wait::eventually;
+#[cfg(feature = "full")]
+pub use webhook::{Webhook, WebhookAnswer, WebhookRequest};
 pub use zookeeper::ZooKeeper;

@@ -105,13 +105,17 @@ impl OpenSearch {
 
     /// The status and the answer of a request such as `PUT /sales`. A `body` of null sends none.
     pub async fn try_call(&self, request: &str, body: Value) -> (u16, Value) {
+        let reply = self.send(request, body).await;
+        (reply.status().as_u16(), reply.json().await.unwrap_or_default())
+    }
+
+    async fn send(&self, request: &str, body: Value) -> reqwest::Response {
         let (method, path) = request.split_once(' ').expect("a method and a path");
         let mut builder = self.client.request(method.parse().expect("a method"), self.url() + path);
         if !body.is_null() {
             builder = builder.json(&body);
         }
-        let reply = builder.send().await.expect("cannot reach OpenSearch");
-        (reply.status().as_u16(), reply.json().await.unwrap_or_default())
+        builder.send().await.expect("cannot reach OpenSearch")
     }
 
     /// As [`Self::try_call`], for a request that must succeed.
@@ -124,9 +128,15 @@ impl OpenSearch {
     /// The first 10,000 documents of `index` as they are now, each with `_id`, `_source` and any `_routing`.
     /// `None` if there is no such index.
     pub async fn hits(&self, index: &str) -> Option<Vec<Value>> {
-        self.try_call(&format!("POST /{index}/_refresh"), Value::Null).await;
-        let (_, mut answer) = self.try_call(&format!("POST /{index}/_search"), json!({"size": 10_000})).await;
+        let mut answer: Value = serde_json::from_str(&self.all_of(index).await).ok()?;
         answer.pointer_mut("/hits/hits")?.as_array_mut().map(std::mem::take)
+    }
+
+    /// The text of the answer that [`Self::hits`] are from.
+    pub async fn all_of(&self, index: &str) -> String {
+        self.send(&format!("POST /{index}/_refresh"), Value::Null).await;
+        let reply = self.send(&format!("POST /{index}/_search"), json!({"size": 10_000})).await;
+        reply.text().await.expect("the answer is cut off")
     }
 
     /// Deletes the indexes that `pattern`, such as `shop.*`, matches. An earlier run may have left them.

@@ -19,16 +19,6 @@ on_both!(
 /// A row that is written twice shows only in a table with no key.
 const KEYLESS: &str = "CREATE TABLE keyless (n INT); INSERT INTO keyless VALUES (0)";
 
-fn start_to_end_at(canal: &mut Canal, step: &str, count: u32) {
-    let mut command = canal.command(&["run"]);
-    command.env("CANAL_FAILPOINT", format!("{step}:{count}"));
-    canal.spawn(command);
-}
-
-fn crashes(canal: &Canal) -> usize {
-    canal.log().matches("ending at the failpoint").count()
-}
-
 async fn a_crash_at_any_step_repeats_no_row(kind: TargetKind) {
     let setup = format!("{KEYLESS}; CREATE TABLE t (id INT PRIMARY KEY)");
     let mut scene = Scene::copying(kind, &setup, "[storage]\nflush_period = '5ms'").await;
@@ -36,7 +26,7 @@ async fn a_crash_at_any_step_repeats_no_row(kind: TargetKind) {
     let mut written = 0;
     for (earlier, step) in steps.split(' ').enumerate() {
         scene.canal.kill().await;
-        start_to_end_at(&mut scene.canal, step, 3);
+        scene.canal.start_to_end_at(step, 3);
         eventually(step, async || {
             if scene.shown("SELECT MAX(n) FROM d.keyless").await == written.to_string() {
             written += 1;
@@ -46,7 +36,7 @@ async fn a_crash_at_any_step_repeats_no_row(kind: TargetKind) {
             );
             scene.source.run(&sql).await;
             }
-            (crashes(&scene.canal) > earlier).then_some(())
+            (scene.crashes() > earlier).then_some(())
         })
         .await;
     }
@@ -72,18 +62,18 @@ async fn a_crash_in_any_statement_is_safe_to_meet_again(kind: TargetKind) {
         scene.source.run(&format!("{rows}; {sql}; {rows}")).await;
         for attempt in 0.. {
             assert!(attempt < 12, "`{sql}` makes no progress");
-            let earlier = crashes(&scene.canal);
+            let earlier = scene.crashes();
             match (attempt, kind) {
-                (0, _) => start_to_end_at(&mut scene.canal, "before_target_ddl", 1),
+                (0, _) => scene.canal.start_to_end_at("before_target_ddl", 1),
                 // It takes back what came before the crash.
                 (_, TargetKind::Postgres) => {
-                    start_to_end_at(&mut scene.canal, "after_target_ddl", attempt * attempt)
+                    scene.canal.start_to_end_at("after_target_ddl", attempt * attempt)
                 }
                 // It may repeat a harmless statement.
-                _ => start_to_end_at(&mut scene.canal, "after_target_ddl", 2 - attempt % 2),
+                _ => scene.canal.start_to_end_at("after_target_ddl", 2 - attempt % 2),
             }
             let has_crashed =
-                eventually("a crash, or else the copy", async || match crashes(&scene.canal) > earlier {
+                eventually("a crash, or else the copy", async || match scene.crashes() > earlier {
                     true => Some(true),
                     false => scene.oracle.compare_database("d").await.ok().map(|()| false),
                 });
@@ -107,8 +97,8 @@ async fn a_crash_in_a_snapshot_repeats_no_row(kind: TargetKind) {
     scene.source.run(&setup).await;
     scene.configure("[snapshot]\nchunk_size = '4KiB'\nrows_per_second = 4000");
     for (earlier, count) in [1, 2, 5, 12].into_iter().enumerate() {
-        start_to_end_at(&mut scene.canal, "after_target_commit", count);
-        eventually("the crash", async || (crashes(&scene.canal) > earlier).then_some(())).await;
+        scene.canal.start_to_end_at("after_target_commit", count);
+        eventually("the crash", async || (scene.crashes() > earlier).then_some(())).await;
         scene.canal.kill().await;
         scene.source.run("DELETE FROM keyless LIMIT 3; UPDATE t SET n = -n ORDER BY n DESC LIMIT 3").await;
     }
@@ -135,7 +125,7 @@ async fn a_former_owner_cannot_write(kind: TargetKind) {
     scene.oracle.until_equal("d").await;
     scene.canal.signal("CONT").await;
     scene.until_stopped(&["another process"]).await;
-    scene.canal = other;
+    *scene.canal = other;
     scene.apply("INSERT INTO keyless VALUES (3)").await;
 
     // The epoch alone shuts out one whose connection lives on.

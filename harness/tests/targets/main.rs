@@ -20,20 +20,29 @@ macro_rules! on_both {
     };
 }
 
+mod adapter;
 mod cascades;
+mod clickhouse;
 mod crashes;
 mod ddl;
+mod elasticsearch;
 mod failovers;
 mod faults;
 mod keys;
 mod logins;
+mod operator;
 mod pool;
 mod positions;
 mod random;
+mod redis;
 mod refusals;
 mod routes;
+mod stage;
 mod state;
+mod stores;
 mod support;
 mod surprises;
 mod tables;
 mod verify;
+mod webhook;
+mod writers;

@@ -16,7 +16,7 @@ on_both!(every_type_keeps_its_values, random_statements_are_followed);
 const STATEMENTS_PER_SEED: usize = 25;
 
 /// Each source has other seeds, unless some are asked for.
-fn seeds(flavor: Flavor, usual: u64) -> Range<u64> {
+pub(crate) fn seeds(flavor: Flavor, usual: u64) -> Range<u64> {
     let first = flavor as u64 * usual;
     let Ok(range) = std::env::var("CANAL_TEST_TARGET_SEEDS") else { return first..first + usual };
     let parsed = range.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
@@ -44,54 +44,75 @@ async fn every_type_keeps_its_values_in_other_servers() {
 /// Half of the rows come by the snapshot. In a table with no key, each value must also find its row again.
 async fn check_types(flavor: Flavor, kind: TargetKind) {
     let mut scene = Scene::between(flavor, kind).await;
-    let sql = "SELECT CHARACTER_SET_NAME FROM information_schema.CHARACTER_SETS ORDER BY 1";
-    let listed = scene.source.rows(sql).await.concat();
-    let charsets: Vec<_> = listed.iter().flatten().map(String::as_str).chain(["utf8mb4"; 10]).collect();
-    scene.source.run("SET sql_mode = 'ALLOW_INVALID_DATES', innodb_strict_mode = OFF").await;
     // Only MariaDB has a TIMESTAMP within the first second of 1970, so MySQL rightly refuses it.
     let is_narrower = flavor.is_mariadb() && matches!(kind, TargetKind::MySql(it) if !it.is_mariadb());
     let fitted = |sql: String| if is_narrower { sql.replace("UNIXTIME(0.", "UNIXTIME(1.") } else { sql };
     let mut tables = Vec::new();
     for seed in seeds(flavor, 2) {
-        let mut rng = Rng::with_seed(seed);
-        let types = columns(&mut rng, flavor, &charsets, true);
-        let declared: String =
-            types.iter().enumerate().map(|(at, it)| format!(", c{at} {} NULL", it.0)).collect();
         let key = if seed % 2 == 0 { "PRIMARY KEY" } else { "" };
-        scene.source.run(&format!("CREATE TABLE seed{seed} (id INT {key}{declared})")).await;
-        scene.source.run(&fitted(insert(seed, &mut rng, &types, 0..12))).await;
-        tables.push((seed, rng, types));
+        let mut table = RandomTable::create(&mut scene.source, flavor, seed, key).await;
+        scene.source.run(&fitted(table.insert(0..12))).await;
+        tables.push(table);
     }
     eprintln!("from {flavor} into {kind}");
     scene.start(stand_ins(&scene)).await;
     scene.assert_equal().await;
-    for (seed, rng, types) in &mut tables {
-        scene.source.run(&fitted(insert(*seed, rng, types, 12..24))).await;
+    for table in &mut tables {
+        scene.source.run(&fitted(table.insert(12..24))).await;
     }
     scene.assert_equal().await;
-    for (seed, rng, types) in &mut tables {
-        for part in 0..3 {
-            let change = |_| {
-                let at = rng.usize(..types.len());
-                format!("c{at} = {}", value(rng, &types[at]))
-            };
-            let changes = fitted((0..12).map(change).collect::<Vec<_>>().join(", "));
-            scene.source.run(&format!("UPDATE IGNORE seed{seed} SET {changes} WHERE id % 4 = {part}")).await;
-        }
-        scene.source.run(&format!("DELETE FROM seed{seed} WHERE id % 3 = 0")).await;
+    for table in &mut tables {
+        scene.source.run(&fitted(table.changes())).await;
     }
     scene.assert_equal().await;
     scene.assert_verified().await;
 }
 
-fn value(rng: &mut Rng, Type(_, values): &Type) -> String {
-    if rng.u8(..8) == 0 { "NULL".to_owned() } else { values(rng) }
+/// A table `seedN` with the column `id`, and then columns of every type.
+pub(crate) struct RandomTable {
+    seed: u64,
+    rng: Rng,
+    types: Vec<Type>,
 }
 
-fn insert(seed: u64, rng: &mut Rng, types: &[Type], ids: Range<u32>) -> String {
-    let row =
-        |id| format!("({id}, {})", types.iter().map(|it| value(rng, it)).collect::<Vec<_>>().join(", "));
-    format!("INSERT IGNORE INTO seed{seed} VALUES {}", ids.map(row).collect::<Vec<_>>().join(", "))
+impl RandomTable {
+    /// `key` follows the type of `id`. `source` then takes any value.
+    pub(crate) async fn create(source: &mut Session, flavor: Flavor, seed: u64, key: &str) -> Self {
+        let sql = "SELECT CHARACTER_SET_NAME FROM information_schema.CHARACTER_SETS ORDER BY 1";
+        let (listed, mut rng) = (source.rows(sql).await.concat(), Rng::with_seed(seed));
+        let charsets: Vec<_> = listed.iter().flatten().map(String::as_str).chain(["utf8mb4"; 10]).collect();
+        let types = columns(&mut rng, flavor, &charsets, true);
+        let declared: String =
+            types.iter().enumerate().map(|(at, it)| format!(", c{at} {} NULL", it.0)).collect();
+        source.run("SET sql_mode = 'ALLOW_INVALID_DATES', innodb_strict_mode = OFF").await;
+        source.run(&format!("CREATE TABLE seed{seed} (id INT {key}{declared})")).await;
+        Self { seed, rng, types }
+    }
+
+    pub(crate) fn insert(&mut self, ids: Range<u32>) -> String {
+        let Self { seed, rng, types } = self;
+        let row =
+            |id| format!("({id}, {})", types.iter().map(|it| value(rng, it)).collect::<Vec<_>>().join(", "));
+        format!("INSERT IGNORE INTO seed{seed} VALUES {}", ids.map(row).collect::<Vec<_>>().join(", "))
+    }
+
+    /// Statements that update most rows, and delete some.
+    pub(crate) fn changes(&mut self) -> String {
+        let Self { seed, rng, types } = self;
+        let update = |part| {
+            let change = |_| {
+                let at = rng.usize(..types.len());
+                format!("c{at} = {}", value(rng, &types[at]))
+            };
+            let changes: Vec<_> = (0..12).map(change).collect();
+            format!("UPDATE IGNORE seed{seed} SET {} WHERE id % 4 = {part}; ", changes.join(", "))
+        };
+        format!("{}DELETE FROM seed{seed} WHERE id % 3 = 0", (0..3).map(update).collect::<String>())
+    }
+}
+
+fn value(rng: &mut Rng, Type(_, values): &Type) -> String {
+    if rng.u8(..8) == 0 { "NULL".to_owned() } else { values(rng) }
 }
 
 async fn random_statements_are_followed(kind: TargetKind) {
@@ -153,7 +174,7 @@ async fn check_statements(mut scene: Scene, seed: u64) {
 }
 
 /// It only tells the author which names there are.
-async fn read_catalog(session: &mut Session, dialect: Dialect) -> Catalog {
+pub(crate) async fn read_catalog(session: &mut Session, dialect: Dialect) -> Catalog {
     let mut catalog = Catalog::default();
     let sql =
         "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema IN ('r1', 'r2')";
@@ -166,7 +187,7 @@ async fn read_catalog(session: &mut Session, dialect: Dialect) -> Catalog {
 }
 
 /// Gives each table a row, and changes one, as far as its keys allow.
-async fn add_rows(session: &mut Session, catalog: &Catalog, rng: &mut Rng) {
+pub(crate) async fn add_rows(session: &mut Session, catalog: &Catalog, rng: &mut Rng) {
     for (name, definition) in catalog.tables() {
         let Definition::Known(table) = definition else { panic!("{name} is {definition:?}") };
         let is_writable =

@@ -28,7 +28,7 @@ async fn format_1_is_read_whole_and_a_later_one_is_refused(kind: TargetKind) {
     scene.copy.run(marked).await;
     scene.source.run("INSERT INTO keyless VALUES (-2), (2)").await;
     // With no local storage, all that the sink knows is what the target has.
-    scene.canal = Canal::new();
+    *scene.canal = Canal::new();
     scene.start("").await;
     assert_eq!(scene.shown("SELECT n FROM d.keyless ORDER BY n").await, "1 2 7");
     assert_eq!(scene.shown("SELECT epoch FROM canal.checkpoints").await, "3");

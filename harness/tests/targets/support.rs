@@ -1,19 +1,16 @@
 //! A source, a target, and canal between them with the destination `example` and the sink `copy`.
 
+use std::ops::Deref;
 use std::time::{Duration, Instant};
 
-use canal_harness::{
-    Canal, Database, Flavor, Oracle, Session, Target, TargetKind, TargetSession, eventually, source_toml,
-};
-use serde_json::Value;
+use canal_harness::{Database, Flavor, Oracle, Session, Target, TargetKind, TargetSession, source_toml};
 
+use crate::operator::{Operator, PATIENCE};
 use crate::pool::{self, Lease};
-
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Scene {
     /// It comes first, so that it ends before the servers go to another test.
-    pub(crate) canal: Canal,
+    pub(crate) canal: Operator,
     /// At the source, in the database `d`.
     pub(crate) source: Session,
     /// At the target.
@@ -43,7 +40,7 @@ impl Scene {
         source.run("CREATE DATABASE d CHARSET utf8mb4; USE d").await;
         let (copy, oracle) = (target.session().await, Oracle::new(&database, &target).await);
         Self {
-            canal: Canal::new(),
+            canal: Operator::default(),
             source,
             copy,
             oracle,
@@ -84,10 +81,6 @@ impl Scene {
     pub(crate) async fn reconnect(&mut self) {
         self.copy = self.target.session().await;
         self.oracle = Oracle::new(&self.database, &self.target).await;
-    }
-
-    pub(crate) async fn status(&self) -> Value {
-        self.canal.api("instances/example").await
     }
 
     /// Waits until all that the source has committed so far is at the target, and no snapshot is left.
@@ -154,44 +147,17 @@ impl Scene {
         self.shown(&format!("{sql} = '{database}' ORDER BY 1")).await
     }
 
-    /// Waits until the sink is in `state` with an error that has all of `words`, and gives that.
-    pub(crate) async fn until_error(&self, state: &str, words: &[&str]) -> String {
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            let status = self.status().await;
-            let subscription = &status["subscriptions"][0];
-            let error = subscription["error"].as_str().unwrap_or_default();
-            assert!(!status.to_string().contains(Target::PASSWORD), "{status:#}");
-            if subscription["state"] == state && words.iter().all(|word| error.contains(word)) {
-                return error.to_owned();
-            }
-            assert!(Instant::now() < deadline, "the sink is not {state} with {words:?}: {status:#}");
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    }
-
-    pub(crate) async fn until_stopped(&self, words: &[&str]) -> String {
-        self.until_error("failed", words).await
-    }
-
-    /// Waits until a stopped sink is running again.
-    pub(crate) async fn until_resumed(&self) {
-        let has_failed = async || self.status().await["subscriptions"][0]["state"] == "failed";
-        eventually("the sink to go on", async || (!has_failed().await).then_some(())).await;
-    }
-
     /// Gives a running canal other settings, and waits until they hold.
     pub(crate) async fn reload(&self, settings: &str) {
-        let reloads = || self.canal.log().matches("reloaded").count();
-        let before = reloads();
-        self.configure(settings);
-        eventually("the reload", async || (reloads() > before).then_some(())).await;
+        self.reload_after(|| self.configure(settings)).await;
     }
+}
 
-    /// Runs `canal WORDS`, which must succeed, and gives its output.
-    pub(crate) async fn order(&self, words: &str) -> String {
-        let arguments: Vec<_> = words.split(' ').collect();
-        self.canal.cli(&arguments).await.unwrap_or_else(|error| panic!("canal {words}: {error}"))
+impl Deref for Scene {
+    type Target = Operator;
+
+    fn deref(&self) -> &Operator {
+        &self.canal
     }
 }
 

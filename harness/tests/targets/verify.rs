@@ -1,16 +1,10 @@
 //! `canal verify` against real targets.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
-
 use canal_harness::{Database, Flavor, Oracle, TargetKind, eventually, http};
-use serde_json::Value;
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 
 use crate::pool::{self, Lease};
 use crate::support::{Scene, mariadb, numbers};
+use crate::writers::Writers;
 
 on_both!(
     the_least_difference_is_named_and_repaired,
@@ -28,92 +22,6 @@ on_both!(
     a_repair_spares_what_is_the_users,
     a_repair_spares_the_rows_of_another_sink,
 );
-
-impl Scene {
-    /// The exit code of `canal verify` with `options`, and all that it has printed.
-    async fn verify(&self, options: &[&str]) -> (i32, String) {
-        let arguments = [&["verify", "example", "--sink", "copy"], options].concat();
-        let output = self.canal.command(&arguments).output().await.unwrap();
-        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-    }
-
-    pub(crate) async fn assert_verified(&self) -> String {
-        let (code, said) = self.verify(&[]).await;
-        assert!(
-            code == 0 && said.contains("The copy equals its source") && !said.contains("repair"),
-            "{said}"
-        );
-        said
-    }
-
-    /// It must exit with `code`, and list just these rows, each as `table kind key`.
-    async fn assert_lists(&self, options: &[&str], code: i32, expected: &[&str]) -> Value {
-        let (found, said) = self.verify(&[options, &["--json"]].concat()).await;
-        let answer: Value = serde_json::Deserializer::from_str(&said).into_iter().next().unwrap().unwrap();
-        let mut listed = Vec::new();
-        for table in answer["tables"].as_array().unwrap() {
-            for row in table["differences"].as_array().unwrap() {
-                listed.push(
-                    [&table["table"], &row["kind"], &row["key"]].map(|it| it.as_str().unwrap()).join(" "),
-                );
-            }
-        }
-        let mut expected = expected.to_vec();
-        listed.sort();
-        expected.sort_unstable();
-        assert!(found == code && listed == expected, "exit code {found}, with {listed:#?}: {said}");
-        answer
-    }
-
-    /// These rows must be found, then repaired, and then be gone.
-    async fn assert_repairs(&self, expected: &[&str]) {
-        self.assert_lists(&[], 1, expected).await;
-        self.assert_lists(&["--repair"], 0, expected).await;
-        self.assert_verified().await;
-    }
-}
-
-/// Sessions that each repeat a script at the source, with `#` as the number of the turn.
-struct Writers {
-    is_over: Arc<AtomicBool>,
-    tasks: JoinSet<()>,
-}
-
-impl Writers {
-    /// Returns once each has had a turn. They rest while the sink owes more than `lead` changes, since it would
-    /// never catch up on a busy machine.
-    async fn start(scene: &Scene, scripts: &[&'static str], lead: u64) -> Self {
-        let (is_over, mut tasks) = (Arc::new(AtomicBool::new(false)), JoinSet::new());
-        let owed = watch::Sender::new(0);
-        for &script in scripts {
-            let (mut session, mut owed) = (scene.database.session().await, owed.subscribe());
-            session.run(&format!("USE d; {}", script.replace('#', "0"))).await;
-            tasks.spawn(async move {
-                for turn in 1.. {
-                    if owed.has_changed().is_err() || owed.wait_for(|owed| *owed <= lead).await.is_err() {
-                        return;
-                    }
-                    session.run(&script.replace('#', &turn.to_string())).await;
-                }
-            });
-        }
-        let url = format!("http://127.0.0.1:{}/api/v1/instances/example", scene.canal.http_port);
-        let (http, has_ended) = (http(), is_over.clone());
-        tasks.spawn(async move {
-            while !has_ended.load(Relaxed) {
-                let status: Value = http.get(&url).send().await.unwrap().json().await.unwrap();
-                owed.send_replace(status["subscriptions"][0]["unacknowledged"].as_u64().unwrap());
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-        });
-        Self { is_over, tasks }
-    }
-
-    async fn stop(self) {
-        self.is_over.store(true, Relaxed);
-        self.tasks.join_all().await;
-    }
-}
 
 async fn the_least_difference_is_named_and_repaired(kind: TargetKind) {
     let setup = format!(
@@ -288,7 +196,14 @@ async fn the_members_of_a_group_are_told_apart(kind: TargetKind) {
     scene.canal.start().await;
     scene.settle().await;
     assert!(scene.assert_verified().await.contains("d.t: equal, 4 rows"));
-    let writers = Writers::start(&scene, &["UPDATE t SET n = # WHERE id = 1; DO SLEEP(0.002)"], 30).await;
+    let writers = Writers::start(
+        &scene.database,
+        "d",
+        &scene.canal,
+        &["UPDATE t SET n = # WHERE id = 1; DO SLEEP(0.002)"],
+        30,
+    )
+    .await;
     scene.copy.run("UPDATE d.t SET n = 0 WHERE origin = '2:d.t' AND id = 1").await;
     scene.assert_repairs(&["d.t differing origin = 2:d.t, id = 1"]).await;
     writers.stop().await;
@@ -351,7 +266,7 @@ async fn writes_raise_no_alarm(kind: TargetKind) {
         let mut scene = Scene::between(flavor, kind).await;
         scene.source.run(&busy_tables()).await;
         scene.start("").await;
-        let writers = Writers::start(&scene, &WRITES, 30).await;
+        let writers = Writers::start(&scene.database, "d", &scene.canal, &WRITES, 30).await;
         for _ in 0..8 {
             scene.assert_verified().await;
             scene.source.run("FLUSH BINARY LOGS").await;
@@ -363,7 +278,7 @@ async fn writes_raise_no_alarm(kind: TargetKind) {
 
 async fn a_repair_under_writes_overtakes_no_change(kind: TargetKind) {
     let mut scene = Scene::copying(kind, &busy_tables(), "").await;
-    let writers = Writers::start(&scene, &WRITES, 30).await;
+    let writers = Writers::start(&scene.database, "d", &scene.canal, &WRITES, 30).await;
     let damage = "UPDATE d.t SET n = 5 WHERE id = 2; DELETE FROM d.bare WHERE n = -1;
         UPDATE d.child SET n = 5 WHERE id = -1; UPDATE d.child SET id = -3 WHERE id = -2";
     scene.copy.run(damage).await;
@@ -393,7 +308,14 @@ async fn changes_that_the_binlog_hides_raise_no_alarm(kind: TargetKind) {
         CREATE TABLE child (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES parent (id) ON UPDATE CASCADE);
         INSERT INTO child VALUES (1, 1); CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 0), (2, 0)";
     let mut scene = Scene::copying(kind, setup, "").await;
-    let writers = Writers::start(&scene, &["UPDATE parent SET id = -id; DO SLEEP(0.002)"], 30).await;
+    let writers = Writers::start(
+        &scene.database,
+        "d",
+        &scene.canal,
+        &["UPDATE parent SET id = -id; DO SLEEP(0.002)"],
+        30,
+    )
+    .await;
     for _ in 0..6 {
         let (code, said) = scene.verify(&[]).await;
         assert!(code == 0 || code == 2 && said.contains("never rest"), "{said}");
@@ -401,7 +323,7 @@ async fn changes_that_the_binlog_hides_raise_no_alarm(kind: TargetKind) {
     writers.stop().await;
 
     let minimal = "SET binlog_row_image = MINIMAL; UPDATE t SET n = n + 1 WHERE id = 1; DO SLEEP(0.002)";
-    let writers = Writers::start(&scene, &[minimal], 30).await;
+    let writers = Writers::start(&scene.database, "d", &scene.canal, &[minimal], 30).await;
     scene.copy.run("UPDATE d.t SET n = 5 WHERE id = 2").await;
     scene.assert_lists(&[], 1, &["d.t differing id = 2"]).await;
     writers.stop().await;
@@ -417,7 +339,7 @@ async fn ddl_raises_no_alarm(kind: TargetKind) {
             DO SLEEP(0.2)",
         "CREATE TABLE s_# LIKE s_a; INSERT INTO s_# VALUES (1); DO SLEEP(0.1); DROP TABLE s_#; DO SLEEP(0.2)",
     ];
-    let writers = Writers::start(&scene, &scripts, 0).await;
+    let writers = Writers::start(&scene.database, "d", &scene.canal, &scripts, 0).await;
     for _ in 0..8 {
         let (code, said) = scene.verify(&["--repair"]).await;
         assert!(code != 1 && !said.contains("repair"), "{said}");

@@ -14,6 +14,7 @@ mod queue;
 mod reloads;
 mod report;
 mod shared_dump;
+mod sink;
 mod snapshot;
 mod statistics;
 mod tables;
@@ -32,6 +33,8 @@ use clap::{Parser, ValueEnum};
 
 use self::baseline::in_turns;
 use self::report::Figure;
+use self::targets::store::Store;
+use self::targets::stores;
 use self::workload::Workload;
 
 /// Measures canal against its targets, and fails if it misses one.
@@ -47,7 +50,7 @@ struct Options {
     /// Compare with this commit, or with this canal binary, and fail if a figure is worse by more than noise
     #[arg(long, value_name = "COMMIT|PATH", conflicts_with = "chart")]
     baseline: Option<PathBuf>,
-    /// How often `throughput`, `queue`, `snapshot`, `target-mysql`, `target-postgres` and `target-verify` run;
+    /// How often `throughput`, `queue`, `snapshot` and each `target-…` that compares rates run;
     /// Debezium runs in every third round. With a baseline, how often every scenario runs each build
     /// [default: 9, or 3 for a target, or 5 with a baseline]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
@@ -122,6 +125,16 @@ enum Scenario {
     TargetMysql,
     /// Rows a second into PostgreSQL and peak memory, beside a ready-made COPY
     TargetPostgres,
+    /// Rows a second into OpenSearch and peak memory, beside the same requests ready-made and a sink that discards
+    TargetElasticsearch,
+    /// The load of joined documents beside the same requests ready-made, and a change that all of them depend on
+    TargetDocuments,
+    /// As `target-elasticsearch`, into ClickHouse
+    TargetClickhouse,
+    /// As `target-elasticsearch`, into Redis
+    TargetRedis,
+    /// As `target-elasticsearch`, into a webhook that discards
+    TargetHttp,
     /// The time from a commit to its being visible in an idle target
     TargetLatency,
     /// `canal verify` beside a bare SELECT of the source
@@ -159,6 +172,11 @@ impl Scenario {
             Self::Takeover => in_turns(options, takeover::run).await,
             Self::TargetMysql => targets::speed::into_mysql(options).await,
             Self::TargetPostgres => targets::speed::into_postgres(options).await,
+            Self::TargetElasticsearch => stores::with_tables(options, Store::search().await).await,
+            Self::TargetDocuments => stores::with_documents(options).await,
+            Self::TargetClickhouse => stores::with_tables(options, Store::clickhouse().await).await,
+            Self::TargetRedis => stores::with_tables(options, Store::redis().await).await,
+            Self::TargetHttp => stores::with_tables(options, Store::webhook().await?).await,
             Self::TargetLatency => in_turns(options, async || targets::latency::run(options).await).await,
             Self::TargetVerify => targets::verify::run(options).await,
             Self::TargetScale => targets::memory::at_ten_times(options).await,

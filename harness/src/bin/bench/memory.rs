@@ -11,7 +11,7 @@ use crate::consumer::{self, CLIENT_ID};
 use crate::process::Process;
 use crate::report::{Figure, Quantity};
 use crate::workload::{Backlog, Workload};
-use crate::{Options, queue};
+use crate::{Options, sink};
 
 pub(crate) const PEAK_TARGET_MIB: f64 = 64.0;
 
@@ -108,7 +108,7 @@ pub(crate) async fn with_a_huge_row(options: &Options) -> Result<Vec<Figure>> {
     };
     in_turns(options, async || {
         let by_tcp = consumer::cost_of(&backlog.canal().await, 1, consumer::decoded_rows).await?;
-        let (discarding, messages) = queue::publish(&mut backlog, queue::DISCARD).await?;
+        let (discarding, messages) = sink::publish(&mut backlog, sink::DISCARD).await?;
         ensure!(messages == 1, "the row has become {messages} messages");
         Ok(vec![figure("TCP", by_tcp.peak_mib), figure("discarding", discarding.peak_mib)])
     })

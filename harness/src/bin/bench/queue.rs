@@ -1,8 +1,8 @@
 //! Flat JSON to a sink that discards it, beside the limit, and to Kafka's mock cluster, beside a bare producer.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::mocking::MockCluster;
@@ -13,15 +13,14 @@ use crate::Options;
 use crate::baseline::in_turns;
 use crate::process::{Cost, Process};
 use crate::report::{Figure, Quantity, print_table, thousands};
+use crate::sink::{DISCARD, publish};
 use crate::statistics::median;
 use crate::throughput::{read_and_discard, target_share};
 use crate::workload::{Backlog, Workload};
 
 const TOPIC: &str = "example";
-pub(crate) const DISCARD: &str = "type = 'discard'";
 const SHARE_OF_BARE: f64 = 0.7;
 const PEAK_TARGET_MIB: f64 = 128.0;
-const PATIENCE: Duration = Duration::from_secs(300);
 
 pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
     let (mut table, mut figures) = (Vec::new(), Vec::new());
@@ -94,38 +93,8 @@ pub(crate) async fn compare(options: &Options) -> Result<Vec<Figure>> {
 fn mock_kafka() -> Result<(MockCluster<'static, DefaultProducerContext>, String)> {
     let cluster = canal_harness::mock_kafka();
     cluster.create_topic(TOPIC, 1, 1)?;
-    let sink = format!("type = 'kafka'\nkafka.servers = ['{}']", cluster.bootstrap_servers());
+    let sink = format!("[sink]\ntype = 'kafka'\nkafka.servers = ['{}']", cluster.bootstrap_servers());
     Ok((cluster, sink))
-}
-
-/// Gives a new canal this `[sink]`. The clock runs from the reload until its cursor is at the
-/// end. Also returns the number of messages.
-pub(crate) async fn publish(backlog: &mut Backlog, sink: &str) -> Result<(Cost, u64)> {
-    let (canal, (file, offset)) = (backlog.canal().await, backlog.session.binlog_end().await);
-    let path = canal.conf().join("example/instance.toml");
-    canal.write(&path, format!("{}[sink]\n{sink}", std::fs::read_to_string(&path)?));
-    let deadline = Instant::now() + PATIENCE;
-    while !canal.log().contains("reloaded") {
-        ensure!(Instant::now() < deadline, "the sink is not taken up:\n{}", canal.log());
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
-    let (client, mut count) = (canal_harness::http(), None);
-    let url = format!("http://127.0.0.1:{}/api/v1/instances/example", canal.http_port);
-    let publishing = async {
-        loop {
-            let instance: serde_json::Value = client.get(&url).send().await?.json().await?;
-            let status = &instance["subscriptions"][0];
-            ensure!(status["state"] != "failed" && Instant::now() < deadline, "the sink is stuck: {status}");
-            let cursor = &status["sources"][0]["cursor"];
-            if cursor["file"] == file && cursor["offset"] == offset {
-                count = status["sink"]["published"].as_u64();
-                return Ok(());
-            }
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
-    let cost = Process(canal.pid()).during(publishing).await?;
-    Ok((cost, count.context("the status counts no messages")?))
 }
 
 /// The mock cluster keeps only the last 5 MB of the `count` that it was sent. A workload's messages are alike.

@@ -135,7 +135,7 @@ fn peak_figure(origin: &Origin, kind: TargetKind, peak_mib: f64) -> Figure {
     memory_figure(format!("{}: into {kind}, peak memory", origin.workload), peak_mib)
 }
 
-fn print_rates(table: Vec<[String; 4]>) {
+pub(super) fn print_rates(table: Vec<[String; 4]>) {
     if !table.is_empty() {
         print_table(["Workload", "Writer", "Rows", "Rows/s"], table);
     }

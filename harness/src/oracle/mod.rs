@@ -1,11 +1,14 @@
 //! Whether a copy equals its source, by SELECT on both. It shares no code with canal.
 
+mod entries;
+
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+pub use self::entries::{Entry, StoreKind};
 use crate::wait::PATIENCE;
 use crate::{Database, Target, TargetSession};
 
@@ -21,9 +24,13 @@ impl Oracle {
     pub const STAND_INS: &str = "invalid_dates = '-infinity'\nnul_characters = 'replace'\n";
 
     pub async fn new(source: &Database, target: &Target) -> Self {
-        let mut source = TargetSession::MySql(source.session().await);
-        source.run("SET sql_mode = 'ANSI_QUOTES'").await;
-        Self { source, copy: target.session().await }
+        Self { source: Self::session_at(source).await, copy: target.session().await }
+    }
+
+    pub async fn session_at(source: &Database) -> TargetSession {
+        let mut session = TargetSession::MySql(source.session().await);
+        session.run("SET sql_mode = 'ANSI_QUOTES'").await;
+        session
     }
 
     /// Waits until [`Oracle::compare_database`] finds no difference. Panics after 60 s, with the difference.
