@@ -3,12 +3,16 @@
 //! A new kind of target implements [`sink::Sink`]. A new broker only implements [`Producer`], behind
 //! [`QueueSink`].
 
-#[cfg(any(feature = "kafka", feature = "transport"))]
+#[cfg(feature = "kafka")]
 mod blocking;
 mod discard;
+mod elasticsearch_settings;
 mod error;
+#[cfg(feature = "http")]
+mod http;
 #[cfg(feature = "http-client")]
 pub mod http_client;
+mod http_settings;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod memory;
@@ -19,6 +23,9 @@ mod pulsar;
 mod queue;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
+#[cfg(feature = "redis")]
+pub mod redis;
+mod redis_settings;
 #[cfg(feature = "rocketmq")]
 mod rocketmq;
 pub mod routing;
@@ -26,15 +33,22 @@ mod settings;
 pub mod sink;
 mod target_settings;
 #[cfg(feature = "transport")]
+#[cfg_attr(
+    not(all(feature = "http", feature = "rabbitmq", feature = "redis")),
+    allow(dead_code, unused, reason = "each client needs only some of it")
+)]
 mod transport;
 
 use std::sync::Arc;
 
 use self::memory::Memory;
 
+pub use elasticsearch_settings::{DocumentFault, DocumentSettings, ElasticsearchSettings, JoinSettings};
 pub use error::Error;
+pub use http_settings::HttpSettings;
 pub use producer::{Producer, Record};
 pub use queue::{PayloadFormat, QueueSink, SinkSettings};
+pub use redis_settings::{KeyPiece, KeyTemplate, RedisMode, RedisSettings};
 pub use settings::{
     AccessKey, Broker, KafkaSettings, PulsarCompression, PulsarSettings, RabbitMqSettings, RocketMqSettings,
 };
@@ -70,6 +84,10 @@ async fn connect_with(
         Broker::Pulsar(settings) => {
             Ok(Box::new(pulsar::Pulsar::connect(settings, max_pack_bytes, memory).await?))
         }
+        #[cfg(feature = "redis")]
+        Broker::RedisStream(settings) => Ok(Box::new(redis::Streams::connect(settings).await?)),
+        #[cfg(feature = "http")]
+        Broker::Http(settings) => Ok(Box::new(http::Webhook::connect(settings, memory).await?)),
         Broker::Target(_) => Err(Error::definite("a database takes rows, and no messages")),
         #[allow(unreachable_patterns, reason = "it is reached only when a broker's feature is off")]
         other => Err(Error::definite(format_args!(

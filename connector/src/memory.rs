@@ -1,6 +1,7 @@
 //! What a sink has learnt about its broker. It outlasts the producer, which is dropped after any error.
 
 use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
 
 use canal_common::lock;
 
@@ -8,11 +9,16 @@ use canal_common::lock;
 pub(crate) struct Memory {
     size_limit: Mutex<Option<usize>>,
     outdated: OnceLock<String>,
+    /// The broker has asked to be left alone until then.
+    pub(crate) paused_until: Mutex<Option<Instant>>,
+    /// The last payload that a webhook has taken. While it is held here, no other can have its address.
+    #[cfg(feature = "http")]
+    pub(crate) last_taken: Mutex<Option<bytes::Bytes>>,
     #[cfg(feature = "rocketmq")]
     pub(crate) routes: Mutex<crate::rocketmq::KnownRoutes>,
 }
 
-#[cfg_attr(not(feature = "transport"), allow(dead_code, reason = "librdkafka tells neither"))]
+#[cfg_attr(not(feature = "rabbitmq"), allow(dead_code, reason = "not every broker tells these"))]
 impl Memory {
     /// For a broker that names its limit only when it refuses a message.
     pub(crate) fn note_size_limit(&self, bytes: usize) {

@@ -42,6 +42,9 @@ pub async fn examine(broker: &Broker, routing: &Routing, timeout: Duration) -> V
     };
     let mut findings = match within(timeout, topic).await {
         Ok(_) if broker == Broker::Discard => vec![Finding::fine("its messages are thrown away")],
+        Ok(_) if matches!(broker, Broker::Http(_)) => {
+            vec![Finding::fine("the webhook takes connections; nothing was posted")]
+        }
         Ok(topic) => [Finding::fine("the broker answers")].into_iter().chain(topic).collect(),
         Err(error) => vec![failure(&error)],
     };

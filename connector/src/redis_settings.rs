@@ -41,16 +41,27 @@ impl RedisSettings {
 
     /// What is wrong with `key` in this mode, whichever the tables are.
     pub fn check_key(&self) -> Result<(), String> {
-        match (self.mode, self.template().0.iter().any(KeyPiece::is_of_row)) {
-            (RedisMode::Stream, true) => {
-                Err("a stream's key cannot depend on a row; use only {$database} and {$table} in it"
-                    .to_owned())
+        let (template, is_copy) = (self.template(), matches!(self.mode, RedisMode::Hash | RedisMode::Json));
+        let runs_on = |pair: &[KeyPiece]| !pair.iter().any(KeyPiece::is_text);
+        let fault = match template.0.iter().any(KeyPiece::is_of_row) {
+            true if self.mode == RedisMode::Stream => {
+                "a stream's key cannot depend on a row; use only {$database} and {$table} in it"
             }
-            (RedisMode::Hash | RedisMode::Json, false) => {
-                Err("all rows would have the same key; put {$key} or the key's columns in it".to_owned())
+            _ if !is_copy => return Ok(()),
+            false => "all rows would have the same key; put {$key} or the key's columns in it",
+            _ if template.0.windows(2).any(runs_on)
+                || (0..template.0.len()).any(|it| template.separator(it) == Some('\\')) =>
+            {
+                "two rows could get the same key; put a separator such as `:` between each two values"
             }
-            _ => Ok(()),
-        }
+            _ => return Ok(()),
+        };
+        Err(fault.to_owned())
+    }
+
+    /// In milliseconds, as Redis takes it.
+    pub fn expiry(&self) -> Option<String> {
+        self.expire.map(|time| time.as_millis().max(1).to_string())
     }
 }
 
@@ -65,7 +76,11 @@ pub enum KeyPiece {
 }
 
 impl KeyPiece {
-    pub fn is_of_row(&self) -> bool {
+    fn is_text(&self) -> bool {
+        matches!(self, Self::Text(_))
+    }
+
+    fn is_of_row(&self) -> bool {
         matches!(self, Self::Key | Self::Column(_))
     }
 }
@@ -78,6 +93,26 @@ impl KeyTemplate {
     /// Whether a key can depend on more than the row's own key.
     pub fn has_columns(&self) -> bool {
         self.0.iter().any(|piece| matches!(piece, KeyPiece::Column(_)))
+    }
+
+    /// The character that ends the piece of this number, if another value follows.
+    pub fn separator(&self, number: usize) -> Option<char> {
+        if let Some([KeyPiece::Text(text), _, ..]) = self.0.get(number + 1..) {
+            text.chars().next()
+        } else {
+            None
+        }
+    }
+
+    /// The key of a table's stream.
+    pub(crate) fn of_stream(&self, database: &str, table: &str) -> String {
+        let texts = self.0.iter().map(|piece| match piece {
+            KeyPiece::Text(text) => text.as_str(),
+            KeyPiece::Database => database,
+            KeyPiece::Table => table,
+            KeyPiece::Key | KeyPiece::Column(_) => "",
+        });
+        texts.collect()
     }
 }
 

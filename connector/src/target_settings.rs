@@ -4,6 +4,8 @@ use canal_model::target::Routes;
 use canal_model::{Address, Secret};
 use canal_tls::TlsSettings;
 
+use crate::{ElasticsearchSettings, KeyTemplate, RedisSettings};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TargetKind {
     /// MySQL or MariaDB.
@@ -82,12 +84,15 @@ pub struct TargetSettings {
     pub ddl: DdlPolicy,
     pub invalid_dates: DateStandIn,
     pub nul_characters: NulStandIn,
+    pub redis: RedisSettings,
+    pub elasticsearch: ElasticsearchSettings,
 }
 
 impl TargetSettings {
     /// Whether the key of an updated row does not tell all that the target must change.
     pub fn needs_old_rows(&self) -> bool {
-        false
+        !self.elasticsearch.documents.is_empty()
+            || self.redis.key.as_ref().is_some_and(KeyTemplate::has_columns)
     }
 
     pub fn new(kind: TargetKind, address: Address, user: impl Into<String>) -> Self {
@@ -105,6 +110,8 @@ impl TargetSettings {
             ddl: DdlPolicy::All,
             invalid_dates: DateStandIn::Stop,
             nul_characters: NulStandIn::Stop,
+            redis: RedisSettings::default(),
+            elasticsearch: ElasticsearchSettings::default(),
         }
     }
 }

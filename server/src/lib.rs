@@ -55,6 +55,10 @@ pub use canal_connector::{
 };
 #[doc(hidden)]
 pub use canal_connector::{DateStandIn, DdlPolicy, NulStandIn, TargetKind, TargetSettings};
+#[doc(hidden)]
+pub use canal_connector::{DocumentFault, DocumentSettings, ElasticsearchSettings, JoinSettings};
+#[doc(hidden)]
+pub use canal_connector::{HttpSettings, KeyTemplate, RedisMode, RedisSettings};
 pub use canal_discovery::Registration;
 pub use canal_format::Decimals;
 #[doc(hidden)]
@@ -67,6 +71,8 @@ pub use canal_source::{
     CheckSettings, ListHome, Node, NodeList, NodePath, PoolSettings, Selector, SnapshotSettings,
     SourceSettings, Start,
 };
+#[doc(hidden)]
+pub use canal_targets::documents::check_document;
 pub use canal_tls::{SslMode, TlsSettings, TlsVersion};
 pub use canal_web::Login;
 pub use consumer::Consumer;

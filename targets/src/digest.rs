@@ -34,6 +34,11 @@ impl Digester {
         }
     }
 
+    #[inline]
+    pub(crate) fn bytes(&self, bytes: &[u8]) -> u64 {
+        self.0.hash_one(bytes)
+    }
+
     /// Of a list that ends with `next`.
     #[inline]
     pub(crate) fn extended(&self, list: u64, next: u64) -> u64 {
@@ -46,7 +51,7 @@ impl Digester {
     }
 
     /// Spaces, escapes, the spelling of numbers and the order of an object's members do not count.
-    fn document(&self, text: &[u8]) -> u64 {
+    pub(crate) fn document(&self, text: &[u8]) -> u64 {
         #[derive(Default)]
         struct Level {
             is_object: bool,

@@ -1,5 +1,7 @@
 //! JSON text as tokens, with its numbers as they are written. It does not check the grammar.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Token<'a> {
     /// One of `{}[]:,`.
@@ -38,6 +40,13 @@ pub(crate) fn tokens(mut rest: &[u8]) -> impl Iterator<Item = Token<'_>> {
             _ => Token::Word(text),
         })
     })
+}
+
+/// Appends a string that holds `bytes`.
+pub(crate) fn push_base64(bytes: &[u8], out: &mut Vec<u8>) {
+    let start = out.len() + 1;
+    out.resize(start + bytes.len().div_ceil(3) * 4 + 1, b'"');
+    BASE64_STANDARD.encode_slice(bytes, &mut out[start..]).expect("it has that room");
 }
 
 /// `document` with `stand_in` for each NUL in its strings; `None` if it has none.

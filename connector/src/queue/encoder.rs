@@ -37,7 +37,7 @@ pub(super) struct QueueEncoder {
 
 impl Encoder for QueueEncoder {
     fn encode(&mut self, changes: &[Change], first: usize) -> (Parcel, Result<(), Error>) {
-        let is_fixed = self.topics.router.is_fixed();
+        let is_fixed = self.topics.is_fixed();
         let mut packer = Packer::new(&self.settings, is_fixed, self.limits, self.source, self.batch_id);
         // By the address of the table's plan.
         let mut placements = HashMap::<_, _, foldhash::fast::RandomState>::default();

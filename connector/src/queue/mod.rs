@@ -88,6 +88,10 @@ impl QueueSink {
 impl Sink for QueueSink {
     fn open(&self) -> BoxFuture<'_, crate::Result<Option<Box<dyn Writer>>>> {
         Box::pin(async {
+            let paused_until = *lock(&self.memory.paused_until);
+            if let Some(end) = paused_until {
+                tokio::time::sleep_until(end.into()).await;
+            }
             let max_pack_bytes = lock(&self.limits).pack;
             let writer =
                 QueueWriter::open(&self.settings, self.topics.clone(), self.memory.clone(), max_pack_bytes)

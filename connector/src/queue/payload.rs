@@ -5,12 +5,13 @@ use canal_format::{DebeziumEncoder, FlatEncoder, SplittableEntry, append_json_te
 use canal_model::{Change, Error};
 
 use super::settings::{PayloadFormat, SinkSettings};
+use crate::Broker;
 
 /// Holds one change at a time, encoded. `'a` is the life of the changes.
 pub(super) enum Payload<'a> {
     Flat { encoder: Box<FlatEncoder<'a>>, batch_id: i64, now: u64 },
     Protobuf { entry: Box<SplittableEntry<'a>>, keeps_markers: bool, batch_id: Option<i64> },
-    Debezium { encoder: Box<DebeziumEncoder<'a>>, now: u64, has_tombstones: bool },
+    Debezium { encoder: Box<DebeziumEncoder<'a>>, now: u64, has_tombstones: bool, is_stamped: bool },
 }
 
 impl<'a> Payload<'a> {
@@ -29,7 +30,9 @@ impl<'a> Payload<'a> {
             PayloadFormat::Debezium => Self::Debezium {
                 encoder: Box::new(DebeziumEncoder::new(&sink.routing.topic, sink.decimals)),
                 now: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
-                has_tombstones: sink.tombstones,
+                has_tombstones: sink.tombstones
+                    && !matches!(sink.broker, Broker::Http(_) | Broker::RedisStream(_)),
+                is_stamped: matches!(sink.broker, Broker::Http(_)),
             },
         }
     }
@@ -86,7 +89,7 @@ impl<'a> Payload<'a> {
 
     /// Adds the event id and the position to what was just written, for consumers that cannot read headers.
     pub(super) fn stamp(&self, id: &str, position: &str, out: &mut Vec<u8>) {
-        if let Self::Flat { .. } = self {
+        if let Self::Flat { .. } | Self::Debezium { is_stamped: true, .. } = self {
             append_json_text("eventId", id.as_bytes(), out);
             append_json_text("position", position.as_bytes(), out);
         }

@@ -8,8 +8,8 @@ use canal_model::{Body, Change, Error};
 use canal_schema::TableName;
 
 use super::settings::SinkSettings;
-use crate::Broker;
 use crate::routing::{Route, Router};
+use crate::{Broker, KeyPiece, KeyTemplate};
 
 /// Temporary tables can have ever new names, and so can their topics. What is forgotten is found again.
 pub(super) const MAX_REMEMBERED: usize = 16_384;
@@ -18,7 +18,9 @@ pub(super) const MAX_REMEMBERED: usize = 16_384;
 pub(super) type Counts = Arc<HashMap<Arc<str>, u32>>;
 
 pub(super) struct Topics {
-    pub(super) router: Router,
+    router: Router,
+    /// For Redis, it gives the topics.
+    stream_key: Option<KeyTemplate>,
     asks_broker: bool,
     routes: Mutex<HashMap<TableName, Route>>,
     counts: Mutex<Counts>,
@@ -33,7 +35,17 @@ impl Topics {
         }
         let asks_broker = routing.partitions_from_broker;
         let router = Router::new(routing).map_err(Error::definite)?;
-        Ok(Self { router, asks_broker, routes: Mutex::default(), counts: Mutex::default() })
+        let stream_key = match &settings.broker {
+            Broker::RedisStream(target) => Some(target.redis.template()),
+            _ => None,
+        };
+        Ok(Self { router, stream_key, asks_broker, routes: Mutex::default(), counts: Mutex::default() })
+    }
+
+    /// Whether everything goes to one partition of one topic.
+    pub(super) fn is_fixed(&self) -> bool {
+        self.router.is_fixed()
+            && self.stream_key.as_ref().is_none_or(|key| matches!(key.0[..], [KeyPiece::Text(_)]))
     }
 
     pub(super) fn counts(&self) -> Counts {
@@ -58,7 +70,10 @@ impl Topics {
         let mut route = match routes.get(name) {
             Some(known) => known.clone(),
             None => {
-                let route = self.router.route(&name.database, &name.table).map_err(Error::definite)?;
+                let mut route = self.router.route(&name.database, &name.table).map_err(Error::definite)?;
+                if let Some(key) = &self.stream_key {
+                    route.topic = key.of_stream(&name.database, &name.table).into();
+                }
                 if routes.len() >= MAX_REMEMBERED {
                     routes.clear();
                 }

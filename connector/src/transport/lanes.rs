@@ -66,22 +66,33 @@ impl Lanes {
         }
         let mut groups = HashMap::<_, Vec<_>>::new();
         records.iter().for_each(|record| groups.entry(place(record)).or_default().push(record.clone()));
-        let confirmations = groups.into_iter().map(|(place, records)| {
-            let entrance = match self.entrances.entry(place) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    let ((loads, arrivals), failure) = (mpsc::unbounded_channel(), Arc::default());
-                    self.tasks.spawn(run(open(new.key()), arrivals, Arc::clone(&failure)));
-                    new.insert(Entrance { loads, failure })
-                }
-            };
-            let ((confirmed, confirmation), failure) = (oneshot::channel(), entrance.failure.clone());
-            let _ = entrance.loads.send(Load { records, confirmed });
-            let failed =
-                move |_| failure.get().cloned().unwrap_or(Error::transient("the producer is closed"));
-            confirmation.map(|result| result.map_err(failed))
-        });
+        let confirmations = groups.into_iter().map(|(place, records)| self.queue(place, records, &mut open));
         Ok(try_join_all(confirmations).map(|result| result.map(drop)).boxed())
+    }
+
+    /// For a producer whose records all share one lane.
+    pub(crate) fn send_in_order(&mut self, records: Vec<Record>, lane: &(impl Lane + Clone)) -> Confirmation {
+        self.queue(Place::default(), records, |_| futures::future::ok(lane.clone()))
+    }
+
+    fn queue<L: Lane, F: Future<Output = Result<L>> + Send + 'static>(
+        &mut self,
+        place: Place,
+        records: Vec<Record>,
+        open: impl FnOnce(&Place) -> F,
+    ) -> Confirmation {
+        let entrance = match self.entrances.entry(place) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let ((loads, arrivals), failure) = (mpsc::unbounded_channel(), Arc::default());
+                self.tasks.spawn(run(open(new.key()), arrivals, Arc::clone(&failure)));
+                new.insert(Entrance { loads, failure })
+            }
+        };
+        let ((confirmed, confirmation), failure) = (oneshot::channel(), entrance.failure.clone());
+        let _ = entrance.loads.send(Load { records, confirmed });
+        let failed = move |_| failure.get().cloned().unwrap_or(Error::transient("the producer is closed"));
+        confirmation.map(|result| result.map_err(failed)).boxed()
     }
 }
 

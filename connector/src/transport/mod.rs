@@ -1,4 +1,4 @@
-//! What the producers for RabbitMQ, RocketMQ and Pulsar share.
+//! What our own producers share.
 //!
 //! A [`Multiplexer`] is one connection, on which requests are matched with their replies. A [`Lane`] sends
 //! the records of one partition over a link, in order, and stops for good at its first failure.
@@ -18,6 +18,8 @@ use crate::{Error, Result};
 /// How long a server may take while there is another to try.
 const TURN: Duration = Duration::from_secs(5);
 const MAX_QUOTED_CHARS: usize = 400;
+/// For a producer's client that must be given one. The pipeline has its own.
+pub(crate) const NO_TIMEOUT: Duration = Duration::from_hours(24 * 365);
 
 /// The first success of `attempt` on one of `servers`, or else what went wrong with each.
 pub(crate) async fn first_to_answer<'a, T, F: Future<Output = Result<T>>>(

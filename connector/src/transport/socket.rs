@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// For the name's lookup, TCP and TLS together.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-type Socket = Either<TcpStream, TlsStream<TcpStream>>;
+pub(crate) type Socket = Either<TcpStream, TlsStream<TcpStream>>;
 
 /// `broker` is its kind, for errors.
 pub(crate) async fn dial(broker: &str, address: &Address, tls: &TlsSettings) -> Result<Socket> {

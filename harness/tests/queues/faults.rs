@@ -106,7 +106,7 @@ impl<B: TestBroker> Consumer for Queue<B> {
     fn toml(&self) -> String {
         format!(
             "[sink]\ntopic = '{TOPIC}'\npartitions = {PARTITIONS}\nhash_rules = ['.*:$pk$']\n\
-             split_key_changes = true\ntimeout = '3s'\n{}",
+             split_key_changes = true\nsnapshot = 'initial'\ntimeout = '3s'\n{}",
             self.broker.sink_toml()
         )
     }

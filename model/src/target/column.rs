@@ -65,7 +65,7 @@ pub fn widens(old: &Column, new: &Column) -> bool {
 }
 
 /// Whether a value that both columns can hold is written in the same way for each.
-pub(super) fn prints_alike(old: &Column, new: &Column) -> bool {
+pub fn prints_alike(old: &Column, new: &Column) -> bool {
     use Kind::*;
     let is_long = |column| integer_range(column).is_some_and(|range| *range.end() <= i64::MAX.into());
     match (&old.kind, &new.kind) {

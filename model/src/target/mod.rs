@@ -6,6 +6,7 @@
 
 mod cascade;
 mod column;
+mod documents;
 mod replay;
 mod revision;
 mod routes;
@@ -14,7 +15,8 @@ mod shape;
 mod tests;
 
 pub use cascade::{Ancestors, Reference, applies_cascades, references_from};
-pub use column::{constant_default, integer_range, widens};
+pub use column::{constant_default, integer_range, prints_alike, widens};
+pub use documents::{DocumentTables, changed_columns, is_same_table};
 pub use replay::spoilt_by_repeats;
 pub use revision::{Revision, revisions};
 pub use routes::{Placement, Route, Routes, STATE_TABLES, Sharing, TargetRules};
