@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from tempfile import NamedTemporaryFile
 from urllib.parse import parse_qsl, urlsplit
 
 from chdb import _chdb
@@ -65,9 +66,12 @@ def execute(parameters: dict[str, str], body: bytes) -> bytes:
         if settings:
             session.query("SET " + ", ".join(settings))
         if head := INSERT.match(text):
-            insert = session.send_insert(head[1].decode(), head[2].decode())
-            session.insert_append(insert, text[head.end() :])
-            session.insert_done(insert)
+            # chDB's own send_insert keeps quiet about errors such as too many parts.
+            with NamedTemporaryFile(dir=".") as data:
+                data.write(memoryview(text)[head.end() :])
+                data.flush()
+                into, form = head[1].decode(), head[2].decode()
+                session.query(f"{into} FROM INFILE {data.name!r} FORMAT {form}")
             return b""
         form = parameters.get("default_format", "TabSeparated")
         return bytes(session.query(text.decode(), form).bytes())

@@ -44,8 +44,10 @@ impl Slot {
             ));
         };
         let modify = |cause: &str, change: &str| {
-            let cause =
-                format!("cannot take a {} in its column {}, which {cause}", source.column_type, actual.name);
+            let cause = format!(
+                "cannot take the source's {} in its column {}, which {cause}",
+                source.column_type, actual.name
+            );
             mend(cause, format!("MODIFY COLUMN {} {change}", quoted(&actual.name)))
         };
         if !actual.is_ordinary() {

@@ -9,7 +9,7 @@ use canal_schema::TableName;
 use super::codec::Calendar;
 use super::edits::{self, Edit};
 use super::http::{Http, any_id};
-use super::sql::{literal, qualified, quoted, split, unquoted};
+use super::sql::{key_parts, literal, qualified, quoted};
 use super::table::{Column, Table, columns_for};
 use crate::{Failure, Job, Result};
 
@@ -65,9 +65,7 @@ impl Server {
             is_sorted: sorted == 1,
         };
         let columns = self.http.select(id, sql).await?.into_iter().map(column).collect();
-        let sorting_key =
-            split(&key, ", ").into_iter().map(|it| unquoted(it.trim_end_matches(" DESC"))).collect();
-        Ok(Some(Table { name: name.clone(), engine, sorting_key, comment, columns }))
+        Ok(Some(Table { name: name.clone(), engine, sorting_key: key_parts(&key), comment, columns }))
     }
 
     async fn has(&self, rows: &str) -> Result<bool> {

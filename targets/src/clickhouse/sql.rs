@@ -19,7 +19,7 @@ fn enclosed(text: &str, mark: char) -> String {
 }
 
 pub(super) fn quoted(name: &str) -> String {
-    enclosed(name, '`')
+    enclosed(name, '"')
 }
 
 pub(super) fn literal(text: &str) -> String {
@@ -36,7 +36,7 @@ pub(super) fn commas(items: impl IntoIterator<Item = String>) -> String {
 
 /// What a name or a literal stands for. Other text stays as it is.
 pub(super) fn unquoted(text: &str) -> String {
-    let inner = ['`', '\''].into_iter().find_map(|mark| text.strip_prefix(mark)?.strip_suffix(mark));
+    let inner = ['`', '"', '\''].into_iter().find_map(|mark| text.strip_prefix(mark)?.strip_suffix(mark));
     let Some(mut letters) = inner.map(str::chars) else { return text.to_owned() };
     let unescaped = |letter| ESCAPES.iter().find(|(_, it)| *it == letter).map_or(letter, |it| it.0);
     std::iter::from_fn(|| match letters.next()? {
@@ -54,7 +54,7 @@ pub(super) fn split<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
         match (letter, mark) {
             ('\\', Some(_)) => _ = letters.next(),
             (_, Some(open)) => mark = mark.filter(|_| letter != open),
-            ('`' | '\'', None) => mark = Some(letter),
+            ('`' | '"' | '\'', None) => mark = Some(letter),
             ('(', None) => depth += 1,
             (')', None) => depth -= 1,
             _ if depth == 0 && at >= start && text[at..].starts_with(separator) => {
@@ -76,6 +76,15 @@ pub(super) fn call(text: &str) -> (&str, Vec<&str>) {
     }
 }
 
+/// The expressions of a sorting key, in which a plain name has no quotes.
+pub(super) fn key_parts(text: &str) -> Vec<String> {
+    let parts = |item: &str| match call(item) {
+        ("" | "tuple", inner) if !inner.is_empty() => inner.into_iter().flat_map(key_parts).collect(),
+        _ => vec![unquoted(item.trim_end_matches(" DESC"))],
+    };
+    split(text, ", ").into_iter().flat_map(parts).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,7 +92,7 @@ mod tests {
     #[test]
     fn any_name_or_text_is_one_argument() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let letters: Vec<_> = "`'\\(), n0\n\0中".chars().collect();
+        let letters: Vec<_> = "`\"'\\(), n0\n\0中".chars().collect();
         for _ in 0..2_000 {
             let mut text = || String::from_iter((0..6).map(|_| letters[rng.usize(..letters.len())]));
             let (name, text) = (text(), text());

@@ -70,7 +70,7 @@ async fn a_table_of_the_adapter_is_refused_with_the_statements_that_make_it_fit(
     scene.configure(&scene.sink(""));
     let said = scene.check().await;
     assert!(
-        said.contains("has the engine MergeTree") && said.contains("CREATE TABLE `ch_adapter`.`t_new`"),
+        said.contains("has the engine MergeTree") && said.contains(r#"CREATE TABLE "ch_adapter"."t_new""#),
         "{said}"
     );
     scene.canal.start().await;
@@ -99,7 +99,7 @@ async fn check_names_what_is_wrong_with_a_users_table() {
         ("ReplacingMergeTree(v, gone) ORDER BY (day, id)", "Int32", "is ordered by (day, id)"),
         ("ReplacingMergeTree(v, gone) ORDER BY intDiv(id, 2)", "Int32", "is ordered by (intDiv(id, 2))"),
         ("ReplacingMergeTree(v, gone) ORDER BY id TTL day + INTERVAL 1 DAY", "Int32", "REMOVE TTL"),
-        ("ReplacingMergeTree(v, gone) ORDER BY id", "Date", "MODIFY COLUMN `n` Int32"),
+        ("ReplacingMergeTree(v, gone) ORDER BY id", "Date", r#"MODIFY COLUMN "n" Int32"#),
         ("ReplacingMergeTree(v, gone) ORDER BY id", "Int32 MATERIALIZED 1", "REMOVE MATERIALIZED"),
         ("ReplacingMergeTree(v, gone) ORDER BY (intHash32(id), id)", "Int8", "n (Int32 into Int8)"),
         ("ReplacingMergeTree(v, gone) PARTITION BY day ORDER BY id", "Int64", "is partitioned"),
@@ -113,7 +113,9 @@ async fn check_names_what_is_wrong_with_a_users_table() {
     scene.configure(&scene.sink(""));
     let said = scene.check().await;
     for (number, (.., words)) in cases.iter().enumerate() {
-        let about = Vec::from_iter(said.lines().filter(|line| line.contains(&format!("ch_check.t{number}"))));
+        let about = Vec::from_iter(
+            said.lines().filter(|line| line.contains(&format!("target's ch_check.t{number}"))),
+        );
         assert!(matches!(about[..], [line] if line.contains(words)), "no `{words}` in {said}");
     }
 }
@@ -196,7 +198,7 @@ async fn an_error_counts_whenever_it_comes() {
     assert!(code == 2 && said.contains("Checksum doesn't match"), "{said}");
     relay.twist("CHECK GRANT", Twist::Instead("[0]".into()));
     let said = scene.check().await;
-    assert!(said.contains("DROP TABLE ON `ch_errors`.* TO `writer`"), "{said}");
+    assert!(said.contains(r#"DROP TABLE ON "ch_errors".* TO "writer""#), "{said}");
 
     // The sink is not told of either.
     scene.copy("ALTER TABLE @.t MODIFY COLUMN a Nullable(Int64)").await;

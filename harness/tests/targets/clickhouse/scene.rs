@@ -58,8 +58,7 @@ impl Scene {
     pub(super) async fn obey(&self, words: &[&str], action: &str) {
         let error = self.canal.until_stopped(words).await;
         let (_, asked) = error.split_once("run `").unwrap();
-        let end = ["`. Once", "`, and then"].into_iter().find_map(|end| asked.find(end));
-        self.copy(&asked[..end.unwrap()]).await;
+        self.copy(asked.split_once('`').unwrap().0).await;
         self.canal.order(&format!("sink {action} example --sink copy")).await;
     }
 
