@@ -142,7 +142,12 @@ impl Owner {
             self.stop().await;
             self.subscription.reset(|_| {});
         }
-        let added = old.as_ref().filter(|_| new.streams[0].snapshot.added_tables && new.job.is_none());
+        let snapshot = &new.streams[0].snapshot;
+        // A target that holds the cursors finds its added tables by those.
+        let copies_added = new.job.as_ref().map_or(snapshot.added_tables, |job| {
+            !job.is_sql() && (snapshot.initial || snapshot.added_tables)
+        });
+        let added = old.as_ref().filter(|_| copies_added);
         if added.is_some_and(|old| self.order_added_tables(old, &new)) {
             self.ledger.save_or_retry().await;
         }
@@ -270,6 +275,7 @@ impl Owner {
             Ok(Ending::Opened(held, attempt)) => {
                 self.start_again(Phase::Reading, attempt, |cursors| *cursors = held)
             }
+            Ok(Ending::Outdated(attempt)) => self.start_again(Phase::Reading, attempt, |_| {}),
             Ok(Ending::Refused(refusal @ canal_connector::Error::TooLarge(bytes))) => {
                 tracing::warn!("{refusal}; going back to the cursor, to split finer");
                 self.delivery.iter().for_each(|delivery| delivery.sink.split_finer(bytes));
