@@ -8,14 +8,14 @@ use canal_model::{Address, FilterSettings};
 use canal_schema::Catalog;
 pub use canal_source::preflight::{Concern, Finding, Level, Step, counted};
 use canal_source::preflight::{Demands, Saved};
-use canal_source::{Pool, Start};
+use canal_source::{Dumps, Pool, Start, StreamSettings};
 use canal_targets::Job;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use crate::align::align;
 use crate::earlier_run::{self, EarlierRun};
-use crate::{Error, InstanceSettings, Storage, audit, instance, pools};
+use crate::{Error, InstanceSettings, Storage, TargetSettings, audit, instance, pools};
 
 /// The members of a group, and the nodes of a pool, that are tried at a time.
 const AT_ONCE: usize = 8;
@@ -90,6 +90,13 @@ async fn targets(
     let jobs = settings.sinks.iter().filter_map(|sink| Job::new(name, sink, settings.filter_of(sink)));
     let examine = async |mut job: Job| {
         job.timeout = timeout;
+        // The SELECTs of documents are tried at the source.
+        if !job.target.elasticsearch.documents.is_empty() && !sources.is_empty() {
+            let (filter, values, snapshot) =
+                (job.filter.clone(), settings.values.clone(), settings.snapshot.clone());
+            let source = listed_pool(settings, 0, timeout).await;
+            job.streams.push(StreamSettings { source, filter, values, snapshot, dumps: Dumps::default() });
+        }
         (Subject::Sink(job.sink.clone()), canal_targets::preflight::examine(job, &sources).await)
     };
     join_all(jobs.map(examine)).await
@@ -122,6 +129,14 @@ async fn saved_state(name: &str, settings: &InstanceSettings, timeout: Duration)
     state.map_err(|error| Finding::error(Concern::Storage, error))
 }
 
+async fn listed_pool(settings: &InstanceSettings, index: usize, timeout: Duration) -> Pool {
+    let mut source = settings.sources[index].clone();
+    source.timeout = timeout;
+    let pool = Pool::new(source);
+    pools::list_once(&pool).await;
+    pool
+}
+
 /// Also gives the tables of the first node that has shown them.
 async fn source(
     settings: &InstanceSettings,
@@ -129,10 +144,7 @@ async fn source(
     state: Option<&State>,
     timeout: Duration,
 ) -> (Vec<(Subject, Vec<Finding>)>, Option<Catalog>) {
-    let mut source = settings.sources[index].clone();
-    source.timeout = timeout;
-    let pool = Pool::new(source);
-    pools::list_once(&pool).await;
+    let pool = listed_pool(settings, index, timeout).await;
     let problem = || pool.problem().map(|problem| Finding::error(Concern::Address, problem));
     let problem =
         pool.lack_of_nodes().await.or_else(problem).map(|finding| (Subject::Pool(index), vec![finding]));
@@ -150,7 +162,9 @@ async fn source(
 }
 
 fn filters(settings: &InstanceSettings) -> Vec<(Option<String>, FilterSettings)> {
-    let own = settings.sinks.iter().filter(|sink| !sink.tables.is_empty());
+    let has_documents = |target: &TargetSettings| !target.elasticsearch.documents.is_empty();
+    let own = settings.sinks.iter();
+    let own = own.filter(|sink| !sink.tables.is_empty() || sink.broker.target().is_some_and(has_documents));
     let own = own.map(|sink| (Some(sink.name.clone()), settings.filter_of(sink)));
     [(None, settings.filter.clone())].into_iter().chain(own).collect()
 }

@@ -72,11 +72,18 @@ impl InstanceSettings {
         }
         filter.rows = filter.rows.with(&sink.rows);
         filter.rows.split_key_changes |= sink.format == PayloadFormat::Debezium;
-        if let Some(TargetSettings { kind, routes, state_database, .. }) = sink.broker.target().cloned() {
+        if let Some(target) = sink.broker.target().cloned() {
+            let TargetSettings { kind, routes, state_database, elasticsearch, .. } = target;
+            let (documents, tables) = canal_targets::documents::followed(&elasticsearch.documents);
+            if !documents.is_empty() {
+                filter.tables = tables;
+            }
             let (is_group, is_store) = (self.sources.len() > 1, !kind.is_sql());
-            let recopies_altered = is_store && kind != TargetKind::ClickHouse;
-            filter.target =
-                Some(TargetRules { routes, is_group, state_database, is_store, recopies_altered }.into());
+            let recopies_altered = is_store && kind != TargetKind::ClickHouse && documents.is_empty();
+            filter.target = Some(
+                TargetRules { routes, is_group, state_database, is_store, recopies_altered, documents }
+                    .into(),
+            );
             // These are for messages. A copy needs every change, and each as it was made.
             filter.skip_inserts = false;
             filter.skip_updates = false;
@@ -86,6 +93,11 @@ impl InstanceSettings {
             filter.rows.split_key_changes = false;
         }
         filter
+    }
+
+    /// The client at whose cursor this sink begins when it has none.
+    pub(crate) fn start_at_client(&self, client_id: i16) -> Option<i16> {
+        self.sink(client_id)?.start_at_client
     }
 
     /// Whether this consumer, or any that has no mode of its own, begins with a snapshot when it has no cursor.

@@ -39,7 +39,7 @@ pub use position_watch::PositionWatch;
 pub use replay::Replay;
 pub use settings::{Node, SourceSettings, Start};
 pub use snapshot::{
-    MergedBatch, MergedStream, Scan, SelectMeter, SnapshotFigures, SnapshotSettings, SnapshotWatch,
+    Lookup, MergedBatch, MergedStream, ResultColumn, Scan, SelectMeter, SnapshotFigures, SnapshotSettings, SnapshotWatch,
     check_request,
 };
 pub use start::{Placed, Target, place};

@@ -77,6 +77,10 @@ impl Sink for TargetSink {
         Ok(Some(Box::new(TargetEncoder::new(&self.job, &self.memo, batch, ends_at_each))))
     }
 
+    fn must_read_again(&self) -> bool {
+        self.job.store_state.take_lost_node()
+    }
+
     fn ends_repeats(&self, parcel: &Parcel) -> bool {
         let Content::Statement(ddl) = &parcel.payload::<Arc<Work>>().content else { return false };
         !self.job.is_sql() && !ddl.revisions.iter().all(|it| matches!(it, Revision::Create(_)))

@@ -57,6 +57,12 @@ pub trait Sink: Send + Sync {
         false
     }
 
+    /// Asked after a transient error. True if the unconfirmed parcels are of no more use, so that their changes must
+    /// be read again, perhaps from another node.
+    fn must_read_again(&self) -> bool {
+        false
+    }
+
     /// Follows an [`Error::TooLarge`](crate::Error::TooLarge). All that is unconfirmed is then encoded anew.
     fn split_finer(&self, _refused_bytes: usize) {}
 }

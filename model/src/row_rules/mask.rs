@@ -172,7 +172,7 @@ impl Masks {
         Ok(masked)
     }
 
-    fn columns(&self, table: &TableName) -> Result<impl Iterator<Item = &str>> {
+    pub(super) fn columns(&self, table: &TableName) -> Result<impl Iterator<Item = &str>> {
         Ok(self.0.of(table)?.into_iter().flatten().map(|(named, _)| &*named.name))
     }
 }

@@ -77,6 +77,12 @@ impl RowRules {
         self.masks.0.names(table) || self.watches.0.names(table)
     }
 
+    /// Whether a mask names `column`, which is in lower case. An expression that fails counts as a match.
+    #[doc(hidden)]
+    pub fn masks_column(&self, table: &TableName, column: &str) -> bool {
+        !self.masks.columns(table).is_ok_and(|mut names| names.all(|name| name.to_lowercase() != column))
+    }
+
     /// Whether a condition holds for the table.
     #[doc(hidden)]
     pub fn tests_rows_of(&self, table: &TableName) -> bool {

@@ -79,7 +79,11 @@ impl<'a> Selection<'a> {
         };
         let passes =
             |filter: &FilterSettings| filter.passes(&name.database, &name.table).map_err(Error::definite);
-        Ok(is_named && passes(self.filter)? && !self.except.as_ref().map_or(Ok(false), passes)?)
+        let is_copied = self.filter.target.as_ref().is_none_or(|rules| rules.copies(name));
+        Ok(is_named
+            && is_copied
+            && passes(self.filter)?
+            && !self.except.as_ref().map_or(Ok(false), passes)?)
     }
 }
 

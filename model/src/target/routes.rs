@@ -27,6 +27,9 @@ pub struct Route {
     /// New names, by those of the source.
     #[serde(default)]
     pub columns: BTreeMap<String, String>,
+    /// Unless it is empty, all others are left out, also those that are added later.
+    #[serde(default)]
+    pub only_columns: Vec<String>,
     #[serde(default)]
     pub exclude_columns: Vec<String>,
     /// A column to add to the key, which holds the name of the source's table.
@@ -109,6 +112,7 @@ impl Route {
         self.from = trimmed(&self.from);
         self.to = trimmed(&self.to);
         self.columns = self.columns.iter().map(|(old, new)| (trimmed(old), trimmed(new))).collect();
+        self.only_columns = self.only_columns.iter().map(trimmed).collect();
         self.exclude_columns = self.exclude_columns.iter().map(trimmed).collect();
         self.source_column = self.source_column.as_ref().map(trimmed);
     }
@@ -178,9 +182,16 @@ pub struct TargetRules {
     pub is_store: bool,
     /// It cannot alter the rows that it has, so they are copied again when their columns change.
     pub recopies_altered: bool,
+    /// Unless it is empty, the target keeps the rows of these SELECTs, and no tables.
+    pub documents: Vec<super::DocumentTables>,
 }
 
 impl TargetRules {
+    /// Whether a snapshot takes in a table that is followed. The copy of a main table brings whole documents.
+    pub(crate) fn copies(&self, name: &TableName) -> bool {
+        self.documents.is_empty() || self.documents.iter().any(|tables| tables.is_main(name))
+    }
+
     /// False for a table that would overwrite the target's own under its name, unless a route gives it another.
     pub(crate) fn takes(&self, database: &str, table: &str) -> Result<bool, FilterError> {
         if database == self.state_database && STATE_TABLES.contains(&table) {

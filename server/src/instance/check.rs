@@ -18,7 +18,8 @@ pub(crate) fn check_change(old: &InstanceSettings, settings: &InstanceSettings) 
     check(settings)
 }
 
-pub(crate) fn check(settings: &InstanceSettings) -> Result<()> {
+/// Says why no instance could run under `settings`, without asking any server.
+pub fn check(settings: &InstanceSettings) -> Result<()> {
     check_sinks(settings)?;
     check_snapshot(&settings.snapshot)?;
     if settings.sources.is_empty()
@@ -49,6 +50,7 @@ fn check_sinks(settings: &InstanceSettings) -> Result<()> {
                 sink.name
             )));
         }
+        canal_targets::documents::check_sink(sink, &settings.filter_of(sink)).map_err(Error::invalid)?;
         if let Some(other) = names.insert(sink.client_id, &sink.name) {
             return Err(Error::invalid(format_args!(
                 "the sinks {other} and {} would share the cursor of client id {}; give one of them another id",

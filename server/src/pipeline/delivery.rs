@@ -31,6 +31,8 @@ pub(super) enum Ending {
     NoWriter,
     /// The target holds these cursors. The delivery goes on once the window begins at them.
     Opened(Vec<Cursor>, Attempt),
+    /// The delivery goes on once the window is read anew from the cursors.
+    Outdated(Attempt),
     /// Writing again cannot mend it.
     Refused(Error),
 }
@@ -102,6 +104,9 @@ impl Delivery {
             self.subscription.set_target_health(Health::Down(cause.clone()));
             self.subscription.take_back();
             attempt.backoff.wait_after(cause).await;
+            if self.sink.must_read_again() {
+                return Ending::Outdated(attempt);
+            }
         }
     }
 

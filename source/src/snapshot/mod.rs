@@ -20,6 +20,7 @@ mod entries;
 mod figures;
 mod inventory;
 mod liveness;
+mod lookup;
 mod merged;
 mod meter;
 mod query;
@@ -33,6 +34,7 @@ use canal_model::{Alteration, SnapshotPart, SnapshotProgress};
 
 pub use check::check_request;
 pub use figures::{SnapshotFigures, SnapshotWatch};
+pub use lookup::{Lookup, ResultColumn};
 pub use merged::{MergedBatch, MergedStream};
 pub use meter::SelectMeter;
 pub use scan::Scan;

@@ -46,6 +46,9 @@ impl Copier {
         }
         for change in &batch.changes {
             let Body::Statement(statement) = &change.body else { continue };
+            if self.rebuild_documents(&statement.revisions) {
+                continue;
+            }
             for revision in &statement.revisions {
                 let queued =
                     |name| self.progress.jobs.iter().find(|it| it.is_recopy && it.renamed.contains(name));
@@ -60,6 +63,21 @@ impl Copier {
                 self.recopy(name, empties, "its values do not follow from a statement");
             }
         }
+    }
+
+    /// Queues the main tables of the documents that a statement has outdated. False if the target keeps none.
+    fn rebuild_documents(&mut self, revisions: &[Revision]) -> bool {
+        let Some(rules) = self.settings.filter.target.clone().filter(|it| !it.documents.is_empty()) else {
+            return false;
+        };
+        let schema = self.now.context.schema.clone();
+        for tables in rules.documents.iter().filter(|tables| tables.are_outdated_by(revisions)) {
+            for (name, _) in schema.catalog.tables().filter(|(name, _)| tables.is_main(name)) {
+                let empties = revisions.contains(&Revision::Doubt(name.clone()));
+                self.recopy(name, empties, "a statement has changed its documents");
+            }
+        }
+        true
     }
 
     fn recopy(&mut self, name: &TableName, empties: bool, reason: &str) {
