@@ -8,9 +8,15 @@ use crate::support::mariadb;
 
 on_every_store!(survives_faults);
 
+/// Each of these seeds kills canal, and breaks the store or its link.
 async fn survives_faults(kind: StoreKind) {
-    let (store, plan) =
-        (Store::new(kind, "all_faults").await, Plan::short_unless_asked(8 + kind as u64, mariadb(), 4));
+    let seed = match kind {
+        StoreKind::OpenSearch => 152,
+        StoreKind::ClickHouse => 67,
+        StoreKind::RedisHash => 184,
+        StoreKind::RedisJson => 163,
+    };
+    let (store, plan) = (Store::new(kind, "all_faults").await, Plan::short_unless_asked(seed, mariadb(), 4));
     faults::run(plan, Copy { link: Proxy::start(store.port()).await, store }).await;
 }
 

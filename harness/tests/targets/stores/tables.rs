@@ -108,7 +108,8 @@ async fn routes_rename_and_merge(kind: StoreKind) {
 async fn rules_hold_and_orders_are_obeyed(kind: StoreKind) {
     let setup = "CREATE TABLE people (id INT PRIMARY KEY, paid INT, name VARCHAR(2), card BIGINT, photo BLOB NOT NULL);
         INSERT INTO people VALUES (1, 1, 'a', 111122223333, 'x'), (2, 0, 'b', 444455556666, 'y'), (3, 1, 'c', NULL, 'z');
-        CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1), (2, 2)";
+        CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1), (2, 2);
+        CREATE TABLE u (id INT PRIMARY KEY, n INT, m INT); INSERT INTO u VALUES (9, 8, 7)";
     let settings = |tables: &str, least: u8| {
         format!(
             "tables = ['all_orders\\.({tables})']\nwhere = ['all_orders\\.people: paid >= {least}']\n\
@@ -129,7 +130,7 @@ async fn rules_hold_and_orders_are_obeyed(kind: StoreKind) {
     assert_eq!(scene.store.tables("all_orders").await, ["people"]);
 
     // A table that a reload adds is copied by itself, and a snapshot removes what a new condition leaves out.
-    scene.reload(&settings("people|t", 2)).await;
+    scene.reload(&settings("people|t|u|swap", 2)).await;
     scene.assert_holds("all_orders.t", "SELECT * FROM t").await;
     scene.store.set("all_orders.t", &[(1, None), (2, Some(9)), (3, Some(3))]).await;
     scene.canal.order(r"snapshot example all_orders\..*").await;
@@ -145,11 +146,13 @@ async fn rules_hold_and_orders_are_obeyed(kind: StoreKind) {
     scene.store.set("all_orders.t", &[(5, None)]).await;
     scene.canal.order(&rewind).await;
     scene.assert_holds("all_orders.t", "SELECT * FROM t").await;
-    scene
-        .source
-        .run("ALTER TABLE t CHANGE n m INT, ADD n INT DEFAULT 7; INSERT INTO t VALUES (7, 8, 9)")
-        .await;
-    scene.assert_holds("all_orders.t", "SELECT * FROM t").await;
+
+    // Each of these would do harm if it were simply followed again.
+    let statements = "ALTER TABLE t ADD m INT DEFAULT 7; ALTER TABLE t CHANGE n m INT, CHANGE m n INT;
+        RENAME TABLE t TO swap, u TO t, swap TO u; INSERT INTO t (id) VALUES (7)";
+    scene.source.run(statements).await;
+    scene.settle().await;
     scene.canal.order(&rewind).await;
     scene.assert_holds("all_orders.t", "SELECT * FROM t").await;
+    scene.assert_holds("all_orders.u", "SELECT * FROM u").await;
 }
