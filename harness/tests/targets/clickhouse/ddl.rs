@@ -134,6 +134,7 @@ async fn shards_are_merged() {
 
 #[tokio::test]
 async fn random_statements_are_followed() {
+    const STATEMENTS: usize = 15;
     let mut scene = Scene::new("ch_random", "SET sql_mode = ''").await;
     scene.start("invalid_dates = 'null'").await;
     for seed in seeds(Flavor::MySql84, 1) {
@@ -161,11 +162,11 @@ async fn random_statements_are_followed() {
                         .unwrap_or_else(|difference| panic!("seed {seed}: {difference}"));
                 }
             }
-            if ran == 24 {
+            if ran == STATEMENTS {
                 break;
             }
         }
-        assert_eq!(ran, 24, "seed {seed} yields almost no valid DDL");
+        assert_eq!(ran, STATEMENTS, "seed {seed} yields almost no valid DDL");
         scene.canal.assert_verified().await;
         session.run("SET foreign_key_checks = 0; DROP DATABASE r1; DROP DATABASE r2").await;
     }

@@ -126,7 +126,7 @@ fn expressions(name: &str, data_type: &str) -> (String, String) {
         _ => ("HEX(@)", "hex(@)"),
     };
     let name = format!("`{}`", name.replace('`', "``"));
-    (ours.replace('@', &name), theirs.replace('@', &name))
+    (ours.replace('@', &name), theirs.replace('@', &name.replace('\\', r"\\")))
 }
 
 /// Either server's text for a value, in one spelling.

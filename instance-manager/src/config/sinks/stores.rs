@@ -8,6 +8,10 @@ use crate::config::{Result, table};
 
 pub(super) fn complete(view: &View, target: &mut TargetSettings) -> Result<()> {
     if view.value(table::NODES)?.is_set() {
+        if target.kind == TargetKind::ClickHouse {
+            let message = "a copy in ClickHouse is on the one server of the URL; remove this";
+            return Err(view.value(table::NODES)?.place.error(message));
+        }
         target.other_nodes = brokers::servers(view, table::NODES, target.address.port)?;
     }
     if target.invalid_dates == DateStandIn::MinusInfinity {
