@@ -59,6 +59,8 @@ pub struct GroupStart {
     pub xa: bool,
     /// The group may end in a ROLLBACK. MySQL logs one only beside statements; MariaDB gives no sign.
     pub may_roll_back: bool,
+    /// Only MariaDB 11.5 and later log it here; otherwise 0.
+    pub thread_id: u32,
 }
 
 impl GroupStart {
@@ -90,6 +92,7 @@ impl GroupStart {
                     begins: flags & STANDALONE == 0,
                     xa: flags & PREPARED_XA != 0,
                     may_roll_back: true,
+                    thread_id: mariadb_thread_id(flags, data).unwrap_or(0),
                 })
             }
         }
@@ -123,6 +126,23 @@ impl GroupStart {
             ..Self::default()
         })
     }
+}
+
+/// It is the last of the fields that flags announce.
+fn mariadb_thread_id(flags: u8, mut data: Cursor<'_>) -> Result<u32> {
+    const COMMIT_ID: u8 = 2;
+    const XID: u8 = 64 | 128;
+    const MORE_ENGINES: u8 = 1;
+    const ENDS_ALTER: u8 = 4 | 8;
+    const THREAD_ID: u8 = 16;
+    data.take(if flags & COMMIT_ID == 0 { 0 } else { 8 })?;
+    if flags & XID != 0 {
+        let [.., global_len, branch_len] = data.array::<6>()?;
+        data.take(usize::from(global_len) + usize::from(branch_len))?;
+    }
+    let more = data.u8()?;
+    data.take(usize::from(more & MORE_ENGINES) + if more & ENDS_ALTER == 0 { 0 } else { 8 })?;
+    if more & THREAD_ID == 0 { Ok(0) } else { data.u32() }
 }
 
 /// The transactions that were logged before the event's file.

@@ -173,7 +173,7 @@ fn labels(mapped: &MappedColumn) -> Option<Vec<String>> {
     Some(mapped.labels.as_ref()?.iter().map(|label| charset.decode(label).into_owned()).collect())
 }
 
-fn derive(mapped: &MappedColumn, dialect: Dialect) -> Option<Column> {
+pub(crate) fn derive(mapped: &MappedColumn, dialect: Dialect) -> Option<Column> {
     let name = mapped.name.as_deref()?;
     let text = mapped.charset().filter(|charset| *charset != Charset::BINARY);
     let is_text = || mapped.charset().map(|_| text.is_some());

@@ -1,7 +1,7 @@
 //! A table's rows, compiled: for each column, how to find its bytes and how to write them.
 
 use canal_charset::Charset;
-use canal_schema::{Column, Kind, Table};
+use canal_schema::{Column, Dialect, Kind, Table};
 use jiff::tz::TimeZone;
 
 use crate::table_map::Stored;
@@ -69,7 +69,13 @@ impl Layout {
         };
         for (mapped, column) in map.columns.iter().zip(&table.columns) {
             let (extent, mut render) = compile(mapped.stored, column, options);
-            if map.doubts_charsets && mapped.charset().is_none() && column.charset.is_some() {
+            if column.is_unsure && matches!(mapped.stored, Stored::Int { .. }) {
+                render = Render::Natural;
+            }
+            if (map.doubts_charsets || column.is_unsure)
+                && mapped.charset().is_none()
+                && column.charset.is_some()
+            {
                 render = match render {
                     Render::Text(_) => Render::Ascii { compressed: false },
                     Render::CompressedText(_) => Render::Ascii { compressed: true },
@@ -83,6 +89,26 @@ impl Layout {
             layout.columns.push(ColumnReader { extent, render, json, is_masked: false });
         }
         Ok(layout)
+    }
+
+    /// One that only steps over the rows of `map`. `None` if even that needs the table's definition, as it does
+    /// for MariaDB's old temporal types.
+    pub fn for_counting(map: &TableMap, dialect: Dialect) -> Option<Self> {
+        let options = TextOptions { time_zone: TimeZone::UTC, enum_labels: false, bare_json_doubles: false };
+        let any = Column::new("", Kind::Int, false, None, dialect);
+        let reader = |stored| match stored {
+            Stored::OldTime | Stored::OldDateTime | Stored::OldTimestamp if dialect.mariadb => None,
+            _ => {
+                let (extent, _) = compile(stored, &any, &options);
+                Some(ColumnReader { extent, render: None, json: None, is_masked: false })
+            }
+        };
+        Some(Self {
+            columns: map.columns.iter().map(|it| reader(it.stored)).collect::<Option<_>>()?,
+            json_columns: map.columns.iter().filter(|it| matches!(it.stored, Stored::Json { .. })).count(),
+            masks: Vec::new(),
+            has_labels: false,
+        })
     }
 
     /// Whether ENUM and SET are written as labels.

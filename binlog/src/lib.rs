@@ -12,9 +12,11 @@ mod event;
 mod fitting;
 mod json;
 mod layout;
+mod literal;
 mod long_text;
 mod query;
 mod rows;
+mod sketch;
 mod status;
 mod table_map;
 mod typed;
@@ -27,11 +29,15 @@ pub use control::{
 pub use cursor::Cursor;
 pub use definition::Mismatch;
 pub use event::{Event, Format, HEADER_LEN, Header, Kind, MAGIC, MAX_EVENT_LEN};
-pub use json::{escape as escape_json, write_decoded as write_json_utf8, write_string as write_json_string};
+pub use json::{
+    escape as escape_json, write_decoded as write_json_utf8, write_sql as write_json_sql,
+    write_string as write_json_string,
+};
 pub use layout::{Layout, TextOptions};
+pub use literal::write_text_literal;
 pub use long_text::LongText;
 pub use query::{Query, annotation};
-pub use rows::{Cell, LoggedCell, LoggedRows, Mask, Operation, Row, Rows, State};
+pub use rows::{Cell, LoggedCell, LoggedRows, Mask, Operation, Raw, Row, Rows, State};
 pub use status::Status;
 pub use table_map::TableMap;
 pub use typed::{Decimal, Set, Value, Vector};

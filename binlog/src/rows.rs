@@ -1,6 +1,7 @@
 //! Rows events, and their rows as text.
 
 mod logged;
+mod raw;
 mod shape;
 
 use std::ops::Range;
@@ -9,13 +10,14 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 
 pub use self::logged::{LoggedCell, LoggedRows};
+pub use self::raw::Raw;
 pub use self::shape::Mask;
 use crate::compression::inflate;
 use crate::cursor::bit;
 use crate::event::code;
 use crate::layout::ColumnReader;
 use crate::value::Render;
-use crate::{Cursor, Event, Layout, LongText, Malformed, Result, TableMap, json};
+use crate::{Cursor, Event, HEADER_LEN, Layout, LongText, Malformed, Result, TableMap, json};
 
 const NO_COLUMNS: Malformed = Malformed("a row has no columns");
 
@@ -51,6 +53,7 @@ pub struct Rows {
     first_row: usize,
     column_count: usize,
     partial_json: bool,
+    is_verbatim: bool,
     flags: u16,
 }
 
@@ -218,6 +221,11 @@ impl<'a> Row<'a> {
 }
 
 impl Rows {
+    const ENDS_STATEMENT: u16 = 1;
+    const NO_FOREIGN_KEY_CHECKS: u16 = 1 << 1;
+    /// From MySQL 9.6 on.
+    const CASCADES_ARE_LOGGED: u16 = 1 << 4;
+
     /// Reads an event of kind `Rows` whose body lies within `block`, which it then shares.
     #[inline(always)]
     pub fn parse(event: &Event<'_>, block: &Bytes) -> Result<Self> {
@@ -247,18 +255,27 @@ impl Rows {
             first_row: bitmaps.len(),
             column_count,
             partial_json: code == code::PARTIAL_UPDATE_ROWS,
+            is_verbatim: !is_compressed && event.header.length as usize > HEADER_LEN + event.body.len(),
             flags,
         })
     }
 
     /// Whether these rows set off the actions of foreign keys, and the binlog leaves out what those did.
     pub fn hides_cascades(&self) -> bool {
-        const NO_FOREIGN_KEY_CHECKS: u16 = 1 << 1;
-        /// From MySQL 9.6 on.
-        const CASCADES_ARE_LOGGED: u16 = 1 << 4;
-        self.flags & (NO_FOREIGN_KEY_CHECKS | CASCADES_ARE_LOGGED) == 0
+        self.checks_foreign_keys()
+            && !self.logs_cascades()
             && self.operation == self.logged
             && self.operation != Operation::Insert
+    }
+
+    /// Whether the session had `foreign_key_checks` on.
+    pub fn checks_foreign_keys(&self) -> bool {
+        self.flags & Self::NO_FOREIGN_KEY_CHECKS == 0
+    }
+
+    /// Whether the rows that a foreign key changed because of these are logged too.
+    pub fn logs_cascades(&self) -> bool {
+        self.flags & Self::CASCADES_ARE_LOGGED != 0
     }
 
     /// The memory that the rows take.

@@ -124,7 +124,7 @@ impl Layout {
             (_, render) => render.as_ref().ok_or(UNFIT)?,
         };
         Ok(match render {
-            Render::Signed => Value::Int(signed(raw)),
+            Render::Signed | Render::Natural => Value::Int(signed(raw)),
             Render::Unsigned => Value::UInt(little_endian(raw)),
             Render::Float => Value::Float(f32::from_bits(little_endian(raw) as u32)),
             Render::Double => Value::Double(f64::from_bits(little_endian(raw))),

@@ -27,6 +27,10 @@ fn parse_define(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Conf {
+    pub(crate) fn at(conf: PathBuf) -> Self {
+        Self { conf, local: false, defines: Vec::new() }
+    }
+
     pub(crate) fn overrides(&self) -> Overrides {
         self.defines.iter().fold(Overrides::from_env(), |all, (key, value)| all.define(key, value))
     }

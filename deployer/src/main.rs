@@ -50,10 +50,14 @@ enum Command {
     Status(repair::StatusCommand),
     /// Run a manager, which holds the configuration of many servers
     Manager(manager::Arguments),
+    /// List what has happened in a database or in binlog files: transactions, rows, SQL or a summary
+    History(changes::History),
+    /// Print the SQL that reverses some changes. Nothing is written to any database
+    Undo(changes::Undo),
     /// Print a database's changes as they happen, with no configuration
     Tail(changes::Tail),
     /// Print the changes in binlog files, with no database
-    Replay(changes::Replay),
+    Replay(changes::History),
     /// Show or move a destination's cursors
     #[command(subcommand)]
     Position(repair::PositionCommand),
@@ -106,8 +110,10 @@ async fn execute(command: Command, log_files: &LogFiles) -> anyhow::Result<ExitC
         Command::Run(conf) => run::run(&conf, log_files).await,
         Command::Manager(arguments) => manager::run(arguments).await,
         Command::Status(command) => command.run().await,
-        Command::Tail(tail) => tail.run().await,
-        Command::Replay(replay) => replay.run().await,
+        Command::History(history) => history.run(true).await.map_err(changes::with_own_remedy),
+        Command::Undo(undo) => undo.run().await.map_err(changes::with_own_remedy),
+        Command::Tail(tail) => tail.run().await.map_err(changes::with_own_remedy),
+        Command::Replay(replay) => replay.run(false).await.map_err(changes::with_own_remedy),
         Command::Position(command) => command.run().await,
         Command::Schema(command) => command.run().await,
         Command::Snapshot(command) => command.run().await,

@@ -3,18 +3,12 @@
 use std::path::Path;
 
 use anyhow::Context;
+pub(crate) use canal_history::harmless;
 
 /// A file of SQL, in UTF-8 or as its byte order mark says. A dump's binary rows do no harm.
 pub(crate) fn read_sql(path: &Path) -> anyhow::Result<String> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-}
-
-/// With control characters spelled out, so that data cannot command the terminal.
-pub(crate) fn harmless(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
 }
 
 /// As one argument of a command that is to be pasted into a shell.

@@ -30,6 +30,16 @@ pub fn canal_program() -> PathBuf {
     found.expect("the canal binary is not built; run scripts/test")
 }
 
+/// Runs a command that needs no configuration, in UTC: what it printed and what it warned of, or its error.
+pub async fn run_canal(arguments: &[&str]) -> Result<(String, String), String> {
+    let mut command = Command::new(canal_program());
+    let output =
+        command.args(arguments).env("TZ", "UTC").kill_on_drop(true).output().await.expect("cannot run canal");
+    let [printed, notes] =
+        [output.stdout, output.stderr].map(|it| String::from_utf8(it).expect("canal prints UTF-8"));
+    if output.status.success() { Ok((printed, notes)) } else { Err(notes) }
+}
+
 /// An HTTP client for loopback servers.
 pub fn http() -> reqwest::Client {
     #[allow(deprecated, reason = "the provider that canal itself uses")]

@@ -87,6 +87,25 @@ impl Database {
         session.unwrap_or_else(|error| panic!("cannot connect to {}: {error:#}\n{}", self.flavor, self.log()))
     }
 
+    /// The URL of the account [`Database::USER`].
+    pub fn url(&self) -> String {
+        format!("mysql://{}:{}@127.0.0.1:{}", Self::USER, Self::PASSWORD, self.port)
+    }
+
+    /// Feeds `script` to this server's own command-line client, as root. Gives what that printed, or its errors.
+    pub async fn client(&self, options: &[&str], script: &str) -> Result<String, String> {
+        let path = self.folder.join("script.sql");
+        let script =
+            fs::write(&path, script).and_then(|()| File::open(path)).expect("cannot write the script");
+        let program = self.flavor.program(if self.flavor.is_mariadb() { "mariadb" } else { "mysql" });
+        let mut client = tokio::process::Command::new(program);
+        client.args(["--no-defaults", "--user=root", &option("socket", &self.socket())]).args(options);
+        let output = client.stdin(script).output().await.expect("cannot run the client");
+        let [printed, errors] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
+        if output.status.success() && !errors.contains("ERROR") { Ok(printed) } else { Err(errors) }
+    }
+
     /// Shuts the server down cleanly.
     pub async fn stop(&mut self) {
         // The server may hang up before it answers.

@@ -33,7 +33,7 @@ mod zookeeper;
 
 #[cfg(feature = "full")]
 pub use authority::Authority;
-pub use canal::{Canal, canal_program, http, set_canal_program, source_toml};
+pub use canal::{Canal, canal_program, http, run_canal, set_canal_program, source_toml};
 pub use database::Database;
 pub use feed::{Feed, embed, instance_settings};
 pub use flavor::{Flavor, python, test_home};

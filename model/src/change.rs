@@ -8,6 +8,7 @@ use canal_protocol::Position;
 use canal_schema::{Column, Definition, SchemaChange, StatementKind, Table, TableName};
 
 use crate::row_rules::Sieve;
+use crate::search::Found;
 use crate::target::Revision;
 use crate::{Alteration, Checkpoint, GtidStamp, RowKey, SchemaVersion, SnapshotPart, Value};
 
@@ -30,6 +31,8 @@ pub struct Batch {
     pub received: u64,
     /// What the stream could not make sure of, and went on all the same.
     pub doubts: Vec<String>,
+    /// Empty unless the filter has a search.
+    pub found: Found,
 }
 
 /// A checkpoint within a batch.

@@ -11,6 +11,7 @@ use canal_schema::TableName;
 
 use crate::RowRules;
 use crate::pattern::{Nesting, Pattern, PatternCompiler};
+use crate::search::Search;
 use crate::target::TargetRules;
 
 /// The longest table filter, in bytes.
@@ -49,6 +50,9 @@ pub struct FilterSettings {
     /// Present if the consumer keeps exact copies of the tables.
     #[doc(hidden)]
     pub target: Option<Arc<TargetRules>>,
+    /// Present if the consumer looks for certain transactions.
+    #[doc(hidden)]
+    pub search: Option<Arc<Search>>,
 }
 
 impl FilterSettings {

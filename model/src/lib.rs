@@ -18,6 +18,7 @@ mod key;
 mod pattern;
 mod row_rules;
 mod scanner;
+pub mod search;
 mod secret;
 pub mod snapshot;
 pub mod sql;
@@ -32,7 +33,7 @@ pub use change::{Batch, Body, Change, Mark, Origin, Statement, TablePlan};
 pub use checkpoint::{
     Checkpoint, Context, Departure, GtidStamp, Prepared, Schema, SchemaVersion, ServerIdentity, VersionId,
 };
-pub use condition::Condition;
+pub use condition::{Condition, Finder};
 pub use cursor::{ForeignCursor, KnownSchema, Whereabouts};
 pub use error::{Error, ErrorKind};
 pub use filter::{ColumnFilter, FilterError, FilterSettings, TableFilter};

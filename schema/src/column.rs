@@ -42,6 +42,9 @@ pub struct Column {
     pub default: ColumnDefault,
     #[serde(default, skip_serializing_if = "is_default")]
     pub generated: Generated,
+    /// Later DDL has redefined or dropped it, so its type counts only as far as a table map bears it out.
+    #[serde(skip)]
+    pub is_unsure: bool,
 }
 
 /// What a row gets when it is given no value.
@@ -151,6 +154,7 @@ impl Column {
             collation: None,
             default: ColumnDefault::Unknown,
             generated: Generated::Unknown,
+            is_unsure: false,
         }
     }
 

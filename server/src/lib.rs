@@ -37,6 +37,7 @@ mod pipeline;
 mod pools;
 #[doc(hidden)]
 pub mod preflight;
+mod recorded;
 mod registration;
 mod resources;
 mod server;
@@ -76,6 +77,8 @@ pub use net::admin;
 #[doc(hidden)]
 pub use net::web;
 pub use net::{Certificate, Listener};
+#[doc(hidden)]
+pub use recorded::recorded_schemas;
 pub use registration::NodeEntry;
 pub use server::Server;
 pub use settings::{

@@ -42,6 +42,6 @@ pub use snapshot::{
     MergedBatch, MergedStream, Scan, SelectMeter, SnapshotFigures, SnapshotSettings, SnapshotWatch,
     check_request,
 };
-pub use start::{Placed, Target, place};
+pub use start::{Hints, Placed, Recorded, Target, Today, place};
 pub use stream::{Bookmark, Stream, StreamSettings};
 pub use survey::{Survey, Surveyor};

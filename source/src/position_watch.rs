@@ -57,6 +57,17 @@ impl PositionWatch {
         read.as_ref().filter(|it| it.server.facts.identity == *server).map(|it| it.reached.clone())
     }
 
+    /// Waits until the stream has yielded all that its server has logged by now.
+    pub async fn catch_up(&self) -> Result<()> {
+        let mut read = self.subscribe();
+        let server =
+            read.wait_for(Option::is_some).await.ok().and_then(|it| Some(it.as_ref()?.server.clone()));
+        let Some(server) = server else { return Ok(()) };
+        let end = server.connect().await?.binlog_end().await?;
+        let reached = read.wait_for(|read| read.as_ref().is_some_and(|it| it.reached >= end)).await;
+        reached.map(drop).map_err(Error::transient)
+    }
+
     /// Every transaction before `position` has been yielded.
     pub(crate) fn reach(&self, position: &Position) {
         self.read.send_if_modified(|read| {

@@ -1,12 +1,14 @@
 //! Runs a decoder over events, and fetches what it asks for on the side.
 
 use std::pin::Pin;
+use std::sync::Arc;
 
 use canal_common::Waits;
 
 use crate::decode::{Decoder, Need};
 use crate::log::{Events, Log, Sharing};
 use crate::position_watch::PositionWatch;
+use crate::start::Past;
 use crate::{Batch, Error, Origin, Result, start};
 
 /// A batch is cut at this size even though more events have arrived.
@@ -19,6 +21,8 @@ pub(crate) struct Reader {
     pub(crate) watch: Option<PositionWatch>,
     /// Present if the events never end.
     pub(crate) sharing: Option<Sharing>,
+    /// Present if it knows more of earlier definitions than the server does.
+    pub(crate) past: Option<Arc<Past>>,
     pub(crate) received: u64,
     pub(crate) waits: Waits,
     /// What came up behind changes that had to be handed over first.
@@ -36,6 +40,7 @@ impl Reader {
             decoder,
             watch: None,
             sharing: None,
+            past: None,
             received: 0,
             waits,
             deferred: None,
@@ -119,10 +124,13 @@ impl Reader {
             Need::Recall { xid, .. } => format!("a search of the binlog for the XA transaction {xid}"),
         });
         match need {
-            Need::Definition { table, since, parked } => {
-                let found = match &self.log {
-                    Log::Server(settings) => start::definition_since(settings, &table, &since).await?,
-                    Log::Files(_) => Err(String::new()),
+            Need::Definition { table, since, map, parked } => {
+                let found = match (&self.past, &self.log) {
+                    (Some(past), _) => past.define(table, self.decoder.whereabouts(since), &map).await?,
+                    (None, Log::Server(settings)) => {
+                        start::definition_since(settings, &table, &since).await?
+                    }
+                    (None, Log::Files(_)) => Err(String::new()),
                 };
                 self.decoder.define(*parked, found)
             }
@@ -140,7 +148,7 @@ impl Reader {
                 };
                 let reader =
                     Self::new(self.log.clone(), self.log.scan(&start).await?, self.decoder.recaller(&start)?);
-                self.recall = Some((Box::new(reader), commit));
+                self.recall = Some((Box::new(Self { past: self.past.clone(), ..reader }), commit));
                 Ok(None)
             }
         }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{DAMAGED, DOUBLE, Element, INT16, MAX_DEPTH, Printer, STRING};
+use super::{DAMAGED, DOUBLE, Element, INT16, LARGE_ARRAY, MAX_DEPTH, Printer, STRING};
 use crate::control::utf8;
 use crate::query::sql_string;
 use crate::{Cursor, Malformed, Result};
@@ -29,13 +29,17 @@ fn read_diff<'a>(data: &mut Cursor<'a>) -> Result<(&'a str, Action<'a>)> {
 
 /// Writes the document that `diffs` make of `old`.
 pub(crate) fn write_patched(old: &[u8], diffs: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    patch(old, diffs)?.print(&mut Printer::new(old.len() + diffs.len(), out), 0)
+}
+
+pub(super) fn patch<'a>(old: &'a [u8], diffs: &'a [u8]) -> Result<Node<'a>> {
     let mut root = Node::Untouched(Element::document(old));
     let mut data = Cursor(diffs);
     while !data.is_empty() {
         let (path, action) = read_diff(&mut data)?;
         root.apply(&parse_path(path).ok_or(MISPLACED)?, action)?;
     }
-    root.print(&mut Printer::new(old.len() + diffs.len(), out), 0)
+    Ok(root)
 }
 
 /// Writes `diffs` as an SQL expression over `column`. Neighbours of one kind share a call.
@@ -112,7 +116,7 @@ fn parse_path(path: &str) -> Option<Vec<Step>> {
 }
 
 /// A document that is unpacked only along the paths that change.
-enum Node<'a> {
+pub(super) enum Node<'a> {
     Untouched(Element<'a>),
     /// An array's members have empty keys.
     Opened {
@@ -171,7 +175,11 @@ impl<'a> Node<'a> {
         Ok(())
     }
 
-    fn print(&self, printer: &mut Printer<'_>, depth: usize) -> Result<()> {
+    pub(super) fn is_container(&self) -> bool {
+        !matches!(self, Self::Untouched(value) if value.kind > LARGE_ARRAY)
+    }
+
+    pub(super) fn print(&self, printer: &mut Printer<'_>, depth: usize) -> Result<()> {
         match self {
             Self::Untouched(value) => printer.value(*value, depth),
             Self::Opened { is_object, members } => {

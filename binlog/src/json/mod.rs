@@ -1,17 +1,20 @@
 //! MySQL's binary JSON, written as SELECT prints it.
 
 mod diff;
+mod sql;
 mod string;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use canal_charset::Charset;
 
 pub(crate) use diff::{write_expression, write_patched};
 
+pub use self::sql::write_sql;
 pub(crate) use self::string::is_plain_ascii;
 pub use self::string::{escape, write_decoded, write_string};
 use crate::value::{decimal, digits, float};
-use crate::{Cursor, DateTime, Malformed, Result, Time};
+use crate::{Cursor, DateTime, Malformed, Result, Time, write_text_literal};
 
 /// MySQL stops at 100.
 const MAX_DEPTH: usize = 150;
@@ -98,15 +101,19 @@ struct Printer<'o> {
     out: &'o mut Vec<u8>,
     limit: usize,
     bare_doubles: bool,
+    /// It writes the SQL that makes the document.
+    is_sql: bool,
 }
 
 impl<'o> Printer<'o> {
     fn new(input_len: usize, out: &'o mut Vec<u8>) -> Self {
-        Self { limit: out.len() + (input_len + 8) * MAX_GROWTH, out, bare_doubles: false }
+        Self { limit: out.len() + (input_len + 8) * MAX_GROWTH, out, bare_doubles: false, is_sql: false }
     }
 
     fn value(&mut self, value: Element<'_>, depth: usize) -> Result<()> {
-        let Some(container) = value.container()? else { return self.scalar(value) };
+        let Some(container) = value.container()? else {
+            return if self.is_sql { self.sql_scalar(value) } else { self.scalar(value) };
+        };
         self.members(container.is_object, container.len, depth, |printer, index| {
             if container.is_object {
                 printer.key(container.key(index)?);
@@ -122,7 +129,10 @@ impl<'o> Printer<'o> {
         depth: usize,
         mut member: impl FnMut(&mut Self, usize) -> Result<()>,
     ) -> Result<()> {
-        self.out.push(if is_object { b'{' } else { b'[' });
+        match self.is_sql {
+            true => self.out.extend_from_slice(if is_object { b"JSON_OBJECT(" } else { b"JSON_ARRAY(" }),
+            false => self.out.push(if is_object { b'{' } else { b'[' }),
+        }
         for index in 0..len {
             if depth >= MAX_DEPTH || self.out.len() > self.limit {
                 return Err(DAMAGED);
@@ -132,11 +142,15 @@ impl<'o> Printer<'o> {
             }
             member(self, index)?;
         }
-        self.out.push(if is_object { b'}' } else { b']' });
+        self.out.push(if self.is_sql { b')' } else { b"]}"[usize::from(is_object)] });
         Ok(())
     }
 
     fn key(&mut self, key: &[u8]) {
+        if self.is_sql {
+            write_text_literal(key, Charset::UTF8MB4, self.out);
+            return self.out.extend_from_slice(b", ");
+        }
         write_string(key, self.out);
         self.out.extend_from_slice(b": ");
     }

@@ -73,6 +73,7 @@ impl Rows {
             first_number,
             bytes: bytes.into_boxed_slice().into(),
             first_row: bitmaps,
+            is_verbatim: false,
             ..*self
         };
         Ok(runs.into_iter().map(part).collect())

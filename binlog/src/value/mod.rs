@@ -19,6 +19,9 @@ pub(crate) const NO_LABEL: Malformed =
 const NO_CHARSET: Malformed = Malformed(
     "a text is not ASCII, and the binlog omits its table's charset; give the table's CREATE to `canal schema reset`",
 );
+const NO_SIGN: Malformed = Malformed(
+    "a number depends on whether its column was UNSIGNED, which the binlog omits; give the table's CREATE with --schema",
+);
 
 #[inline(always)]
 pub(crate) fn signed(raw: &[u8]) -> i64 {
@@ -31,6 +34,8 @@ pub(crate) fn signed(raw: &[u8]) -> i64 {
 pub(crate) enum Render {
     Signed,
     Unsigned,
+    /// An integer of which it is not known whether it has a sign.
+    Natural,
     /// An ENUM's index or a SET's mask.
     Ordinal,
     Bit,
@@ -79,6 +84,7 @@ impl Render {
                     return Ok(State::LargeUnsigned);
                 }
             }
+            Self::Natural => digits::unsigned(signed(raw).try_into().or(Err(NO_SIGN))?, out),
             Self::Ordinal => digits::unsigned(little_endian(raw), out),
             Self::Bit => digits::unsigned(big_endian(raw), out),
             Self::Float => float::write_java(f32::from_bits(little_endian(raw) as u32), out),

@@ -1,165 +1,137 @@
-//! `canal tail` and `canal replay`.
+//! `canal history`, `canal undo`, `canal tail` and `canal replay`.
 
-mod print;
+mod options;
+mod screen;
+mod tail;
 pub(crate) mod url;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::Context;
-use canal_model::{FilterSettings, SnapshotProgress, TableFilter, ValueSettings, Zone};
-use canal_schema::Catalog;
-use canal_source::preflight::{self, Level};
-use canal_source::{Bookmark, Dumps, MergedStream, Pool, SnapshotSettings, Start, StreamSettings, Target};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use anyhow::{anyhow, bail, ensure};
+use canal_history::{Allowed, Picker, Printer, Selection, print_replay};
+use canal_model::search::Bound;
+use canal_source::{Replay, SourceSettings};
 
-use self::print::{DecimalForm, Format, Printer};
-use crate::place::Place;
+use self::options::{Definitions, Output, SELECTING, Selecting};
+use self::screen::Screen;
+pub(crate) use self::tail::Tail;
 
-/// What to print, and how.
+/// A binlog that is read to its present end.
 #[derive(clap::Args)]
-struct Output {
-    /// The tables to show: regular expressions for schema.table, separated by commas
-    #[arg(long, visible_alias = "filter", value_name = "REGEX")]
-    tables: Option<TableFilter>,
-    /// The tables to leave out
-    #[arg(long, value_name = "REGEX")]
-    exclude_tables: Option<TableFilter>,
-    /// By default `text` on a terminal and `json` in a pipe
-    #[arg(long)]
-    format: Option<Format>,
-    /// How the format `debezium` writes a DECIMAL
-    #[arg(long, value_name = "FORM", default_value = "precise")]
-    decimals: DecimalForm,
-    /// The zone of TIMESTAMP values, such as Asia/Shanghai or +08:00; by default this process's
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    time_zone: Option<Zone>,
-    /// Show ENUM and SET as labels, not numbers
-    #[arg(long)]
-    enum_labels: bool,
-}
-
-impl Output {
-    fn split(self) -> (FilterSettings, ValueSettings, Printer) {
-        let (mut filter, mut values) = (FilterSettings::default(), ValueSettings::default());
-        (filter.tables, filter.exclude_tables) =
-            (self.tables.unwrap_or_default(), self.exclude_tables.unwrap_or_default());
-        [&filter.tables, &filter.exclude_tables]
-            .into_iter()
-            .flat_map(TableFilter::warnings)
-            .for_each(|it| tracing::warn!("{it}"));
-        (values.time_zone, values.enum_labels) = (self.time_zone.unwrap_or_default(), self.enum_labels);
-        let usual = if std::io::stdout().is_terminal() { Format::Text } else { Format::Json };
-        let format = self.format.unwrap_or(usual);
-        filter.rows.split_key_changes = matches!(format, Format::Debezium);
-        (filter, values, Printer::new(format, self.decimals))
-    }
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Tail {
-    /// mysql://user:password@host:port/database?ssl-mode=required. All but the user and the host may be left
-    /// out; MYSQL_PWD can hold the password, and a database limits the output to its tables
-    url: String,
-    /// Also print the rows that the tables already hold, as inserts
-    #[arg(long)]
-    snapshot: bool,
-    #[command(flatten, next_help_heading = "Where to begin, by default at the present end")]
-    place: Place,
-    #[command(flatten, next_help_heading = "Output")]
-    output: Output,
-}
-
-impl Tail {
-    pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let (mut source, database) = url::parse(&self.url, std::env::var("MYSQL_PWD").ok())?;
-        let (mut filter, values, mut printer) = self.output.split();
-        match database {
-            Some(database) if filter.tables.is_empty() => {
-                filter.tables = url::tables_of(&database).parse()?
-            }
-            Some(_) => tracing::warn!("--tables takes the place of the URL's database"),
-            None => {}
-        }
-        let start = self.place.start()?;
-        source.gtid = matches!(start, Start::After(_));
-        let source = Pool::new(source);
-        let mut from = source.place(Some(Target::Start(&start)), None, |_| Vec::new()).await?.checkpoint;
-        from.snapshot = self.snapshot.then(SnapshotProgress::initial);
-        let termination = crate::signals::termination()?;
-        eprintln!("Following {source} from {}. Ctrl-C stops.", from.position());
-        warn_of_idle_filter(&filter, &from.context.schema.catalog)?;
-        let settings = StreamSettings {
-            source,
-            filter,
-            values,
-            snapshot: SnapshotSettings::default(),
-            dumps: Dumps::default(),
-        };
-        let mut stream = MergedStream::new(settings, from, Bookmark::default(), |_| {});
-        let snapshot = stream.snapshot_watch();
-        let printing = async {
-            loop {
-                printer.print(&stream.next().await?.batch)?;
-                anyhow::ensure!(!snapshot.figures().has_failed, "the snapshot is incomplete");
-            }
-        };
-        tokio::select!(failure = printing => failure, () = termination => Ok(()))
-    }
-}
-
-/// Silence would look like a database at rest. It is no error, since a table may be yet to come.
-fn warn_of_idle_filter(filter: &FilterSettings, catalog: &Catalog) -> anyhow::Result<()> {
-    let (tables, mut findings) = (Vec::from_iter(catalog.tables().map(|(name, _)| name.clone())), Vec::new());
-    preflight::matches(filter, None, &tables, false, &mut findings)?;
-    for finding in findings.iter().filter(|finding| finding.level != Level::Fine) {
-        tracing::warn!("{}", finding.sentence());
-    }
-    Ok(())
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Replay {
-    /// Binlog files, oldest first
-    #[arg(required = true)]
-    files: Vec<PathBuf>,
-    /// CREATE statements for the tables as they were at the start, such as `mysqldump --no-data` writes.
-    /// Needless if the files create the tables, or were logged with binlog_row_metadata=FULL
-    #[arg(long, value_name = "FILE")]
-    schema: Option<PathBuf>,
-    /// The server ran with lower_case_table_names=1 or 2
+struct Binlog {
+    /// mysql://user:password@host:port/database, or binlog files, oldest first. MYSQL_PWD can hold the password,
+    /// and a database limits the selection to its tables
+    #[arg(required = true, value_name = "SOURCE")]
+    source: Vec<PathBuf>,
+    /// The server that wrote the files ran with lower_case_table_names=1 or 2
     #[arg(long)]
     lower_case_table_names: bool,
-    #[command(flatten, next_help_heading = "Output")]
+    #[command(flatten)]
+    selecting: Selecting,
+    #[command(flatten)]
+    definitions: Definitions,
+}
+
+impl Binlog {
+    /// The server and its database, unless the source is files.
+    fn server(&self) -> anyhow::Result<Option<(SourceSettings, Option<String>)>> {
+        let Some(url) = self.source.iter().filter_map(|it| it.to_str()).find(|it| it.contains("://")) else {
+            return Ok(None);
+        };
+        ensure!(self.source.len() == 1, "name either one URL or binlog files");
+        url::parse(url, std::env::var("MYSQL_PWD").ok()).map(Some)
+    }
+
+    /// `prepare` is shown the selection first. With the replay come the files that it reads.
+    async fn open<T>(
+        self,
+        prepare: impl FnOnce(&mut Selection) -> T,
+    ) -> anyhow::Result<(Replay, Picker, Vec<PathBuf>, T)> {
+        let (server, database) =
+            self.server()?.map_or((None, None), |(server, database)| (Some(server), database));
+        let mut selection = self.selecting.resolve(database.as_deref())?;
+        let prepared = prepare(&mut selection);
+        for bound in [&selection.search.since, &selection.search.until] {
+            if let (None, Some(Bound::At(position))) = (&server, bound)
+                && !self.source.iter().any(|path| path.ends_with(&*position.file))
+            {
+                bail!("{position} is in none of these files");
+            }
+        }
+        let (hints, (filter, values, picker)) = (self.definitions.read(database).await?, selection.split());
+        let (replay, files) = match server {
+            Some(server) => (Replay::of_server(server, None, hints, filter, values).await?, Vec::new()),
+            None => (
+                Replay::of_files(&self.source, hints, filter, values, self.lower_case_table_names).await?,
+                self.source,
+            ),
+        };
+        Ok((replay, picker, files, prepared))
+    }
+}
+
+/// `canal history` and `canal replay`, which differ only in their default output.
+#[derive(clap::Args)]
+pub(crate) struct History {
+    #[command(flatten)]
+    binlog: Binlog,
+    #[command(flatten)]
     output: Output,
 }
 
-impl Replay {
-    pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let script = self.schema.as_deref().map(crate::text::read_sql).transpose()?.unwrap_or_default();
-        let (filter, values, mut printer) = self.output.split();
-        let is_filtered = !(filter.tables.is_empty() && filter.exclude_tables.is_empty());
-        let mut replay =
-            canal_source::Replay::open(&self.files, &script, filter, values, self.lower_case_table_names)
-                .await?;
-        let size = self.files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
-        let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}")
-            .context("bad template")?;
-        let progress = ProgressBar::new(size).with_style(style).with_finish(ProgressFinish::AndClear);
-        let shares_screen = std::io::stdout().is_terminal();
-        let mut has_matched = false;
-        while let Some(batch) = replay.next().await? {
-            has_matched |= batch.changes.iter().any(|change| change.body.table().is_some());
-            let mut print = || printer.print(&batch);
-            if shares_screen { progress.suspend(print) } else { print() }?;
-            progress.set_position(replay.progress());
-        }
-        drop(progress);
-        if is_filtered && !has_matched {
-            tracing::warn!(
-                "no change in these files passes the filter, which must match the whole of schema.table"
-            );
-        }
+impl History {
+    pub(crate) async fn run(self, is_history: bool) -> anyhow::Result<()> {
+        let screen = Screen::new();
+        let (mut replay, mut picker, files, output) =
+            self.binlog.open(|selection| self.output.resolve(is_history, selection)).await?;
+        let mut printer = Printer::new(output, Box::new(screen.clone()));
+        print_replay(&mut replay, &mut picker, &mut printer, &|done, size| screen.show(done, size)).await?;
+        screen.clear();
+        printer.finish().await?;
+        picker.check()?;
+        picker.silence(!files.is_empty()).inspect(|silence| tracing::warn!("{silence}"));
         Ok(())
     }
+}
+
+#[derive(clap::Args)]
+#[command(mut_group(SELECTING, |group| group.required(true)))]
+pub(crate) struct Undo {
+    /// What the script may do that it otherwise refuses, separated by commas
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
+    allow: Vec<Risk>,
+    /// If a table has been renamed or replaced since, restore its rows in the one that has its name today
+    #[arg(long)]
+    by_name: bool,
+    #[command(flatten)]
+    binlog: Binlog,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Risk {
+    /// Overwrite rows that have changed again since
+    Overwrite,
+    /// Fire the tables' triggers
+    Triggers,
+    /// Let foreign keys delete or change newer rows
+    Cascades,
+    /// Change tables such as MyISAM's, whose changes stay if the script fails
+    NoTransactions,
+}
+
+impl Undo {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        let [overwrite, triggers, cascades, no_transactions] =
+            [Risk::Overwrite, Risk::Triggers, Risk::Cascades, Risk::NoTransactions]
+                .map(|it| self.allow.contains(&it));
+        let (allowed, screen) = (Allowed { overwrite, triggers, cascades, no_transactions }, Screen::new());
+        let (replay, picker, files, ()) = self.binlog.open(|_| {}).await?;
+        let undo = canal_history::Undo { files, allowed, goes_by_name: self.by_name };
+        undo.write(replay, picker, Box::new(screen.clone()), &|done, size| screen.show(done, size)).await
+    }
+}
+
+/// These commands have no cursor and no schema history, which the decoder's remedies assume.
+pub(crate) fn with_own_remedy(error: anyhow::Error) -> anyhow::Error {
+    canal_history::with_own_remedy(&format!("{error:#}")).map_or(error, |message| anyhow!(message))
 }

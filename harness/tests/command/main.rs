@@ -7,6 +7,7 @@ mod check_others;
 mod check_sources;
 mod edits;
 mod folders;
+mod history;
 mod init;
 mod output;
 mod silences;

@@ -18,4 +18,5 @@ mod recorded;
 mod texts;
 mod transactions;
 mod typed;
+mod undo;
 mod vendors;

@@ -18,7 +18,7 @@ pub(crate) fn seeds(usual: u64) -> Range<u64> {
     parsed.expect("CANAL_TEST_VALUE_SEEDS is a range such as 100..400")
 }
 
-fn value(rng: &mut Rng, Type(_, values): &Type) -> String {
+pub(crate) fn value(rng: &mut Rng, Type(_, values): &Type) -> String {
     if rng.u8(..8) == 0 { "NULL".to_owned() } else { values(rng) }
 }
 

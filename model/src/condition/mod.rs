@@ -6,6 +6,7 @@
 
 mod compare;
 mod compile;
+mod finder;
 mod like;
 mod parse;
 mod predicate;
@@ -15,6 +16,7 @@ mod tree;
 use canal_schema::{Table, TableName};
 use jiff::tz::TimeZone;
 
+pub use self::finder::Finder;
 pub(crate) use self::predicate::Predicate;
 use self::tree::Expr;
 use crate::scanner::Scanner;

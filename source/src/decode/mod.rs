@@ -9,6 +9,7 @@ mod holding;
 mod outbox;
 mod rows;
 mod savepoints;
+mod search;
 mod statements;
 mod tables;
 mod texts;
@@ -17,7 +18,7 @@ mod xa;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use canal_binlog::{GroupStart, Header, Operation, Query, Rows};
+use canal_binlog::{GroupStart, Header, Operation, Query, Rows, TableMap};
 use canal_model::Fingerprint;
 use canal_protocol::{GtidSet, Position};
 use canal_schema::{Edit, TableName};
@@ -49,7 +50,7 @@ pub(crate) struct Rules {
 /// What the caller must supply before the next event.
 pub(crate) enum Need {
     /// The definition that `table` had at `since`, for [`Decoder::define`].
-    Definition { table: TableName, since: Position, parked: Box<Parked> },
+    Definition { table: TableName, since: Position, map: TableMap, parked: Box<Parked> },
     /// The rolled-back parts of the transaction at this position, for [`Decoder::apply_rollbacks`].
     Rollbacks(Position),
     /// The changes of a prepared transaction, for [`Decoder::absorb`] and then [`Decoder::end_recall`].
@@ -73,6 +74,8 @@ struct Group {
     overflowed: bool,
     /// A filter has dropped rows.
     lost_rows: bool,
+    /// The search does not want it.
+    is_unwanted: bool,
     savepoints: Savepoints,
     /// Text that waits for the rows or the statement that it was logged beside.
     texts: Vec<Change>,
@@ -176,7 +179,10 @@ impl Decoder {
         match role {
             Role::NewFile => self.begin_file(located)?,
             Role::GroupStart(start) => self.begin_group(located, start)?,
-            Role::Begin { thread_id, xa } => self.begin_transaction(located, thread_id, xa),
+            Role::Begin { thread_id, xa } => {
+                self.note_session(located, thread_id, 0);
+                self.begin_transaction(located, thread_id, xa);
+            }
             Role::TableMap => self.table_map(located)?,
             Role::Rows => return self.rows_event(located),
             Role::Commit { xid } => self.commit(located.origin(), xid)?,
@@ -254,6 +260,7 @@ impl Decoder {
     #[inline]
     fn begin_group(&mut self, located: &Located<'_>, start: GroupStart) -> Result<()> {
         self.abandon_group(located)?;
+        self.judge_group(located, Some(&start));
         self.group_offset = Some(located.offset);
         self.group_head = Some((located.event.header, start.committed.map_or(0, |time| time.here as u32)));
         if let (Some(executed), Some(gtid)) = (&mut self.executed, &start.gtid) {
@@ -293,8 +300,8 @@ impl Decoder {
     #[inline]
     fn rows_event(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
         self.release_texts();
-        let is_skipped = self.rules.filter.skips(Operation::of(&located.event));
-        let id = located.check(canal_binlog::TableMap::id(located.event.body))?;
+        let is_skipped = self.group.is_unwanted || self.rules.filter.skips(Operation::of(&located.event));
+        let id = located.check(TableMap::id(located.event.body))?;
         if is_skipped || id == DUMMY_TABLE_ID {
             return Ok(None);
         }
@@ -308,11 +315,11 @@ impl Decoder {
                 self.group.lost_rows = true;
                 Ok(None)
             }
-            Lookup::Undefined(table, reason) => {
+            Lookup::Undefined(table, map, reason) => {
                 let parked = Box::new(Parked { origin: located.origin(), rows: rows()?, reason });
                 // Not the group's start, since a CREATE TABLE ... SELECT has its rows in its own group.
                 let since = Position::new(located.file.clone(), located.end());
-                Ok(Some(Need::Definition { table, since, parked }))
+                Ok(Some(Need::Definition { table, since, map, parked }))
             }
         }
     }

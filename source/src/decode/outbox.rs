@@ -1,5 +1,7 @@
 //! Changes on their way out: held while their transaction could still be undone, then released.
 
+use canal_model::search::{Found, Opening};
+
 use crate::{Alteration, Batch, Body, Change, Checkpoint, Error, Mark, Result, SchemaVersion};
 
 /// Canal lets a transaction with nothing in it through this often, as a sign of life.
@@ -61,6 +63,10 @@ pub(super) struct Outbox {
     released: Option<Released>,
     /// What an earlier connection released of the transaction that comes first.
     resumed: Option<Released>,
+    /// That of the open group, if a search wants it.
+    opening: Option<Opening>,
+    /// The batch has that opening.
+    is_announced: bool,
     span: Span,
     thin_markers: bool,
     markers: Throttle,
@@ -133,6 +139,31 @@ impl Outbox {
         self.batch.alterations.push(alteration);
     }
 
+    #[inline]
+    pub(super) fn found(&mut self) -> &mut Found {
+        &mut self.batch.found
+    }
+
+    #[inline]
+    pub(super) fn open(&mut self, opening: Option<Opening>) {
+        self.opening = opening;
+        self.is_announced = false;
+    }
+
+    #[inline]
+    pub(super) fn opening(&mut self) -> Option<&mut Opening> {
+        self.opening.as_mut()
+    }
+
+    /// Says whose the changes are that come next.
+    #[inline]
+    fn announce(&mut self, opening: Option<Opening>) {
+        if let Some(opening) = opening.filter(|_| !self.is_announced) {
+            self.batch.found.openings.push(Opening { after: self.batch.changes.len(), ..opening });
+            self.is_announced = true;
+        }
+    }
+
     /// Part of the open transaction has left, over this connection or an earlier one.
     #[inline]
     pub(super) fn is_streaming(&self) -> bool {
@@ -167,6 +198,7 @@ impl Outbox {
                  restart the instance, which repeats the unfinished transaction",
             ));
         }
+        self.announce(self.opening.clone());
         self.held_bytes = 0;
         for mut change in self.held.drain(..) {
             let is_new = match &mut change.body {
@@ -212,6 +244,8 @@ impl Outbox {
         };
         let is_filler = !in_parts && self.held.iter().all(|change| is_marker(change) || is_remark(change));
         let is_empty = is_filler && self.held.iter().all(is_marker);
+        let opening = self.opening.take();
+        self.batch.found.count += u64::from(opening.is_some());
         if is_empty
             && (self.held.is_empty()
                 || end.is_none()
@@ -225,6 +259,7 @@ impl Outbox {
             {
                 self.held.remove(0);
             }
+            self.announce(opening);
             self.batch.changes.append(&mut self.held);
             self.batch.changes.extend(
                 end.filter(|_| !self.thin_markers || self.markers.lets_through(checkpoint.timestamp)),
@@ -256,10 +291,13 @@ impl Outbox {
             return None;
         }
         self.batch_bytes = 0;
+        self.is_announced = false;
         self.batch.is_open = self.is_streaming();
         let (changes, marks) =
             (Vec::with_capacity(self.batch.changes.len()), Vec::with_capacity(self.batch.marks.len()));
-        Some(std::mem::replace(&mut self.batch, Batch { changes, marks, ..Batch::default() }))
+        let found =
+            Found { openings: Vec::with_capacity(self.batch.found.openings.len()), ..Found::default() };
+        Some(std::mem::replace(&mut self.batch, Batch { changes, marks, found, ..Batch::default() }))
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{Alteration, Body, Error, Result, Statement};
 
 impl Decoder {
     pub(super) fn statement(&mut self, located: &Located<'_>, query: &Query<'_>) -> Result<Option<Need>> {
+        self.note_session(located, query.thread_id, query.status(located.format).sql_mode);
         self.group_offset.get_or_insert(located.offset);
         let mut body = None;
         if let Some((statement, mut sql)) = parse_statement(located, query, self.rules.fold_names)? {
@@ -46,6 +47,9 @@ impl Decoder {
                     changes: applied.changes,
                     revisions,
                 })));
+            }
+            if self.rules.filter.search.is_some() {
+                self.outbox.found().ddl.push(located.position(), statement);
             }
         }
         self.group.texts.clear();
@@ -88,6 +92,6 @@ impl Decoder {
             Database | NotUnderstood => filter.skip_dcl,
             _ => false,
         };
-        Ok(passes && !is_skipped && !filter.skip_ddl)
+        Ok(passes && !is_skipped && !filter.skip_ddl && !self.group.is_unwanted)
     }
 }

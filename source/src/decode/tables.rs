@@ -21,7 +21,7 @@ pub(super) enum Lookup<'a> {
     /// The rows are not wanted.
     Dropped,
     /// The rows are wanted, but the catalog cannot name their columns, for this reason.
-    Undefined(TableName, String),
+    Undefined(TableName, TableMap, String),
 }
 
 struct Mapped {
@@ -95,7 +95,7 @@ impl Tables {
             .is_none_or(|verdict| verdict.checked_against.as_ptr() != Arc::as_ptr(schema))
             && let Some(reason) = mapped.judge(schema, rules, &at())?
         {
-            return Ok(Lookup::Undefined(mapped.catalog_name(), reason));
+            return Ok(Lookup::Undefined(mapped.catalog_name(), mapped.parse(&at())?, reason));
         }
         Ok(mapped
             .verdict
@@ -150,6 +150,15 @@ impl Mapped {
             return Ok(None);
         }
         let map = self.parse(at)?;
+        if rules.filter.search.as_ref().is_some_and(|search| search.only_counts)
+            && let Some(layout) = Layout::for_counting(&map, self.dialect)
+        {
+            self.settle(
+                schema,
+                Some(Arc::new(TablePlan::new(self.name.clone(), Arc::default(), layout, map))),
+            );
+            return Ok(None);
+        }
         let known = match definition {
             Some(Definition::Known(table)) => self.as_logged(table, &map, rules),
             Some(Definition::Unknown(reason)) => return Ok(Some(reason.to_string())),

@@ -16,8 +16,9 @@ const OTHER_WRITES: [&[u8]; 3] = [b"SELECT ", b"DO ", b"LOAD "];
 
 impl Decoder {
     pub(super) fn annotation(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
+        let filter = &self.rules.filter;
         // A statement on one table can name the masked values of any other.
-        if self.rules.filter.skip_dml_statements || !self.rules.filter.rows.masks.is_empty() {
+        if self.group.is_unwanted || filter.skip_dml_statements || !filter.rows.masks.is_empty() {
             return Ok(None);
         }
         let (sql, names_table) = located.check(canal_binlog::annotation(&located.event))?;
@@ -84,7 +85,7 @@ impl Decoder {
         };
         // The server's own tables can have no triggers, and cloud services write their heartbeats there.
         let table = statement.subject();
-        if !is_write || table.is_some_and(|name| name.database == "mysql") {
+        if !is_write || self.group.is_unwanted || table.is_some_and(|name| name.database == "mysql") {
             return;
         }
         let is_followed = table.is_some_and(|name| self.rules.filter.follows(name));

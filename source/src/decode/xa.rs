@@ -42,7 +42,8 @@ impl Decoder {
         }
         self.forget_waiting(&xid);
         let mut changes = self.outbox.take_held();
-        if !self.group.overflowed && self.waiting_bytes + size(&changes) <= WAITING_LIMIT {
+        let is_whole = !self.group.overflowed && !self.group.is_unwanted;
+        if is_whole && self.waiting_bytes + size(&changes) <= WAITING_LIMIT {
             changes.iter_mut().for_each(detach);
             self.waiting_bytes += size(&changes);
             self.waiting.insert(xid.clone(), changes);
@@ -61,7 +62,7 @@ impl Decoder {
         let prepared =
             context.prepared.remove(&xid).filter(|prepared| prepared.server_id == context.server.id);
         self.outbox.take_held();
-        match (commit, self.forget_waiting(&xid)) {
+        match (commit && !self.group.is_unwanted, self.forget_waiting(&xid)) {
             (false, _) => self.finish(&origin, None)?,
             (true, Some(changes)) => {
                 self.absorb(changes)?;

@@ -1,15 +1,14 @@
-//! Binlog files on disk.
+//! Binlog files on disk. Reading them blocks: only commands do it, and a thread for it would cost another copy.
 
 use std::fmt::Display;
-use std::io::SeekFrom;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes, BytesMut};
 use canal_binlog::{HEADER_LEN, Header, Kind, MAGIC};
 use canal_protocol::Position;
-use tokio::fs::File;
-use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
 use super::{Events, Input};
 use crate::{Error, Result};
@@ -55,7 +54,7 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub(crate) async fn open(set: Arc<FileSet>, from: &Position) -> Result<Events> {
+    pub(crate) fn open(set: Arc<FileSet>, from: &Position) -> Result<Events> {
         let index = set.0.iter().position(|(name, _)| *name == from.file).unwrap_or(set.0.len());
         let (block, pending) = (Bytes::new(), BytesMut::new());
         let files = Self { set, index, file: None, block, next: 0, pending, progress: 0, start: from.offset };
@@ -74,19 +73,19 @@ impl Files {
     }
 
     /// Reads at least one more whole event, and sets `position` when it begins a file.
-    pub(super) async fn fill(&mut self, position: &mut Position) -> Result<bool> {
+    pub(super) fn fill(&mut self, position: &mut Position) -> Result<bool> {
         (self.block, self.next) = (Bytes::new(), 0);
         let set = self.set.clone();
         while let Some((name, path)) = set.0.get(self.index) {
             if self.file.is_none() {
                 *position = Position::new(name.clone(), Position::FIRST_OFFSET);
-                self.begin_file(path).await?;
+                self.begin_file(path)?;
             }
             // The first event gives the format. After it, the reader goes straight to its start.
             if (Position::FIRST_OFFSET + 1..self.start).contains(&position.offset)
                 && let Some(file) = &mut self.file
             {
-                file.seek(SeekFrom::Start(self.start)).await.map_err(|error| unreadable(path, error))?;
+                file.seek(SeekFrom::Start(self.start)).map_err(|error| unreadable(path, error))?;
                 self.pending.clear();
                 position.offset = self.start;
             }
@@ -106,7 +105,7 @@ impl Files {
             if self.pending.len() >= HEADER_LEN {
                 Header::parse(&self.pending).map_err(|cause| Error::damaged(position, cause))?;
             }
-            if !self.read(path).await? {
+            if !self.read(path)? {
                 if !self.pending.is_empty() {
                     return Err(Error::damaged(position, "the file ends in the middle of an event"));
                 }
@@ -116,9 +115,9 @@ impl Files {
         Ok(false)
     }
 
-    async fn begin_file(&mut self, path: &Path) -> Result<()> {
-        self.file = Some(File::open(path).await.map_err(|error| unreadable(path, error))?);
-        while self.pending.len() < MAGIC.len() + HEADER_LEN && self.read(path).await? {}
+    fn begin_file(&mut self, path: &Path) -> Result<()> {
+        self.file = Some(File::open(path).map_err(|error| unreadable(path, error))?);
+        while self.pending.len() < MAGIC.len() + HEADER_LEN && self.read(path)? {}
         let first = self.pending.strip_prefix(&MAGIC).and_then(|events| Header::parse(events).ok());
         if first.is_none_or(|header| header.kind() != Kind::FormatDescription) {
             return Err(unreadable(path, "it is not a binlog file, or it is encrypted"));
@@ -127,10 +126,12 @@ impl Files {
         Ok(())
     }
 
-    async fn read(&mut self, path: &Path) -> Result<bool> {
+    fn read(&mut self, path: &Path) -> Result<bool> {
         let Some(file) = &mut self.file else { return Ok(false) };
-        self.pending.reserve(READ_SIZE);
-        let read = file.read_buf(&mut self.pending).await.map_err(|error| unreadable(path, error))?;
+        let len = self.pending.len();
+        self.pending.resize(len + READ_SIZE, 0);
+        let read = file.read(&mut self.pending[len..]).map_err(|error| unreadable(path, error))?;
+        self.pending.truncate(len + read);
         self.progress += read as u64;
         Ok(read > 0)
     }

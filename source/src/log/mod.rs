@@ -47,7 +47,7 @@ impl Log {
             Self::Server(settings) => {
                 Dump::scan(Connection::open(settings).await?, settings, DumpFrom::At(from)).await
             }
-            Self::Files(files) => Files::open(files.clone(), from).await,
+            Self::Files(files) => Files::open(files.clone(), from),
         }
     }
 
@@ -146,7 +146,7 @@ impl Events {
     pub(crate) async fn fill(&mut self) -> Result<bool> {
         match &mut self.input {
             Input::Dump(dump) => dump.fill().await,
-            Input::Files(files) => files.fill(&mut self.position).await,
+            Input::Files(files) => files.fill(&mut self.position),
         }
     }
 

@@ -186,7 +186,7 @@ impl Survey {
     }
 
     /// Shows `visit` each statement in `from..to`. Returns when the file of `to` was begun.
-    async fn statements(
+    pub(super) async fn statements(
         &self,
         from: &Position,
         to: &Position,

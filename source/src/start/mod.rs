@@ -4,6 +4,8 @@ mod catalog;
 mod foreign;
 mod history;
 mod locate;
+mod past;
+mod stretch;
 mod time;
 
 use std::sync::Arc;
@@ -12,6 +14,9 @@ use canal_protocol::Position;
 use canal_schema::{Catalog, Definition, Edit, Session, Statement, StatementKind, TableName};
 
 pub(crate) use catalog::definition_since;
+pub(crate) use past::Past;
+pub use past::{Hints, Recorded, Today};
+pub(crate) use stretch::Stretch;
 
 use crate::link::Connection;
 use crate::log::{Log, Spot};

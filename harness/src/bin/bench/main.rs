@@ -4,6 +4,7 @@ mod baseline;
 mod chart;
 mod consumer;
 mod debezium;
+mod history;
 mod idle;
 mod latency;
 mod memory;
@@ -40,20 +41,20 @@ use self::workload::Workload;
 struct Options {
     /// The scenarios to run; by default all
     scenarios: Vec<Scenario>,
-    /// The workloads of `throughput`, `queue` and `scale` [default: all but scatter], of `target-mysql`
-    /// [default: all], and of `target-scale` [default: bulk]
+    /// The workloads of `throughput`, `queue`, `history` and `scale` [default: all but scatter], of
+    /// `target-mysql` [default: all], and of `target-scale` [default: bulk]
     #[arg(long, value_delimiter = ',')]
     workloads: Vec<Workload>,
     /// Compare with this commit, or with this canal binary, and fail if a figure is worse by more than noise
     #[arg(long, value_name = "COMMIT|PATH", conflicts_with = "chart")]
     baseline: Option<PathBuf>,
-    /// How often `throughput`, `queue`, `snapshot`, `target-mysql`, `target-postgres` and `target-verify` run;
-    /// Debezium runs in every third round. With a baseline, how often every scenario runs each build
-    /// [default: 9, or 3 for a target, or 5 with a baseline]
+    /// How often `throughput`, `queue`, `snapshot`, `history`, `target-mysql`, `target-postgres` and
+    /// `target-verify` run; Debezium runs in every third round. With a baseline, how often every scenario runs
+    /// each build [default: 9, or 3 for a target, or 5 with a baseline]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
-    /// The size of `nagle`, `shared-dump`, `interleaved`, `stalled`, `huge-row` and each `target-…`. The
-    /// figures' targets are for 100
+    /// The size of `nagle`, `shared-dump`, `interleaved`, `stalled`, `huge-row`, `history` and each `target-…`.
+    /// The figures' targets are for 100
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=400))]
     size_percent: u64,
     /// The size of the table that `snapshot` copies
@@ -118,6 +119,8 @@ enum Scenario {
     Reloads,
     /// How long a failover and a handover take in a cluster
     Takeover,
+    /// `canal history` and `canal undo` on files beside `mysqlbinlog -v`, and the memory to undo a million rows
+    History,
     /// Rows a second into MySQL and peak memory, beside MySQL's own replica and ready-made statements
     TargetMysql,
     /// Rows a second into PostgreSQL and peak memory, beside a ready-made COPY
@@ -157,6 +160,7 @@ impl Scenario {
             Self::Tables => in_turns(options, tables::run).await,
             Self::Reloads => in_turns(options, reloads::run).await,
             Self::Takeover => in_turns(options, takeover::run).await,
+            Self::History => history::run(options).await,
             Self::TargetMysql => targets::speed::into_mysql(options).await,
             Self::TargetPostgres => targets::speed::into_postgres(options).await,
             Self::TargetLatency => in_turns(options, async || targets::latency::run(options).await).await,

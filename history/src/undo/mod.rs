@@ -1,0 +1,175 @@
+//! The script that reverses changes, last first and as one transaction.
+
+mod fit;
+mod plan;
+mod script;
+mod spill;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use canal_model::finding::counted;
+use canal_protocol::Position;
+use canal_source::Replay;
+
+use self::fit::Present;
+use self::plan::Plan;
+use self::script::Checks;
+use self::spill::{Form, Record, Spill};
+use crate::relay::Relay;
+use crate::sql::{CLIENT_CHARSET, Writer};
+use crate::{Picker, Progress, harmless};
+
+/// What a script may do that it otherwise refuses.
+#[derive(Clone, Copy, Default)]
+pub struct Allowed {
+    pub overwrite: bool,
+    pub triggers: bool,
+    pub cascades: bool,
+    pub no_transactions: bool,
+}
+
+pub struct Undo {
+    /// Those that the replay reads; none for a server.
+    pub files: Vec<PathBuf>,
+    pub allowed: Allowed,
+    /// A table that has been renamed or replaced is taken to be the one that has its name today.
+    pub goes_by_name: bool,
+}
+
+impl Undo {
+    /// Writes the script for what `picker` selects of `replay`.
+    pub async fn write(
+        &self,
+        mut replay: Replay,
+        mut picker: Picker,
+        out: Box<dyn Write>,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let spill = self.gather(&mut replay, &mut picker, progress).await?;
+        picker.check()?;
+        if let Some(silence) = picker.silence(!self.files.is_empty()) {
+            bail!("there is nothing to undo: {silence}");
+        }
+        let (spill, today) = (Arc::from(spill), replay.today());
+        let Spill { forms, ddl, statements, statement_count, transactions, .. } = &*spill;
+        let present = Present {
+            catalog: today.map_or(&replay.checkpoint().context.schema.catalog, |today| &today.catalog),
+            ddl: today.map_or(ddl, |today| &today.ddl),
+            dialect: replay.dialect(),
+            is_complete: today.is_some(),
+            goes_by_name: self.goes_by_name,
+        };
+        let mut plan = Plan::new(forms, &present, self.allowed);
+        let more = Some(statement_count - statements.len()).filter(|count| *count > 0);
+        let statements = statements.iter().map(|it| format!("a statement cannot be undone, at {it}"));
+        let more = more.map(|count| format!("{} cannot be undone", counted(count, "more statement")));
+        let notes: Vec<_> = statements.chain(more).chain(plan.notes()).map(|note| harmless(&note)).collect();
+        notes.iter().for_each(|note| tracing::warn!("{note}"));
+        ensure!(plan.rows > 0, "none of the selected changes can be undone");
+        if let Some(today) = today {
+            plan.refuse_triggers(&today.triggers().await?)?;
+        }
+
+        let (mut checks, mut text) = (Checks::new(self.allowed.overwrite), Vec::new());
+        let (rows, transactions) = (counted(plan.rows, "row"), counted(transactions, "transaction"));
+        writeln!(
+            text,
+            "-- Undoes the changes of {rows} in {transactions}, last first. Run it as `mysql < FILE`."
+        )?;
+        writeln!(text, "-- It commits at its end, and only if every check has passed.")?;
+        notes.iter().try_for_each(|note| writeln!(text, "-- Warning: {note}"))?;
+        text.extend_from_slice(if plan.has_foreign_names { CLIENT_CHARSET } else { "" }.as_bytes());
+        checks.begin(&mut text);
+        plan.write_checks(&mut checks, &mut text);
+        let mut relay = Relay::new(out);
+        relay.write(&std::mem::take(&mut text))?;
+
+        let writers = Arc::new(std::mem::take(&mut plan.writers));
+        let (count, mut done) = (spill.block_count(), 0);
+        let mut blocks = (0..count).rev();
+        loop {
+            while let Some(index) = (!relay.is_full()).then(|| blocks.next()).flatten() {
+                let (spill, writers, checks) =
+                    (Arc::clone(&spill), writers.clone(), Checks::new(self.allowed.overwrite));
+                relay.submit(move |out| write_block(&spill, index, &writers, checks, out));
+            }
+            let Some(written) = relay.next().await? else { break };
+            checks.count += written.count;
+            checks.has_unlinked |= written.has_unlinked;
+            done += 1;
+            progress(done, count as u64);
+        }
+
+        if checks.has_unlinked && !self.allowed.cascades {
+            plan.unlinked.values().for_each(|reference| checks.refuse_orphans(reference, &mut text));
+        }
+        checks.end(plan.rows, &mut text);
+        relay.write(&text)
+    }
+
+    async fn gather(
+        &self,
+        replay: &mut Replay,
+        picker: &mut Picker,
+        progress: Progress<'_>,
+    ) -> Result<Box<Spill>> {
+        let spill = Box::new(Spill::new(&self.files));
+        let is_ordered = spill.files.is_sorted_by_key(|(name, _)| Position::new(name.clone(), 0));
+        ensure!(is_ordered, "name the binlog files of one server, oldest first");
+        // The spill goes from job to job, so that it is written beside the reading.
+        let mut relay = Relay::new(Box::new(std::io::sink()));
+        relay.submit(|_| Ok(spill));
+        // Only the rest of the files tells what has become of the tables.
+        while (!self.files.is_empty() || !picker.is_done())
+            && let Some(mut batch) = replay.next().await?
+        {
+            let (ddl, chunk) = (std::mem::take(&mut batch.found.ddl), picker.pick(batch)?);
+            let mut spill = relay.next().await?.context("the rows are lost")?;
+            relay.submit(move |_| {
+                spill.ddl.append(ddl)?;
+                spill.add(&chunk).map(|()| spill)
+            });
+            let (done, size) = replay.progress();
+            progress(done, size);
+        }
+        relay.next().await?.context("the rows are lost")
+    }
+}
+
+fn write_block(
+    spill: &Spill,
+    index: usize,
+    writers: &[Option<Writer>],
+    mut checks: Checks,
+    out: &mut Vec<u8>,
+) -> Result<Checks> {
+    let (mut last_label, mut spare) = (Vec::new(), Vec::new());
+    spill.read(index, |Record { form, label, body }| {
+        let (Form { plan, rows, .. }, Some(writer)) = (&spill.forms[form], &writers[form]) else {
+            return Ok(());
+        };
+        if label != last_label {
+            label.clone_into(&mut last_label);
+            out.extend_from_slice(b"-- ");
+            out.extend_from_slice(label);
+            out.push(b'\n');
+        }
+        let mut cells = emptied(std::mem::take(&mut spare));
+        let written = rows
+            .split(body, &plan.layout, &mut cells)
+            .and_then(|()| writer.write(&plan.layout, &cells, &mut checks, out));
+        spare = emptied(cells);
+        written.with_context(|| {
+            format!("the rows of {} in {} cannot be undone", plan.name, String::from_utf8_lossy(label))
+        })
+    })?;
+    Ok(checks)
+}
+
+/// The same memory, for cells of another lifetime.
+fn emptied<'a>(cells: Vec<canal_binlog::Raw<'_>>) -> Vec<canal_binlog::Raw<'a>> {
+    cells.into_iter().map_while(|_| None).collect()
+}
