@@ -15,9 +15,10 @@ use crate::{Layout, Malformed, Result, json};
 const LANES: usize = 16;
 
 impl Layout {
-    /// Appends the value of `column` whose bytes are `raw`. An ENUM or a SET is its number.
+    /// Appends the value of `column` whose bytes are `raw`. An ENUM or a SET is its number. Returns false for a
+    /// JSON document that SQL [cannot make exactly](json::write_sql).
     #[inline(always)]
-    pub fn write_literal(&self, column: usize, raw: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    pub fn write_literal(&self, column: usize, raw: &[u8], out: &mut Vec<u8>) -> Result<bool> {
         use Render::*;
         let render = self.columns[column].render.as_ref().ok_or(Malformed("a hidden column has no value"))?;
         match render {
@@ -46,9 +47,9 @@ impl Layout {
                 out.resize(out.len() + 2 * length.saturating_sub(raw.len()), b'0');
                 out.push(b'\'');
             }
-            Json { .. } => json::write_sql(raw, &[], out)?,
+            Json { bare_doubles } => return json::write_sql(raw, &[], *bare_doubles, out),
         }
-        Ok(())
+        Ok(true)
     }
 }
 

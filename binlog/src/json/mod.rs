@@ -101,18 +101,18 @@ struct Printer<'o> {
     out: &'o mut Vec<u8>,
     limit: usize,
     bare_doubles: bool,
-    /// It writes the SQL that makes the document.
-    is_sql: bool,
+    /// Present if it writes the SQL that makes the document.
+    sql: Option<sql::Sql>,
 }
 
 impl<'o> Printer<'o> {
     fn new(input_len: usize, out: &'o mut Vec<u8>) -> Self {
-        Self { limit: out.len() + (input_len + 8) * MAX_GROWTH, out, bare_doubles: false, is_sql: false }
+        Self { limit: out.len() + (input_len + 8) * MAX_GROWTH, out, bare_doubles: false, sql: None }
     }
 
     fn value(&mut self, value: Element<'_>, depth: usize) -> Result<()> {
         let Some(container) = value.container()? else {
-            return if self.is_sql { self.sql_scalar(value) } else { self.scalar(value) };
+            return if self.sql.is_some() { self.sql_scalar(value) } else { self.scalar(value) };
         };
         self.members(container.is_object, container.len, depth, |printer, index| {
             if container.is_object {
@@ -129,7 +129,7 @@ impl<'o> Printer<'o> {
         depth: usize,
         mut member: impl FnMut(&mut Self, usize) -> Result<()>,
     ) -> Result<()> {
-        match self.is_sql {
+        match self.sql.is_some() {
             true => self.out.extend_from_slice(if is_object { b"JSON_OBJECT(" } else { b"JSON_ARRAY(" }),
             false => self.out.push(if is_object { b'{' } else { b'[' }),
         }
@@ -142,12 +142,12 @@ impl<'o> Printer<'o> {
             }
             member(self, index)?;
         }
-        self.out.push(if self.is_sql { b')' } else { b"]}"[usize::from(is_object)] });
+        self.out.push(if self.sql.is_some() { b')' } else { b"]}"[usize::from(is_object)] });
         Ok(())
     }
 
     fn key(&mut self, key: &[u8]) {
-        if self.is_sql {
+        if self.sql.is_some() {
             write_text_literal(key, Charset::UTF8MB4, self.out);
             return self.out.extend_from_slice(b", ");
         }

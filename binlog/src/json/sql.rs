@@ -6,19 +6,27 @@ use std::io::Write;
 use canal_charset::Charset;
 
 use super::diff::patch;
-use super::{DAMAGED, DOUBLE, Element, LITERAL, OPAQUE, Printer, STRING, UINT16, UINT32, UINT64, counted};
+use super::{DOUBLE, Element, OPAQUE, Printer, STRING, UINT16, UINT32, UINT64, counted};
 use crate::literal::{double, write_text_literal};
 use crate::{Cursor, Result};
 
-/// Appends the document that `diffs`, if there are any, make of `document`.
-pub fn write_sql(document: &[u8], diffs: &[u8], out: &mut Vec<u8>) -> Result<()> {
+/// Appends the document that `diffs`, if there are any, make of `document`. `is_old` is for MySQL 5.7. Returns
+/// false if a value in it has a type that no expression has, so that it only prints the same.
+pub fn write_sql(document: &[u8], diffs: &[u8], is_old: bool, out: &mut Vec<u8>) -> Result<bool> {
     let root = patch(document, diffs)?;
     let [open, close]: [&[u8]; 2] =
         if root.is_container() { [b"", b""] } else { [b"JSON_EXTRACT(JSON_ARRAY(", b"), '$[0]')"] };
     out.extend_from_slice(open);
-    root.print(&mut Printer { is_sql: true, ..Printer::new(document.len() + diffs.len(), out) }, 0)?;
-    out.extend_from_slice(close);
-    Ok(())
+    let sql = Some(Sql { is_old, is_exact: true });
+    let mut printer = Printer { sql, ..Printer::new(document.len() + diffs.len(), out) };
+    root.print(&mut printer, 0)?;
+    printer.out.extend_from_slice(close);
+    Ok(printer.sql.is_some_and(|sql| sql.is_exact))
+}
+
+pub(super) struct Sql {
+    is_old: bool,
+    is_exact: bool,
 }
 
 impl Printer<'_> {
@@ -33,43 +41,49 @@ impl Printer<'_> {
                 self.out.extend_from_slice(b" AS UNSIGNED)");
             }
             OPAQUE => self.sql_opaque(value, data.u8()?, counted(data)?)?,
-            // MySQL 5.7 takes a bare `true` for 1 in some places.
-            LITERAL if value.data.first() != Some(&0) => {
-                self.out.extend_from_slice(b"CAST('");
-                self.scalar(value)?;
-                self.out.extend_from_slice(b"' AS JSON)");
-            }
             _ => self.scalar(value)?,
         }
         Ok(())
     }
 
+    /// A value of one of MySQL's column types.
     fn sql_opaque(&mut self, value: Element<'_>, column_type: u8, bytes: &[u8]) -> Result<()> {
+        const TIMESTAMP: u8 = 7;
+        const DATE: u8 = 10;
+        const TIME: u8 = 11;
+        const DATETIME: u8 = 12;
         const VARCHAR: u8 = 15;
-        if column_type == VARCHAR {
-            write_text_literal(bytes, Charset::BINARY, self.out);
-            return Ok(());
-        }
+        const BIT: u8 = 16;
+        const DECIMAL: u8 = 246;
+        const MEDIUM_BLOB: u8 = 250;
+        const LONG_BLOB: u8 = 251;
+        const VAR_STRING: u8 = 253;
         let start = self.out.len();
         self.scalar(value)?;
-        let text = String::from_utf8_lossy(&self.out.split_off(start)).replace('"', "'");
-        match (column_type, bytes) {
-            (246, [precision, scale, ..]) => {
-                write!(self.out, "CAST({text} AS DECIMAL({},{scale}))", precision.clamp(&1, &65))
+        let text = String::from_utf8_lossy(&self.out.split_off(start)).replace('"', "");
+        let (Some(sql), out, hex) = (&mut self.sql, &mut *self.out, hex::encode(bytes)) else {
+            return Ok(());
+        };
+        sql.is_exact &= column_type != TIMESTAMP;
+        _ = match (column_type, bytes) {
+            (DECIMAL, [precision, scale, ..]) => {
+                write!(out, "CAST({text} AS DECIMAL({},{scale}))", precision.clamp(&1, &65))
             }
-            (10, _) => write!(self.out, "CAST({text} AS DATE)"),
-            (11, _) => write!(self.out, "CAST({text} AS TIME(6))"),
-            (7 | 12, _) => write!(self.out, "CAST({text} AS DATETIME(6))"),
-            // Only a column yields the other types. The string that they print as is the nearest that SQL has.
+            (DATE, _) => write!(out, "CAST('{text}' AS DATE)"),
+            (TIME, _) => write!(out, "CAST('{text}' AS TIME(6))"),
+            (DATETIME | TIMESTAMP, _) => write!(out, "CAST('{text}' AS DATETIME(6))"),
+            (VARCHAR, _) => write!(out, "_binary x'{hex}'"),
+            (BIT, _) if sql.is_old => write!(out, "x'{hex}'"),
+            (VAR_STRING, _) if sql.is_old => write!(out, "CAST(x'{hex}' AS BINARY)"),
+            // The longer argument gives the type.
+            (MEDIUM_BLOB, _) => write!(out, "COALESCE(x'{hex}', CAST(NULL AS BINARY(70000)))"),
+            (LONG_BLOB, _) => write!(out, "COALESCE(x'{hex}', CAST(NULL AS BINARY(20000000)))"),
             _ => {
-                write_text_literal(
-                    text.trim_matches('\'').replace("\\n", "\n").as_bytes(),
-                    Charset::UTF8MB4,
-                    self.out,
-                );
+                sql.is_exact = false;
+                write_text_literal(text.replace("\\n", "\n").as_bytes(), Charset::UTF8MB4, out);
                 Ok(())
             }
-        }
-        .or(Err(DAMAGED))
+        };
+        Ok(())
     }
 }

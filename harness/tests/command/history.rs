@@ -168,19 +168,24 @@ async fn an_accident_is_found_and_undone(scene: &mut Scene) {
 
 async fn what_cannot_be_restored_is_named(scene: &mut Scene) {
     let tables = "CREATE TABLE plain (n INT) ENGINE = MyISAM; CREATE TABLE gone (n INT);
+        CREATE TABLE docs (id INT PRIMARY KEY, b BLOB, doc JSON); INSERT INTO docs VALUES (1, 'a', JSON_ARRAY(b));
         CREATE TABLE child (id INT, FOREIGN KEY (id) REFERENCES orders (id) ON DELETE CASCADE);
         CREATE TRIGGER noted BEFORE DELETE ON log FOR EACH ROW SET @n = 1";
     scene.session.run(tables).await;
     let (since, path) = scene.next_file().await;
     let changes = "SET binlog_row_image = MINIMAL; UPDATE orders SET note = '' WHERE id = 1; INSERT INTO orders (id) VALUES (-1);
         SET binlog_row_image = FULL; INSERT INTO plain VALUES (1); INSERT INTO gone VALUES (1); DROP TABLE gone;
-        TRUNCATE log; INSERT INTO log VALUES (4)";
+        DELETE FROM docs; TRUNCATE log; INSERT INTO log VALUES (4)";
     scene.session.run(changes).await;
     let undo = ["undo", &scene.url, "--since", &since, "--exclude-tables", r"shop\.log"];
     let (script, warnings) = run_canal(&undo).await.unwrap();
-    for named in
-        ["without `note`", "myisam has no transactions", "has been dropped since", "DROP TABLE `gone`"]
-    {
+    for named in [
+        "without `note`",
+        "myisam has no transactions",
+        "has been dropped since",
+        "DROP TABLE `gone`",
+        "JSON document",
+    ] {
         assert!(warnings.contains(named) && script.contains(named), "{named}: {warnings}");
     }
     let root = format!("mysql://root@127.0.0.1:{}", scene.database.port());

@@ -119,7 +119,7 @@ async fn odd_tables(scene: &mut Scene) {
     let document = match scene.database.flavor().is_mariadb() {
         true => "'[]'",
         false => {
-            "JSON_ARRAY(1.50, CAST(5 AS UNSIGNED), 5000000000, DATE '2025-01-31', TIME '08:00', x'00ff', TRUE, 1e0)"
+            "JSON_ARRAY(1.50, CAST(5 AS UNSIGNED), 5000000000, DATE '2025-01-31', TIME '08:00', x'00ff', TRUE, 1e0, _binary'a')"
         }
     };
     scene
@@ -133,7 +133,7 @@ async fn odd_tables(scene: &mut Scene) {
         ))
         .await;
     let types =
-        (0..8).map(|at| format!("JSON_TYPE(JSON_EXTRACT(doc, '$[{at}]'))")).collect::<Vec<_>>().join(", ");
+        (0..9).map(|at| format!("JSON_TYPE(JSON_EXTRACT(doc, '$[{at}]'))")).collect::<Vec<_>>().join(", ");
     let types = format!("SELECT {types} FROM made ORDER BY id");
     let before = (scene.rows(&TABLES).await, scene.session.rows(&types).await);
     let changes = r"UPDATE `a``;\中` SET `?'中` = 'k' WHERE `?'中` = ''; DELETE FROM `a``;\中`;
@@ -239,8 +239,9 @@ async fn altered_tables(scene: &mut Scene) {
         format!("ALTER TABLE # ADD x INT NOT NULL FIRST, ADD y CHAR(3) DEFAULT 'new' AFTER id, {rename}"),
         "ALTER TABLE # MODIFY n BIGINT, MODIFY name VARCHAR(300)".to_owned(),
         "ALTER TABLE # DROP day".to_owned(),
-        "CREATE TABLE #_new LIKE #; ALTER TABLE #_new MODIFY state ENUM('z', 'b', 'a'), CONVERT TO CHARSET utf16; \
-         INSERT INTO #_new SELECT * FROM #; RENAME TABLE # TO #_old, #_new TO #; DROP TABLE #_old"
+        "ALTER TABLE # MODIFY state ENUM('z', 'b', 'a'); ALTER TABLE # CONVERT TO CHARSET utf16".to_owned(),
+        "CREATE TABLE #_new LIKE #; ALTER TABLE #_new ADD x INT; \
+         INSERT INTO #_new SELECT *, NULL FROM #; RENAME TABLE # TO #_old, #_new TO #; DROP TABLE #_old"
             .to_owned(),
     ];
     for alteration in alterations {
@@ -248,7 +249,12 @@ async fn altered_tables(scene: &mut Scene) {
             "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(9), day DATE, n INT, state ENUM('a', 'b'));
             INSERT INTO t VALUES (1, 'one', '2025-01-31', 5, 'a'), (2, 'two', NULL, 6, 'b');
             CREATE TABLE kept LIKE t; INSERT INTO kept SELECT * FROM t";
-        scene.set_up(table).await;
+        // Only its CREATE TABLE tells the former labels of an ENUM.
+        let [purged, logged] = if alteration.contains("ENUM") { ["DO 0", table] } else { [table, "DO 0"] };
+        scene.set_up(purged).await;
+        scene.session.run(logged).await;
+        let (file, offset) = scene.session.binlog_end().await;
+        scene.since = format!("{file}:{offset}");
         scene.session.run("DELETE FROM t WHERE id = 1; UPDATE t SET name = 'b', n = 7, state = 'a'; INSERT INTO t (id) VALUES (3)").await;
         let (file, offset) = scene.session.binlog_end().await;
         scene
@@ -308,13 +314,13 @@ async fn undo_restores_every_table() {
             .concat();
         let charsets: Vec<_> = listed.iter().flatten().map(String::as_str).chain(["utf8mb4"; 10]).collect();
         let scene = &mut Scene { database, session, since: String::new() };
+        for seed in seeds(4) {
+            random_table(scene, &charsets, seed).await;
+        }
         odd_tables(scene).await;
         rows_that_changed_again(scene).await;
         foreign_keys(scene).await;
         altered_tables(scene).await;
         the_listing_names_the_transaction(scene).await;
-        for seed in seeds(4) {
-            random_table(scene, &charsets, seed).await;
-        }
     }
 }

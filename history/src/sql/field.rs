@@ -25,6 +25,15 @@ enum Style {
     Digits,
 }
 
+/// What is unusual about the values that a statement stores.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Oddities {
+    /// Strict mode would refuse one, though its column has held it.
+    pub(super) is_refused: bool,
+    /// A JSON document only prints as it did.
+    pub(super) is_inexact: bool,
+}
+
 pub(super) struct Field {
     /// Its place in the logged row.
     pub(super) column: usize,
@@ -98,7 +107,7 @@ impl Field {
         }
     }
 
-    /// Appends the value `cell`, which replaced `old`, for a comparison.
+    /// Appends the value `cell`, which replaced `old`, for a comparison. Returns whether that is exact.
     #[inline(always)]
     pub(super) fn write(
         &self,
@@ -106,7 +115,7 @@ impl Field {
         cell: Raw<'_>,
         old: Raw<'_>,
         out: &mut Vec<u8>,
-    ) -> Result<(), Malformed> {
+    ) -> Result<bool, Malformed> {
         match (cell, &self.style, old) {
             (Raw::Value(raw), Style::Labels(kind), _) => {
                 write_labels(kind, Cursor(raw).uint(raw.len())?, out)?
@@ -114,29 +123,32 @@ impl Field {
             (Raw::Value(raw), Style::Digits, _) => {
                 out.extend(raw.iter().filter(|byte| byte.is_ascii_digit()))
             }
-            (Raw::Value(raw), ..) => layout.write_literal(self.column, raw, out)?,
-            (Raw::Diff(diffs), _, Raw::Value(document)) => write_json_sql(document, diffs, out)?,
+            (Raw::Value(raw), ..) => return layout.write_literal(self.column, raw, out),
+            (Raw::Diff(diffs), _, Raw::Value(document)) => {
+                return write_json_sql(document, diffs, false, out);
+            }
             (Raw::Diff(_), ..) => return Err(NO_DOCUMENT),
             (Raw::Null | Raw::Absent, ..) => out.extend_from_slice(b"NULL"),
         }
-        Ok(())
+        Ok(true)
     }
 
-    /// The same for storing it. Returns whether strict mode would refuse it, though the column has held it.
+    /// The same for storing it.
     #[inline(always)]
     pub(super) fn store(
         &self,
         layout: &Layout,
         cell: Raw<'_>,
         old: Raw<'_>,
+        oddities: &mut Oddities,
         out: &mut Vec<u8>,
-    ) -> Result<bool, Malformed> {
-        let is_odd = match (cell, &self.style) {
+    ) -> Result<(), Malformed> {
+        oddities.is_refused |= match (cell, &self.style) {
             (_, Style::Plain) => false,
             // MariaDB stores a -0 only if that is what a number is rounded to.
             (Raw::Value([0, 0, 0, 0x80]), Style::Float(_)) => {
                 out.extend_from_slice(b"-1e-300");
-                return Ok(false);
+                return Ok(());
             }
             (Raw::Value(&[a, b, c, d]), Style::Float(limit)) => {
                 f32::from_le_bytes([a, b, c, d]).abs() >= *limit
@@ -148,7 +160,8 @@ impl Field {
             (Raw::Value([]), Style::Geometry) => true,
             _ => false,
         };
-        self.write(layout, cell, old, out).map(|()| is_odd)
+        oddities.is_inexact |= !self.write(layout, cell, old, out)?;
+        Ok(())
     }
 }
 

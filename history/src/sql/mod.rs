@@ -10,7 +10,7 @@ use canal_model::sql::quote_name;
 use canal_schema::TableName;
 
 pub(crate) use self::redo::write as write_redo;
-pub(crate) use self::writer::{Direction, Epilogue, Fit, Writer};
+pub(crate) use self::writer::{Direction, Fit, Overseer, Writer};
 
 /// What the literals need, as the arguments of a SET. A value that does not fit is an error. Without backslash
 /// escapes, the client and the server agree on where a name ends.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use canal_binlog::Rows;
+use canal_binlog::{Operation, Rows};
 use canal_model::search::Opening;
 use canal_model::sql::quote_name;
 use canal_model::{Body, Error, Result, Statement, TablePlan};
@@ -39,7 +39,8 @@ pub(crate) fn write(chunk: &Chunk, is_first: bool, pen: &mut Pen, out: &mut Vec<
                         let mut writer = Writer::new(plan, rows, &Fit::unchanged(plan), direction)
                             .map_err(Error::definite)?;
                         // Otherwise each cascade would be made twice.
-                        writer.checks_foreign_keys &= !rows.logs_cascades();
+                        writer.checks_foreign_keys &=
+                            !rows.logs_cascades() || rows.operation == Operation::Insert;
                         known.push((rows, writer));
                     }
                     let split = rows.split(rows.body(), &plan.layout, &mut cells);

@@ -7,12 +7,13 @@ use canal_model::sql::quote_name;
 use canal_model::{RowKey, TablePlan};
 use canal_schema::{Column, ColumnDefault, Kind, Table, TableName};
 
-use super::field::{Field, is_generated, may_tick};
+use super::field::{Field, Oddities, is_generated, may_tick};
 use super::quote_table;
 
 /// An INSERT takes no more rows once it is this long.
 const MAX_INSERT_BYTES: usize = 512 << 10;
 const AND: &[u8] = b" AND ";
+const INEXACT: &[u8] = b"; -- Warning: a value in a JSON document changes its type.\n";
 
 /// The table that statements are for, which may have changed since the rows were logged.
 pub(crate) struct Fit {
@@ -37,17 +38,19 @@ pub(crate) enum Direction {
     Undo { overwritten: bool },
 }
 
-/// What a script puts around each statement.
-pub(crate) trait Epilogue {
+/// Is told of each statement, and may add a check of it.
+pub(crate) trait Overseer {
     /// Follows a statement that should change so many rows.
     fn after(&mut self, _rows: usize, _out: &mut Vec<u8>) {}
     /// Follows the check for rows that refer to one which is about to be deleted.
     fn after_guard(&mut self) {}
     /// A statement runs with foreign keys off, since it changes one of their columns.
     fn unlinks(&mut self) {}
+    /// A statement stores a JSON document that only prints as it did.
+    fn approximates(&mut self) {}
 }
 
-impl Epilogue for () {}
+impl Overseer for () {}
 
 pub(crate) struct Writer {
     /// What the statements do.
@@ -173,18 +176,18 @@ impl Writer {
         &self,
         layout: &Layout,
         cells: &[Raw<'_>],
-        epilogue: &mut impl Epilogue,
+        overseer: &mut impl Overseer,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
         let row_len = self.width << usize::from(self.operation == Operation::Update);
         let mut all = cells.chunks_exact(row_len);
         let mut rows = std::iter::from_fn(|| if self.is_undo { all.next_back() } else { all.next() });
         with_checks(self.checks_foreign_keys, out, |out| match self.operation {
-            Operation::Insert => self.insert(layout, rows, epilogue, out),
+            Operation::Insert => self.insert(layout, rows, overseer, out),
             Operation::Update => {
-                rows.try_for_each(|row| self.update(layout, row.split_at(self.width), epilogue, out))
+                rows.try_for_each(|row| self.update(layout, row.split_at(self.width), overseer, out))
             }
-            Operation::Delete => rows.try_for_each(|row| self.delete(layout, row, epilogue, out)),
+            Operation::Delete => rows.try_for_each(|row| self.delete(layout, row, overseer, out)),
         })
     }
 
@@ -192,16 +195,16 @@ impl Writer {
         &self,
         layout: &Layout,
         rows: impl Iterator<Item = &'c [Raw<'c>]>,
-        epilogue: &mut impl Epilogue,
+        overseer: &mut impl Overseer,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
         let mut rows = rows.peekable();
         while rows.peek().is_some() {
-            let (start, mut count, mut is_odd) = (self.begin(b"INSERT", out), 0, false);
+            let (start, mut count, mut oddities) = (self.begin(b"INSERT", out), 0, Oddities::default());
             while let Some(row) = rows.next_if(|_| out.len() - start < MAX_INSERT_BYTES) {
                 out.extend_from_slice(if count == 0 { b"\n(" } else { b",\n(" });
                 for field in &self.stored {
-                    is_odd |= field.store(layout, row[field.column], Raw::Absent, out)?;
+                    field.store(layout, row[field.column], Raw::Absent, &mut oddities, out)?;
                     out.push(b',');
                 }
                 out.pop_if(|last| *last == b',');
@@ -209,8 +212,8 @@ impl Writer {
                 out.push(b')');
                 count += 1;
             }
-            self.end(start, is_odd, out);
-            epilogue.after(count, out);
+            self.end(start, oddities, overseer, out);
+            overseer.after(count, out);
         }
         Ok(())
     }
@@ -220,24 +223,24 @@ impl Writer {
         &self,
         layout: &Layout,
         (before, after): (&[Raw<'_>], &[Raw<'_>]),
-        epilogue: &mut impl Epilogue,
+        overseer: &mut impl Overseer,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
         let is_changed =
             |column: usize| ![before[column], Raw::Absent, Raw::Diff(&[])].contains(&after[column]);
         let is_unlinked = self.linked.iter().any(|column| is_changed(*column));
         if is_unlinked {
-            epilogue.unlinks();
+            overseer.unlinks();
         }
         with_checks(!is_unlinked, out, |out| {
             let (unwritten, start) = (out.len(), self.begin(b"UPDATE", out));
-            let (first, mut has_change, mut is_odd) = (out.len(), false, false);
+            let (first, mut has_change, mut oddities) = (out.len(), false, Oddities::default());
             for field in &self.stored {
                 let column = field.column;
                 if is_changed(column) {
                     out.extend_from_slice(&field.assignment);
                     let value = if self.is_undo { before[column] } else { after[column] };
-                    is_odd |= field.store(layout, value, before[column], out)?;
+                    field.store(layout, value, before[column], &mut oddities, out)?;
                     has_change = true;
                 } else if field.may_tick {
                     out.extend_from_slice(&field.assignment);
@@ -252,8 +255,8 @@ impl Writer {
             out[first] = b' ';
             out.extend_from_slice(&self.tail);
             self.conditions(layout, if self.is_undo { after } else { before }, before, out)?;
-            self.end(start, is_odd, out);
-            epilogue.after(1, out);
+            self.end(start, oddities, overseer, out);
+            overseer.after(1, out);
             Ok(())
         })
     }
@@ -263,19 +266,19 @@ impl Writer {
         &self,
         layout: &Layout,
         row: &[Raw<'_>],
-        epilogue: &mut impl Epilogue,
+        overseer: &mut impl Overseer,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
         if let Some([open, close]) = &self.guard {
             out.extend_from_slice(open.as_bytes());
             self.conditions(layout, row, row, out)?;
             out.extend_from_slice(close.as_bytes());
-            epilogue.after_guard();
+            overseer.after_guard();
         }
         let start = self.begin(b"DELETE", out);
         self.conditions(layout, row, row, out)?;
-        self.end(start, false, out);
-        epilogue.after(1, out);
+        self.end(start, Oddities::default(), overseer, out);
+        overseer.after(1, out);
         Ok(())
     }
 
@@ -320,12 +323,15 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn end(&self, start: usize, is_odd: bool, out: &mut Vec<u8>) {
-        if is_odd {
+    fn end(&self, start: usize, oddities: Oddities, overseer: &mut impl Overseer, out: &mut Vec<u8>) {
+        if oddities.is_inexact {
+            overseer.approximates();
+        }
+        if oddities.is_refused {
             out.splice(start..start, *b" IGNORE");
         }
         out.extend_from_slice(&self.end);
-        out.extend_from_slice(b";\n");
+        out.extend_from_slice(if oddities.is_inexact { INEXACT } else { b";\n" });
     }
 }
 

@@ -97,12 +97,18 @@ impl Undo {
                 relay.submit(move |out| write_block(&spill, index, &writers, checks, out));
             }
             let Some(written) = relay.next().await? else { break };
-            checks.count += written.count;
-            checks.has_unlinked |= written.has_unlinked;
+            checks.add(&written);
             done += 1;
             progress(done, count as u64);
         }
 
+        if checks.inexact > 0 {
+            tracing::warn!(
+                "a JSON document holds a value of a type that SQL cannot write, such as a BLOB's, so that comes back \
+                 as it prints; the script marks {} with a warning",
+                counted(checks.inexact, "statement")
+            );
+        }
         if checks.has_unlinked && !self.allowed.cascades {
             plan.unlinked.values().for_each(|reference| checks.refuse_orphans(reference, &mut text));
         }

@@ -121,23 +121,13 @@ impl<'a> Plan<'a> {
             }
             // Here the children have rows of their own, which a cascade would get ahead of.
             Operation::Update => {
-                let parents = fit.table.foreign_keys.iter().flatten().map(|key| &key.parent);
-                let references = parents.chain([name]).flat_map(|parent| references_from(catalog, parent));
+                let references = references_from(catalog, name).into_iter();
                 for reference in references.filter(|it| it.key.on_update != ReferenceAction::Restrict) {
-                    let key = reference.key;
-                    let sides = [(&reference.child, &key.columns), (&key.parent, &key.parent_columns)];
-                    let names = sides
-                        .into_iter()
-                        .filter(|(table, _)| *table == name)
-                        .flat_map(|(_, columns)| columns);
-                    let places = names.filter_map(|it| fit.table.place_of(it));
-                    let count = writer.linked.len();
-                    writer.linked.extend(
-                        places.filter_map(|place| fit.places.iter().position(|it| *it == Some(place))),
-                    );
-                    if writer.linked.len() > count {
-                        self.unlinked.insert((reference.child.clone(), &key.name), reference);
-                    }
+                    let places = reference.key.parent_columns.iter().map(|it| fit.table.place_of(it));
+                    writer
+                        .linked
+                        .extend(places.filter_map(|place| fit.places.iter().position(|it| *it == place)));
+                    self.unlinked.insert((reference.child.clone(), &reference.key.name), reference);
                 }
             }
         }

@@ -11,20 +11,22 @@ use canal_model::target::Reference;
 use canal_model::{RowKey, finding::counted};
 use canal_schema::{Table, TableName};
 
-use crate::sql::{Epilogue, SETTINGS, literal, quote_table};
+use crate::sql::{Overseer, SETTINGS, literal, quote_table};
 
 const CHECK: &str = "SET @canal_passed = @canal_passed + 1, sql_notes =";
 
 /// The checks that have been written.
 #[derive(Default)]
 pub(super) struct Checks {
-    pub(super) count: u64,
+    count: u64,
     /// Rows that have changed since are overwritten, so only an error fails a statement.
     overwrites: bool,
     pub(super) has_unlinked: bool,
+    /// The statements with a JSON document that is not exact.
+    pub(super) inexact: u64,
 }
 
-impl Epilogue for Checks {
+impl Overseer for Checks {
     #[inline]
     fn after(&mut self, rows: usize, out: &mut Vec<u8>) {
         self.count += 1;
@@ -45,11 +47,22 @@ impl Epilogue for Checks {
     fn unlinks(&mut self) {
         self.has_unlinked = true;
     }
+
+    fn approximates(&mut self) {
+        self.inexact += 1;
+    }
 }
 
 impl Checks {
     pub(super) fn new(overwrites: bool) -> Self {
         Self { overwrites, ..Self::default() }
+    }
+
+    /// Counts those of a block too.
+    pub(super) fn add(&mut self, more: &Self) {
+        self.count += more.count;
+        self.has_unlinked |= more.has_unlinked;
+        self.inexact += more.inexact;
     }
 
     pub(super) fn begin(&self, out: &mut Vec<u8>) {

@@ -14,6 +14,9 @@ use super::{Events, Input};
 use crate::{Error, Result};
 
 const READ_SIZE: usize = 256 << 10;
+/// A buffer has this much more room, for the part of an event that the last one ended with.
+const MAX_CARRIED: usize = 32 << 10;
+const MAX_SPENT: usize = 16;
 
 /// Files in the order that they are read, each with the name that positions call it by.
 pub(crate) struct FileSet(Vec<(Arc<str>, PathBuf)>);
@@ -48,6 +51,10 @@ pub(crate) struct Files {
     block: Bytes,
     next: usize,
     pending: BytesMut,
+    /// Its buffer has grown for a long event.
+    has_grown: bool,
+    /// Earlier buffers, which are used again once their rows are dropped. New memory would cost page faults.
+    spent: Vec<BytesMut>,
     progress: u64,
     /// Where the reader wants to begin, until it has passed the first file.
     start: u64,
@@ -57,7 +64,18 @@ impl Files {
     pub(crate) fn open(set: Arc<FileSet>, from: &Position) -> Result<Events> {
         let index = set.0.iter().position(|(name, _)| *name == from.file).unwrap_or(set.0.len());
         let (block, pending) = (Bytes::new(), BytesMut::new());
-        let files = Self { set, index, file: None, block, next: 0, pending, progress: 0, start: from.offset };
+        let files = Self {
+            set,
+            index,
+            file: None,
+            block,
+            next: 0,
+            pending,
+            has_grown: false,
+            spent: Vec::new(),
+            progress: 0,
+            start: from.offset,
+        };
         Ok(Events::new(Input::Files(files), from.clone(), 0))
     }
 
@@ -126,7 +144,25 @@ impl Files {
         Ok(())
     }
 
+    fn make_room(&mut self) {
+        const SIZE: usize = READ_SIZE + MAX_CARRIED;
+        if self.pending.len() > MAX_CARRIED {
+            self.has_grown = true;
+            return;
+        }
+        let free = self.spent.iter_mut().position(|buffer| buffer.try_reclaim(SIZE));
+        let mut next =
+            free.map_or_else(|| BytesMut::with_capacity(SIZE), |free| self.spent.swap_remove(free));
+        next.extend_from_slice(&self.pending);
+        let mut last = std::mem::replace(&mut self.pending, next);
+        if !std::mem::take(&mut self.has_grown) && last.capacity() > 0 && self.spent.len() < MAX_SPENT {
+            last.clear();
+            self.spent.push(last);
+        }
+    }
+
     fn read(&mut self, path: &Path) -> Result<bool> {
+        self.make_room();
         let Some(file) = &mut self.file else { return Ok(false) };
         let len = self.pending.len();
         self.pending.resize(len + READ_SIZE, 0);
