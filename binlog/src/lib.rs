@@ -34,7 +34,7 @@ pub use json::{
     write_string as write_json_string,
 };
 pub use layout::{Layout, TextOptions};
-pub use literal::write_text_literal;
+pub use literal::{Purpose, write_text_literal};
 pub use long_text::LongText;
 pub use query::{Query, annotation};
 pub use rows::{Cell, LoggedCell, LoggedRows, Mask, Operation, Raw, Row, Rows, State};

@@ -14,11 +14,24 @@ use crate::{Layout, Malformed, Result, json};
 
 const LANES: usize = 16;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Store,
+    /// A JSON document need only print the same.
+    Compare,
+}
+
 impl Layout {
     /// Appends the value of `column` whose bytes are `raw`. An ENUM or a SET is its number. Returns false for a
     /// JSON document that SQL [cannot make exactly](json::write_sql).
     #[inline(always)]
-    pub fn write_literal(&self, column: usize, raw: &[u8], out: &mut Vec<u8>) -> Result<bool> {
+    pub fn write_literal(
+        &self,
+        column: usize,
+        raw: &[u8],
+        purpose: Purpose,
+        out: &mut Vec<u8>,
+    ) -> Result<bool> {
         use Render::*;
         let render = self.columns[column].render.as_ref().ok_or(Malformed("a hidden column has no value"))?;
         match render {
@@ -47,7 +60,7 @@ impl Layout {
                 out.resize(out.len() + 2 * length.saturating_sub(raw.len()), b'0');
                 out.push(b'\'');
             }
-            Json { bare_doubles } => return json::write_sql(raw, &[], *bare_doubles, out),
+            Json { bare_doubles } => return json::write_sql(raw, &[], purpose, *bare_doubles, out),
         }
         Ok(true)
     }

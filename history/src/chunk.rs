@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use canal_binlog::Malformed;
-use canal_model::search::Opening;
+use canal_model::search::{Ddl, Opening};
 use canal_model::{Body, Change, Error};
 
 use crate::text::{Pen, write_harmless, write_number};
@@ -11,6 +11,8 @@ use crate::text::{Pen, write_harmless, write_number};
 pub(crate) struct Chunk {
     pub(crate) changes: Vec<Change>,
     pub(crate) openings: Vec<Opening>,
+    /// That of all transactions, picked or not.
+    pub(crate) ddl: Ddl,
     /// Its first transaction began in an earlier chunk.
     pub(crate) continues: bool,
     /// Its last one goes on in a later chunk.

@@ -5,6 +5,7 @@
 //! of their tables, and encodes them last first.
 
 mod bounds;
+mod chain;
 mod chunk;
 mod follow;
 mod picker;

@@ -79,7 +79,7 @@ impl Picker {
             found.openings.push(Opening { after: 0, position, gtid: None, time, thread_id: 0, sql_mode: 0 });
         }
         let continues = std::mem::replace(&mut self.is_open, is_open);
-        let mut chunk = Chunk { changes, openings: found.openings, continues, is_open };
+        let mut chunk = Chunk { changes, openings: found.openings, ddl: found.ddl, continues, is_open };
         if self.sifts {
             self.sift(&mut chunk)?;
         }

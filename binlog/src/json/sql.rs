@@ -7,17 +7,23 @@ use canal_charset::Charset;
 
 use super::diff::patch;
 use super::{DOUBLE, Element, OPAQUE, Printer, STRING, UINT16, UINT32, UINT64, counted};
-use crate::literal::{double, write_text_literal};
+use crate::literal::{Purpose, double, write_text_literal};
 use crate::{Cursor, Result};
 
-/// Appends the document that `diffs`, if there are any, make of `document`. `is_old` is for MySQL 5.7. Returns
-/// false if a value in it has a type that no expression has, so that it only prints the same.
-pub fn write_sql(document: &[u8], diffs: &[u8], is_old: bool, out: &mut Vec<u8>) -> Result<bool> {
+/// Appends the document that `diffs`, if there are any, make of `document`. Returns false if a value in it
+/// has a type that no expression has, so that it only prints the same.
+pub fn write_sql(
+    document: &[u8],
+    diffs: &[u8],
+    purpose: Purpose,
+    is_old: bool,
+    out: &mut Vec<u8>,
+) -> Result<bool> {
     let root = patch(document, diffs)?;
     let [open, close]: [&[u8]; 2] =
         if root.is_container() { [b"", b""] } else { [b"JSON_EXTRACT(JSON_ARRAY(", b"), '$[0]')"] };
     out.extend_from_slice(open);
-    let sql = Some(Sql { is_old, is_exact: true });
+    let sql = Some(Sql { purpose, is_old, is_exact: true });
     let mut printer = Printer { sql, ..Printer::new(document.len() + diffs.len(), out) };
     root.print(&mut printer, 0)?;
     printer.out.extend_from_slice(close);
@@ -25,6 +31,8 @@ pub fn write_sql(document: &[u8], diffs: &[u8], is_old: bool, out: &mut Vec<u8>)
 }
 
 pub(super) struct Sql {
+    purpose: Purpose,
+    /// It is for MySQL 5.7.
     is_old: bool,
     is_exact: bool,
 }
@@ -70,7 +78,11 @@ impl Printer<'_> {
                 write!(out, "CAST({text} AS DECIMAL({},{scale}))", precision.clamp(&1, &65))
             }
             (DATE, _) => write!(out, "CAST('{text}' AS DATE)"),
-            (TIME, _) => write!(out, "CAST('{text}' AS TIME(6))"),
+            (TIME, _) if sql.purpose == Purpose::Compare => write!(out, "'{text}'"),
+            (TIME, _) => match stretched(&text) {
+                Some(longer) => write!(out, "CAST(IF({KEEPS_HOURS}, '{text}', '{longer}') AS TIME(6))"),
+                None => write!(out, "CAST('{text}' AS TIME(6))"),
+            },
             (DATETIME | TIMESTAMP, _) => write!(out, "CAST('{text}' AS DATETIME(6))"),
             (VARCHAR, _) => write!(out, "_binary x'{hex}'"),
             (BIT, _) if sql.is_old => write!(out, "x'{hex}'"),
@@ -86,4 +98,15 @@ impl Printer<'_> {
         };
         Ok(())
     }
+}
+
+/// Up to MySQL 8.4 at least, a TIME that is put into a document loses 8 of every 32 hours.
+const KEEPS_HOURS: &str = "JSON_ARRAY(TIME '32:00:00') LIKE '%32%'";
+
+/// The TIME that such a server makes `time` of, if that is another.
+fn stretched(time: &str) -> Option<String> {
+    let (sign, size) = time.split_at(usize::from(time.starts_with('-')));
+    let (hours, rest) = size.split_once(':')?;
+    let hours = hours.parse::<u32>().ok().filter(|hours| (32..=631).contains(hours))?;
+    Some(format!("{sign}{}:{rest}", hours + 8 * (hours / 24).min(25)))
 }

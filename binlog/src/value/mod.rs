@@ -20,7 +20,7 @@ const NO_CHARSET: Malformed = Malformed(
     "a text is not ASCII, and the binlog omits its table's charset; give the table's CREATE to `canal schema reset`",
 );
 const NO_SIGN: Malformed = Malformed(
-    "a number depends on whether its column was UNSIGNED, which the binlog omits; give the table's CREATE with --schema",
+    "a number depends on whether its column was UNSIGNED, which the binlog omits; give the table's CREATE to `canal schema reset`",
 );
 
 #[inline(always)]

@@ -115,7 +115,7 @@ enum Risk {
     Triggers,
     /// Let foreign keys delete or change newer rows
     Cascades,
-    /// Change tables such as MyISAM's, whose changes stay if the script fails
+    /// Change tables such as MyISAM's, whose changes cannot be rolled back
     NoTransactions,
 }
 

@@ -17,6 +17,8 @@ struct Scene {
     session: Session,
     /// Where the changes begin.
     since: String,
+    /// MariaDB stores some UUIDs in two ways, which only a checksum tells apart.
+    may_have_uuids: bool,
 }
 
 impl Scene {
@@ -32,7 +34,8 @@ impl Scene {
         let mut all = Vec::new();
         for table in tables {
             // A checksum also sees what SELECT rounds.
-            for sql in [format!("SELECT * FROM {table}"), format!("CHECKSUM TABLE {table}")] {
+            let checksum = (!self.may_have_uuids).then(|| format!("CHECKSUM TABLE {table}"));
+            for sql in [format!("SELECT * FROM {table}")].into_iter().chain(checksum) {
                 let cell = |cell: &Option<Vec<u8>>| {
                     cell.as_ref().map_or("NULL".into(), |it| it.escape_ascii().to_string())
                 };
@@ -67,7 +70,7 @@ impl Scene {
     }
 }
 
-/// The seed's low bits choose whether the table has a key, and how much the server logs of it.
+/// The seed's low bits choose whether the table has a key, and between partial JSON updates and MariaDB's odd types.
 async fn random_table(scene: &mut Scene, charsets: &[&str], seed: u64) {
     let (flavor, rng) = (scene.database.flavor(), &mut Rng::with_seed(seed));
     let (key, is_old) = (if seed & 1 == 0 { "PRIMARY KEY" } else { "" }, seed & 2 != 0);
@@ -80,7 +83,8 @@ async fn random_table(scene: &mut Scene, charsets: &[&str], seed: u64) {
             .run(&format!("SET binlog_row_value_options = '{}'", if is_old { "" } else { "PARTIAL_JSON" }))
             .await;
     }
-    let types = columns(rng, flavor, charsets, true);
+    scene.may_have_uuids = flavor.is_mariadb() && is_old;
+    let types = columns(rng, flavor, charsets, is_old);
     let declared: String =
         types.iter().enumerate().map(|(at, it)| format!(", c{at} {} NULL", it.0)).collect();
     let insert = |rng: &mut Rng, ids: std::ops::Range<u32>| {
@@ -239,7 +243,7 @@ async fn altered_tables(scene: &mut Scene) {
         format!("ALTER TABLE # ADD x INT NOT NULL FIRST, ADD y CHAR(3) DEFAULT 'new' AFTER id, {rename}"),
         "ALTER TABLE # MODIFY n BIGINT, MODIFY name VARCHAR(300)".to_owned(),
         "ALTER TABLE # DROP day".to_owned(),
-        "ALTER TABLE # MODIFY state ENUM('z', 'b', 'a'); ALTER TABLE # CONVERT TO CHARSET utf16".to_owned(),
+        "ALTER TABLE # MODIFY state ENUM('z', 'b', 'a'); ALTER TABLE # CONVERT TO CHARSET gbk".to_owned(),
         "CREATE TABLE #_new LIKE #; ALTER TABLE #_new ADD x INT; \
          INSERT INTO #_new SELECT *, NULL FROM #; RENAME TABLE # TO #_old, #_new TO #; DROP TABLE #_old"
             .to_owned(),
@@ -273,6 +277,20 @@ async fn altered_tables(scene: &mut Scene) {
             scene.session.rows(&kept).await,
             "{flavor}: {alteration}"
         );
+    }
+}
+
+/// Only MySQL 8 and later log whether a column is UNSIGNED.
+async fn a_former_type_is_not_guessed(scene: &mut Scene) {
+    scene.set_up("CREATE TABLE t (n TINYINT UNSIGNED); INSERT INTO t VALUES (200)").await;
+    scene.session.run("DELETE FROM t; ALTER TABLE t MODIFY n INT").await;
+    match scene.canal(&["history", "--format", "text"]).await {
+        Ok((text, _)) => assert!(text.contains("DELETE u.t  n=200\n"), "{text}"),
+        Err(error) => {
+            let flavor = scene.database.flavor();
+            assert!(flavor.is_mariadb() || flavor == Flavor::MySql57, "{flavor}: {error}");
+            assert!(error.contains("UNSIGNED") && error.contains("--schema"), "{error}");
+        }
     }
 }
 
@@ -313,7 +331,7 @@ async fn undo_restores_every_table() {
             .await
             .concat();
         let charsets: Vec<_> = listed.iter().flatten().map(String::as_str).chain(["utf8mb4"; 10]).collect();
-        let scene = &mut Scene { database, session, since: String::new() };
+        let scene = &mut Scene { database, session, since: String::new(), may_have_uuids: false };
         for seed in seeds(4) {
             random_table(scene, &charsets, seed).await;
         }
@@ -321,6 +339,7 @@ async fn undo_restores_every_table() {
         rows_that_changed_again(scene).await;
         foreign_keys(scene).await;
         altered_tables(scene).await;
+        a_former_type_is_not_guessed(scene).await;
         the_listing_names_the_transaction(scene).await;
     }
 }

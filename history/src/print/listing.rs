@@ -55,7 +55,7 @@ impl Listing {
         Ok(())
     }
 
-    pub(super) fn finish(mut self: Box<Self>) -> Vec<u8> {
+    pub(super) fn finish(mut self) -> Vec<u8> {
         self.summary
             .take()
             .map(|summary| summary.finish(&self.tally, &mut self.liner.pen))

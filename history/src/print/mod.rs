@@ -7,12 +7,14 @@ mod summary;
 mod tally;
 
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::Result;
 use canal_format::Decimals;
 use jiff::tz::TimeZone;
 
 use self::listing::Listing;
+use crate::chain::Chain;
 use crate::chunk::Chunk;
 use crate::relay::Relay;
 use crate::sql;
@@ -43,63 +45,74 @@ pub struct Output {
     pub zone: TimeZone,
 }
 
-pub struct Printer {
-    format: Format,
-    has_positions: bool,
-    pen: Pen,
-    /// A listing goes from job to job, so that it is made beside the reading.
-    relay: Relay<Option<Box<Listing>>>,
-    listing: Option<Box<Listing>>,
-    /// How many had any changes.
-    chunks: i64,
+pub struct Printer(Work);
+
+enum Work {
+    Listing(Box<Chain<Listing>>),
+    /// Each chunk is encoded by itself, and knows its number among those with any changes.
+    Rows {
+        relay: Relay<()>,
+        encode: Arc<Encode>,
+        chunks: i64,
+    },
 }
+
+type Encode = dyn Fn(&Chunk, i64, &mut Vec<u8>) -> canal_model::Result<()> + Send + Sync;
 
 impl Printer {
     pub fn new(Output { format, has_positions, has_colour, zone }: Output, out: Box<dyn Write>) -> Self {
         let pen = Pen::new(zone, has_colour);
-        let listing =
-            format.only_counts().then(|| Box::new(Listing::new(pen.clone(), format == Format::Summary)));
-        Self { format, has_positions, pen, relay: Relay::new(out), listing, chunks: 0 }
+        let encode: Arc<Encode> = match format {
+            Format::Transactions | Format::Summary => {
+                let listing = Listing::new(pen, format == Format::Summary);
+                let chain = Chain::new(listing, |listing, chunk, out| Ok(listing.add(&chunk, out)?), out);
+                return Self(Work::Listing(Box::new(chain)));
+            }
+            Format::Text => {
+                Arc::new(move |chunk, _, out| rows::write(chunk, has_positions, &mut pen.clone(), out))
+            }
+            Format::Json => {
+                Arc::new(move |chunk, number, out| json::write_flat(chunk, number, has_positions, out))
+            }
+            Format::Debezium(decimals) => {
+                Arc::new(move |chunk, _, out| json::write_debezium(chunk, decimals, out))
+            }
+            Format::Sql => {
+                Arc::new(move |chunk, number, out| sql::write_redo(chunk, number == 1, &mut pen.clone(), out))
+            }
+        };
+        Self(Work::Rows { relay: Relay::new(out), encode, chunks: 0 })
     }
 
     pub(crate) async fn print(&mut self, chunk: Chunk) -> Result<()> {
-        if chunk.changes.is_empty() {
-            return Ok(());
-        }
-        if self.format.only_counts() {
-            self.flush().await?;
-        } else if self.relay.is_full() {
-            self.relay.next().await?;
-        }
-        self.chunks += 1;
-        let Self { format, has_positions, chunks: number, .. } = *self;
-        let (mut pen, mut listing) = (self.pen.clone(), self.listing.take());
-        self.relay.submit(move |out| {
-            match format {
-                Format::Transactions | Format::Summary => {
-                    listing.iter_mut().try_for_each(|it| it.add(&chunk, out))
+        match &mut self.0 {
+            Work::Listing(chain) => chain.push(chunk).await?,
+            Work::Rows { .. } if chunk.changes.is_empty() => {}
+            Work::Rows { relay, encode, chunks } => {
+                if relay.is_full() {
+                    relay.next().await?;
                 }
-                Format::Text => rows::write(&chunk, has_positions, &mut pen, out),
-                Format::Json => json::write_flat(&chunk, number, has_positions, out),
-                Format::Debezium(decimals) => json::write_debezium(&chunk, decimals, out),
-                Format::Sql => sql::write_redo(&chunk, number == 1, &mut pen, out),
-            }?;
-            Ok(listing)
-        });
+                *chunks += 1;
+                let (encode, number) = (encode.clone(), *chunks);
+                relay.submit(move |out| Ok(encode(&chunk, number, out)?));
+            }
+        }
         Ok(())
     }
 
     /// Waits until all that it was given is written.
     pub(crate) async fn flush(&mut self) -> Result<()> {
-        while let Some(listing) = self.relay.next().await? {
-            self.listing = listing;
+        match &mut self.0 {
+            Work::Listing(chain) => chain.flush().await?,
+            Work::Rows { relay, .. } => while relay.next().await?.is_some() {},
         }
         Ok(())
     }
 
     /// Writes what is known only at the end.
     pub async fn finish(mut self) -> Result<()> {
-        self.flush().await?;
-        self.relay.write(&self.listing.map(|listing| listing.finish()).unwrap_or_default())
+        let Work::Listing(chain) = self.0 else { return self.flush().await };
+        let (listing, mut relay) = chain.finish().await?;
+        relay.write(&listing.finish())
     }
 }

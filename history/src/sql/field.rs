@@ -1,6 +1,6 @@
 //! One column in statements: how its value is written, and how it is compared.
 
-use canal_binlog::{Cursor, Layout, Malformed, Raw, write_json_sql, write_text_literal};
+use canal_binlog::{Cursor, Layout, Malformed, Purpose, Raw, write_json_sql, write_text_literal};
 use canal_charset::Charset;
 use canal_model::sql::quote_name;
 use canal_schema::{Column, Generated, Kind, Table};
@@ -107,13 +107,14 @@ impl Field {
         }
     }
 
-    /// Appends the value `cell`, which replaced `old`, for a comparison. Returns whether that is exact.
+    /// Appends the value `cell`, which replaced `old`. Returns whether that is exact.
     #[inline(always)]
     pub(super) fn write(
         &self,
         layout: &Layout,
         cell: Raw<'_>,
         old: Raw<'_>,
+        purpose: Purpose,
         out: &mut Vec<u8>,
     ) -> Result<bool, Malformed> {
         match (cell, &self.style, old) {
@@ -123,9 +124,9 @@ impl Field {
             (Raw::Value(raw), Style::Digits, _) => {
                 out.extend(raw.iter().filter(|byte| byte.is_ascii_digit()))
             }
-            (Raw::Value(raw), ..) => return layout.write_literal(self.column, raw, out),
+            (Raw::Value(raw), ..) => return layout.write_literal(self.column, raw, purpose, out),
             (Raw::Diff(diffs), _, Raw::Value(document)) => {
-                return write_json_sql(document, diffs, false, out);
+                return write_json_sql(document, diffs, purpose, false, out);
             }
             (Raw::Diff(_), ..) => return Err(NO_DOCUMENT),
             (Raw::Null | Raw::Absent, ..) => out.extend_from_slice(b"NULL"),
@@ -133,7 +134,7 @@ impl Field {
         Ok(true)
     }
 
-    /// The same for storing it.
+    /// The same for storing it, which may take another literal.
     #[inline(always)]
     pub(super) fn store(
         &self,
@@ -160,7 +161,7 @@ impl Field {
             (Raw::Value([]), Style::Geometry) => true,
             _ => false,
         };
-        oddities.is_inexact |= !self.write(layout, cell, old, out)?;
+        oddities.is_inexact |= !self.write(layout, cell, old, Purpose::Store, out)?;
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use canal_binlog::{Layout, Malformed, Operation, Raw, Rows};
+use canal_binlog::{Layout, Malformed, Operation, Purpose, Raw, Rows};
 use canal_model::sql::quote_name;
 use canal_model::{RowKey, TablePlan};
 use canal_schema::{Column, ColumnDefault, Kind, Table, TableName};
@@ -13,7 +13,7 @@ use super::quote_table;
 /// An INSERT takes no more rows once it is this long.
 const MAX_INSERT_BYTES: usize = 512 << 10;
 const AND: &[u8] = b" AND ";
-const INEXACT: &[u8] = b"; -- Warning: a value in a JSON document changes its type.\n";
+const INEXACT: &[u8] = b" /* Warning: a value in a JSON document changes its type. */;\n";
 
 /// The table that statements are for, which may have changed since the rows were logged.
 pub(crate) struct Fit {
@@ -301,7 +301,7 @@ impl Writer {
                 cell => {
                     for test in &field.tests {
                         out.extend_from_slice(test);
-                        field.write(layout, cell, old, out)?;
+                        field.write(layout, cell, old, Purpose::Compare, out)?;
                     }
                 }
             }

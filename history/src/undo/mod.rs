@@ -18,6 +18,7 @@ use self::fit::Present;
 use self::plan::Plan;
 use self::script::Checks;
 use self::spill::{Form, Record, Spill};
+use crate::chain::Chain;
 use crate::relay::Relay;
 use crate::sql::{CLIENT_CHARSET, Writer};
 use crate::{Picker, Progress, harmless};
@@ -53,7 +54,7 @@ impl Undo {
         if let Some(silence) = picker.silence(!self.files.is_empty()) {
             bail!("there is nothing to undo: {silence}");
         }
-        let (spill, today) = (Arc::from(spill), replay.today());
+        let (spill, today) = (Arc::new(spill), replay.today());
         let Spill { forms, ddl, statements, statement_count, transactions, .. } = &*spill;
         let present = Present {
             catalog: today.map_or(&replay.checkpoint().context.schema.catalog, |today| &today.catalog),
@@ -87,21 +88,13 @@ impl Undo {
         let mut relay = Relay::new(out);
         relay.write(&std::mem::take(&mut text))?;
 
-        let writers = Arc::new(std::mem::take(&mut plan.writers));
-        let (count, mut done) = (spill.block_count(), 0);
-        let mut blocks = (0..count).rev();
-        loop {
-            while let Some(index) = (!relay.is_full()).then(|| blocks.next()).flatten() {
-                let (spill, writers, checks) =
-                    (Arc::clone(&spill), writers.clone(), Checks::new(self.allowed.overwrite));
-                relay.submit(move |out| write_block(&spill, index, &writers, checks, out));
-            }
-            let Some(written) = relay.next().await? else { break };
-            checks.add(&written);
-            done += 1;
-            progress(done, count as u64);
+        write_blocks(&spill, std::mem::take(&mut plan.writers), &mut checks, &mut relay, progress).await?;
+        if checks.has_unlinked && !self.allowed.cascades {
+            plan.unlinked.values().for_each(|reference| checks.refuse_orphans(reference, &mut text));
         }
-
+        checks.commit(&mut text);
+        relay.write(&std::mem::take(&mut text))?;
+        write_blocks(&spill, plan.late_writers, &mut checks, &mut relay, progress).await?;
         if checks.inexact > 0 {
             tracing::warn!(
                 "a JSON document holds a value of a type that SQL cannot write, such as a BLOB's, so that comes back \
@@ -109,10 +102,7 @@ impl Undo {
                 counted(checks.inexact, "statement")
             );
         }
-        if checks.has_unlinked && !self.allowed.cascades {
-            plan.unlinked.values().for_each(|reference| checks.refuse_orphans(reference, &mut text));
-        }
-        checks.end(plan.rows, &mut text);
+        checks.report(plan.rows, &mut text);
         relay.write(&text)
     }
 
@@ -121,28 +111,44 @@ impl Undo {
         replay: &mut Replay,
         picker: &mut Picker,
         progress: Progress<'_>,
-    ) -> Result<Box<Spill>> {
-        let spill = Box::new(Spill::new(&self.files));
+    ) -> Result<Spill> {
+        let spill = Spill::new(&self.files);
         let is_ordered = spill.files.is_sorted_by_key(|(name, _)| Position::new(name.clone(), 0));
         ensure!(is_ordered, "name the binlog files of one server, oldest first");
-        // The spill goes from job to job, so that it is written beside the reading.
-        let mut relay = Relay::new(Box::new(std::io::sink()));
-        relay.submit(|_| Ok(spill));
+        let mut chain = Chain::new(spill, |spill, chunk, _| spill.add(chunk), Box::new(std::io::sink()));
         // Only the rest of the files tells what has become of the tables.
         while (!self.files.is_empty() || !picker.is_done())
-            && let Some(mut batch) = replay.next().await?
+            && let Some(batch) = replay.next().await?
         {
-            let (ddl, chunk) = (std::mem::take(&mut batch.found.ddl), picker.pick(batch)?);
-            let mut spill = relay.next().await?.context("the rows are lost")?;
-            relay.submit(move |_| {
-                spill.ddl.append(ddl)?;
-                spill.add(&chunk).map(|()| spill)
-            });
+            chain.push(picker.pick(batch)?).await?;
             let (done, size) = replay.progress();
             progress(done, size);
         }
-        relay.next().await?.context("the rows are lost")
+        Ok(chain.finish().await?.0)
     }
+}
+
+/// Writes the statements for the forms that have a writer.
+async fn write_blocks(
+    spill: &Arc<Spill>,
+    writers: Vec<Option<Writer>>,
+    checks: &mut Checks,
+    relay: &mut Relay<Checks>,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let count = if writers.iter().any(Option::is_some) { spill.block_count() } else { 0 };
+    let (writers, mut blocks) = (Arc::new(writers), (0..count).rev());
+    for done in 1..=count {
+        while !relay.is_full()
+            && let Some(index) = blocks.next()
+        {
+            let (spill, writers, checks) = (spill.clone(), writers.clone(), Checks::new(checks.overwrites));
+            relay.submit(move |out| write_block(&spill, index, &writers, checks, out));
+        }
+        relay.next().await?.inspect(|written| checks.add(written));
+        progress(done as u64, count as u64);
+    }
+    Ok(())
 }
 
 fn write_block(

@@ -22,6 +22,9 @@ pub(super) struct Plan<'a> {
     allowed: Allowed,
     /// For each form; `None` if its rows are left out.
     pub(super) writers: Vec<Option<Writer>>,
+    /// The same for tables with no transactions. They come after the commit, since a server with GTIDs lets no
+    /// transaction mix the two, and since a failure before it then leaves them as they are.
+    pub(super) late_writers: Vec<Option<Writer>>,
     pub(super) rows: u64,
     /// The statements that each table gets.
     verbs: BTreeMap<TableName, BTreeSet<&'static str>>,
@@ -40,6 +43,7 @@ impl<'a> Plan<'a> {
             present,
             allowed,
             writers: Vec::new(),
+            late_writers: Vec::new(),
             rows: 0,
             verbs,
             unlinked,
@@ -55,13 +59,16 @@ impl<'a> Plan<'a> {
                     *plan.left_out.entry((form.plan.name.clone(), why.clone())).or_default() += form.count
                 }
             }
-            plan.writers.push(writer.ok());
+            let (mut writer, is_late) =
+                writer.map_or((None, false), |(writer, is_late)| (Some(writer), is_late));
+            plan.late_writers.push(writer.take_if(|_| is_late));
+            plan.writers.push(writer);
         }
         plan
     }
 
-    /// The error says why the rows cannot be restored.
-    fn writer(&mut self, form: &Form) -> Result<Writer, String> {
+    /// With the writer comes whether it is a late one. The error says why the rows cannot be restored.
+    fn writer(&mut self, form: &Form) -> Result<(Writer, bool), String> {
         let fit = self.present.fit(form, |note| _ = self.notes.insert(note))?;
         let Fit { name, table, .. } = &fit;
         if form.plan.table.columns.iter().chain(&table.columns).any(|column| column.system_time.is_some()) {
@@ -70,13 +77,16 @@ impl<'a> Plan<'a> {
         if table.columns.first().is_some_and(|column| column.name == "next_not_cached_value") {
             return Err("it is a sequence".to_owned());
         }
-        if let Some(engine) = table.engine.as_deref().filter(|engine| NO_TRANSACTIONS.contains(engine)) {
+        let late_engine = table.engine.as_deref().filter(|engine| NO_TRANSACTIONS.contains(engine));
+        if let Some(engine) = late_engine {
             if !self.allowed.no_transactions {
                 return Err(format!(
                     "the engine {engine} has no transactions; --allow no-transactions changes it all the same"
                 ));
             }
-            self.notes.insert(format!("{name} has no transactions, so its changes stay if the script fails"));
+            self.notes.insert(format!(
+                "{name} has no transactions, so it is changed last, and a failure there is not rolled back"
+            ));
         }
         let direction = Direction::Undo { overwritten: self.allowed.overwrite };
         let mut writer = Writer::new(&form.plan, &form.rows, &fit, direction).map_err(|column| {
@@ -92,7 +102,7 @@ impl<'a> Plan<'a> {
         self.has_foreign_names |= tables.any(|(name, table)| {
             !name.to_string().is_ascii() || table.columns.iter().any(|it| !it.name.is_ascii())
         });
-        Ok(writer)
+        Ok((writer, late_engine.is_some()))
     }
 
     fn mind_foreign_keys(&mut self, form: &Form, fit: &Fit, writer: &mut Writer) {

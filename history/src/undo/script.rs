@@ -20,7 +20,7 @@ const CHECK: &str = "SET @canal_passed = @canal_passed + 1, sql_notes =";
 pub(super) struct Checks {
     count: u64,
     /// Rows that have changed since are overwritten, so only an error fails a statement.
-    overwrites: bool,
+    pub(super) overwrites: bool,
     pub(super) has_unlinked: bool,
     /// The statements with a JSON document that is not exact.
     pub(super) inexact: u64,
@@ -159,16 +159,24 @@ impl Checks {
         );
     }
 
-    pub(super) fn end(&self, rows: u64, out: &mut Vec<u8>) {
-        let (has_passed, rows) = (format!("@canal_passed <=> {}", self.count), counted(rows, "row"));
-        let idle =
-            ", IF(@canal_idle > 0, CONCAT(' Statements that found no row to change: ', @canal_idle), '')";
+    pub(super) fn commit(&self, out: &mut Vec<u8>) {
         _ = writeln!(
             out,
-            "-- Turning autocommit on is the COMMIT.\n\
-             SET autocommit = IF({has_passed}, 'ON', 'canal: a check has failed, so all is rolled back');\nROLLBACK;\n\
-             SELECT IF({has_passed}, CONCAT('Undid the changes of {rows}.'{}), 'Rolled back.') AS canal;",
-            if self.overwrites { idle } else { "" }
+            "-- Turning autocommit on is the COMMIT.\nSET autocommit = IF(@canal_passed <=> {}, 'ON', 'canal: a check \
+             has failed, so all is rolled back');\nROLLBACK;",
+            self.count
+        );
+    }
+
+    pub(super) fn report(&self, rows: u64, out: &mut Vec<u8>) {
+        let mut success = format!("'Undid the changes of {}.'", counted(rows, "row"));
+        if self.overwrites {
+            success = format!("CONCAT({success}, ' Statements that found nothing to change: ', @canal_idle)");
+        }
+        _ = writeln!(
+            out,
+            "SELECT IF(@canal_passed <=> {}, {success}, 'A check has failed.') AS canal;",
+            self.count
         );
     }
 }

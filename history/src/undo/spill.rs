@@ -76,7 +76,8 @@ impl Spill {
         Self { files: paths.iter().map(named).collect(), ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, chunk: &Chunk) -> Result<()> {
+    pub(super) fn add(&mut self, mut chunk: Chunk) -> Result<()> {
+        self.ddl.append(std::mem::take(&mut chunk.ddl))?;
         for part in chunk.parts() {
             self.is_counted &= !part.begins;
             for change in part.changes {
