@@ -74,6 +74,12 @@ impl Printer<'_> {
         };
         sql.is_exact &= column_type != TIMESTAMP;
         _ = match (column_type, bytes) {
+            // A literal has just the digits that it is written with, while a CAST adds leading zeros.
+            (DECIMAL, [precision, 1..=u8::MAX, ..])
+                if text.matches(char::is_numeric).count() == usize::from(*precision) =>
+            {
+                write!(out, "{text}")
+            }
             (DECIMAL, [precision, scale, ..]) => {
                 write!(out, "CAST({text} AS DECIMAL({},{scale}))", precision.clamp(&1, &65))
             }

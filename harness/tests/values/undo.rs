@@ -1,4 +1,5 @@
 //! Changes and then their undo leave each table as it was, on every server and through its own client.
+#![cfg(test)]
 
 use canal_harness::random_columns::{columns, json_edit};
 use canal_harness::{Database, Flavor, Session, run_canal};
@@ -17,24 +18,28 @@ struct Scene {
     session: Session,
     /// Where the changes begin.
     since: String,
-    /// MariaDB stores some UUIDs in two ways, which only a checksum tells apart.
-    may_have_uuids: bool,
+    /// Those of MySQL 5.7 differ for equal JSON, and those of MariaDB for some equal UUIDs.
+    has_checksums: bool,
 }
 
 impl Scene {
-    /// Makes the database `u` anew, in a binlog file that is then purged.
+    /// Makes the database `u` anew. The binlog does not get `sql`, as if that part had been purged.
     async fn set_up(&mut self, sql: &str) {
-        self.session.run(&format!("DROP DATABASE IF EXISTS u; CREATE DATABASE u; USE u; {sql}")).await;
-        self.session.rotate_binlog().await;
-        self.since = self.session.binlog_end().await.0;
-        self.session.run(&format!("PURGE BINARY LOGS TO '{}'", self.since)).await;
+        self.session.run("DROP DATABASE IF EXISTS u; CREATE DATABASE u; USE u").await;
+        self.session.run(&format!("SET sql_log_bin = 0; {sql}; SET sql_log_bin = 1")).await;
+        self.since = self.end().await;
+    }
+
+    async fn end(&mut self) -> String {
+        let (file, offset) = self.session.binlog_end().await;
+        format!("{file}:{offset}")
     }
 
     async fn rows(&mut self, tables: &[&str]) -> Vec<String> {
         let mut all = Vec::new();
         for table in tables {
             // A checksum also sees what SELECT rounds.
-            let checksum = (!self.may_have_uuids).then(|| format!("CHECKSUM TABLE {table}"));
+            let checksum = self.has_checksums.then(|| format!("CHECKSUM TABLE {table}"));
             for sql in [format!("SELECT * FROM {table}")].into_iter().chain(checksum) {
                 let cell = |cell: &Option<Vec<u8>>| {
                     cell.as_ref().map_or("NULL".into(), |it| it.escape_ascii().to_string())
@@ -83,7 +88,7 @@ async fn random_table(scene: &mut Scene, charsets: &[&str], seed: u64) {
             .run(&format!("SET binlog_row_value_options = '{}'", if is_old { "" } else { "PARTIAL_JSON" }))
             .await;
     }
-    scene.may_have_uuids = flavor.is_mariadb() && is_old;
+    scene.has_checksums = has_diffs || flavor.is_mariadb() && !is_old;
     let types = columns(rng, flavor, charsets, is_old);
     let declared: String =
         types.iter().enumerate().map(|(at, it)| format!(", c{at} {} NULL", it.0)).collect();
@@ -109,11 +114,11 @@ async fn random_table(scene: &mut Scene, charsets: &[&str], seed: u64) {
         scene.session.run(&format!("UPDATE IGNORE t SET {changes} WHERE id % 4 = {}", rng.u8(..4))).await;
     }
     scene.session.run("UPDATE t SET id = id + 100 WHERE id % 5 = 0; DELETE FROM t WHERE id % 3 > 0").await;
-    let (after, (file, offset)) = (scene.rows(&["t"]).await, scene.session.binlog_end().await);
+    let (after, until) = (scene.rows(&["t"]).await, scene.end().await);
 
     scene.run(&["undo"], &ODD_CLIENT).await.unwrap_or_else(|error| panic!("seed {seed} on {error}"));
     scene.assert_rows(&["t"], &before, &format!("undo of seed {seed}")).await;
-    let redo = ["history", "--format", "sql", "--until", &format!("{file}:{offset}")];
+    let redo = ["history", "--format", "sql", "--until", &until];
     scene.run(&redo, &ODD_CLIENT).await.unwrap_or_else(|error| panic!("redo of seed {seed} on {error}"));
     scene.assert_rows(&["t"], &after, &format!("redo of seed {seed}")).await;
 }
@@ -222,8 +227,7 @@ async fn foreign_keys(scene: &mut Scene) {
     scene.run(&["undo"], &[]).await.unwrap();
     scene.assert_rows(&TABLES, &before, "foreign keys").await;
 
-    let (file, offset) = scene.session.binlog_end().await;
-    scene.since = format!("{file}:{offset}");
+    scene.since = scene.end().await;
     scene.session.run("DELETE FROM parent WHERE id = 1").await;
     let warnings = scene.run(&["undo"], &[]).await.unwrap();
     let is_logged = scene.database.flavor() == Flavor::MySql9;
@@ -257,15 +261,14 @@ async fn altered_tables(scene: &mut Scene) {
         let [purged, logged] = if alteration.contains("ENUM") { ["DO 0", table] } else { [table, "DO 0"] };
         scene.set_up(purged).await;
         scene.session.run(logged).await;
-        let (file, offset) = scene.session.binlog_end().await;
-        scene.since = format!("{file}:{offset}");
+        scene.since = scene.end().await;
         scene.session.run("DELETE FROM t WHERE id = 1; UPDATE t SET name = 'b', n = 7, state = 'a'; INSERT INTO t (id) VALUES (3)").await;
-        let (file, offset) = scene.session.binlog_end().await;
+        let until = scene.end().await;
         scene
             .session
             .run(&format!("{}; {}", alteration.replace('#', "t"), alteration.replace('#', "kept")))
             .await;
-        let warnings = scene.run(&["undo", "--until", &format!("{file}:{offset}")], &[]).await.unwrap();
+        let warnings = scene.run(&["undo", "--until", &until], &[]).await.unwrap();
         assert_eq!(
             warnings.contains("`day` of u.t has been dropped"),
             alteration.contains("DROP day"),
@@ -331,8 +334,8 @@ async fn undo_restores_every_table() {
             .await
             .concat();
         let charsets: Vec<_> = listed.iter().flatten().map(String::as_str).chain(["utf8mb4"; 10]).collect();
-        let scene = &mut Scene { database, session, since: String::new(), may_have_uuids: false };
-        for seed in seeds(4) {
+        let scene = &mut Scene { database, session, since: String::new(), has_checksums: false };
+        for seed in seeds(5) {
             random_table(scene, &charsets, seed).await;
         }
         odd_tables(scene).await;

@@ -85,6 +85,10 @@ impl Field {
             (Style::Number { is_enum: false }, _) => Some(format!("CAST({name} AS UNSIGNED)")),
             (Style::Labels(_), _) => Some(bytes_in(Charset::UTF8MB4)),
             (_, Some(charset)) => Some(bytes_in(charset)),
+            // MySQL takes a FLOAT(7,2) for unequal to any number past its range, though rounding has put it there.
+            _ if matches!(new.kind, Kind::Float | Kind::Double) && new.column_type.contains(',') => {
+                Some(format!("{name}*1e0"))
+            }
             _ => matches!(old.kind, Kind::Json | Kind::Geometry | Kind::Vector { .. })
                 .then(|| format!("CAST({name} AS BINARY)")),
         };
