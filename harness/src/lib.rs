@@ -41,7 +41,7 @@ mod zookeeper;
 
 #[cfg(feature = "full")]
 pub use authority::Authority;
-pub use canal::{Canal, canal_program, http, set_canal_program, source_toml};
+pub use canal::{Canal, canal_program, http, run_canal, set_canal_program, source_toml};
 #[cfg(feature = "full")]
 pub use clickhouse::ClickHouse;
 pub use database::Database;
