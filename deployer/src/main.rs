@@ -27,7 +27,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::log_files::LogFiles;
 use crate::logging::LogFormat;
 
-/// Follows a MySQL or MariaDB binlog, and delivers every change to Canal clients.
+/// Follows a MySQL or MariaDB binlog, and delivers every change to Canal clients, message queues, databases,
+/// search indexes, caches and webhooks.
 #[derive(Parser)]
 #[command(
     name = "canal",
@@ -41,7 +42,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a configuration that follows a database, or keeps a copy of it in another
+    /// Write a configuration that follows a database, and may feed a database, an index, a cache or a webhook from it
     Init(init::Init),
     /// Check a configuration, and try every server that it names. Nothing is changed
     Check(check::Check),
@@ -51,10 +52,14 @@ enum Command {
     Status(repair::StatusCommand),
     /// Run a manager, which holds the configuration of many servers
     Manager(manager::Arguments),
+    /// List what has happened in a database or in binlog files: transactions, rows, SQL or a summary
+    History(changes::History),
+    /// Print the SQL that reverses some changes. Nothing is written to any database
+    Undo(changes::Undo),
     /// Print a database's changes as they happen, with no configuration
     Tail(changes::Tail),
     /// Print the changes in binlog files, with no database
-    Replay(changes::Replay),
+    Replay(changes::History),
     /// Show or move a destination's cursors
     #[command(subcommand)]
     Position(repair::PositionCommand),
@@ -63,7 +68,7 @@ enum Command {
     Schema(repair::SchemaCommand),
     /// Copy the rows that tables already hold into a subscription, or show how far that has got
     Snapshot(repair::SnapshotCommand),
-    /// Prove that a copy in MySQL or PostgreSQL equals its source, or list and repair the rows that differ
+    /// Prove that a sink's copy equals its source, or list and repair the rows that differ
     Verify(repair::VerifyCommand),
     /// Let a sink that has stopped go on
     #[command(subcommand)]
@@ -110,8 +115,10 @@ async fn execute(command: Command, log_files: &LogFiles) -> anyhow::Result<ExitC
         Command::Run(conf) => run::run(&conf, log_files).await,
         Command::Manager(arguments) => manager::run(arguments).await,
         Command::Status(command) => command.run().await,
-        Command::Tail(tail) => tail.run().await,
-        Command::Replay(replay) => replay.run().await,
+        Command::History(history) => history.run(true).await.map_err(changes::with_own_remedy),
+        Command::Undo(undo) => undo.run().await.map_err(changes::with_own_remedy),
+        Command::Tail(tail) => tail.run().await.map_err(changes::with_own_remedy),
+        Command::Replay(replay) => replay.run(false).await.map_err(changes::with_own_remedy),
         Command::Position(command) => command.run().await,
         Command::Schema(command) => command.run().await,
         Command::Snapshot(command) => command.run().await,

@@ -30,11 +30,26 @@ pub fn canal_program() -> PathBuf {
     found.expect("the canal binary is not built; run scripts/test")
 }
 
+/// Runs a command that needs no configuration, in UTC: what it printed and what it warned of, or its error.
+pub async fn run_canal(arguments: &[&str]) -> Result<(String, String), String> {
+    let mut command = Command::new(canal_program());
+    let output =
+        command.args(arguments).env("TZ", "UTC").kill_on_drop(true).output().await.expect("cannot run canal");
+    let [printed, notes] =
+        [output.stdout, output.stderr].map(|it| String::from_utf8(it).expect("canal prints UTF-8"));
+    if output.status.success() { Ok((printed, notes)) } else { Err(notes) }
+}
+
 /// An HTTP client for loopback servers.
 pub fn http() -> reqwest::Client {
+    http_builder().build().expect("cannot make an HTTP client")
+}
+
+pub(crate) fn http_builder() -> reqwest::ClientBuilder {
     #[allow(deprecated, reason = "the provider that canal itself uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().no_proxy().build().expect("cannot make an HTTP client")
+    // Reading the system's certificates would take longer than most requests.
+    reqwest::Client::builder().no_proxy().tls_certs_only([])
 }
 
 /// The `[source]` section of an `instance.toml` that follows the server on `port`.

@@ -4,6 +4,8 @@
 mod authority;
 mod canal;
 pub mod charsets;
+#[cfg(feature = "full")]
+mod clickhouse;
 mod cluster;
 mod database;
 #[cfg(feature = "full")]
@@ -14,6 +16,8 @@ mod janitor;
 #[cfg(feature = "full")]
 mod mock_kafka;
 #[cfg(feature = "full")]
+mod opensearch;
+#[cfg(feature = "full")]
 mod oracle;
 mod port;
 #[cfg(feature = "full")]
@@ -23,6 +27,8 @@ mod proxy;
 pub mod random_columns;
 #[cfg(feature = "full")]
 pub mod random_ddl;
+#[cfg(feature = "full")]
+mod redis;
 mod replica;
 mod report;
 mod session;
@@ -30,11 +36,15 @@ mod steady;
 #[cfg(feature = "full")]
 mod target;
 mod wait;
+#[cfg(feature = "full")]
+mod webhook;
 mod zookeeper;
 
 #[cfg(feature = "full")]
 pub use authority::Authority;
-pub use canal::{Canal, canal_program, http, set_canal_program, source_toml};
+pub use canal::{Canal, canal_program, http, run_canal, set_canal_program, source_toml};
+#[cfg(feature = "full")]
+pub use clickhouse::ClickHouse;
 pub use cluster::{CLUSTER_PASSWORD, Roamer, cluster_url};
 pub use database::Database;
 pub use feed::{Feed, embed, instance_settings};
@@ -42,15 +52,21 @@ pub use flavor::{Flavor, python, test_home};
 #[cfg(feature = "full")]
 pub use mock_kafka::mock_kafka;
 #[cfg(feature = "full")]
-pub use oracle::Oracle;
+pub use opensearch::OpenSearch;
+#[cfg(feature = "full")]
+pub use oracle::{Entry, Oracle, StoreKind};
 pub use port::free_port;
 #[cfg(feature = "full")]
 pub use postgres::Postgres;
 pub use proxy::Proxy;
+#[cfg(feature = "full")]
+pub use redis::{Redis, RedisOptions};
 pub use report::{Finding, Report};
 pub use session::Session;
 pub use steady::{Steady, Tally, row_ids};
 #[cfg(feature = "full")]
 pub use target::{Target, TargetKind, TargetSession};
 pub use wait::eventually;
+#[cfg(feature = "full")]
+pub use webhook::{Webhook, WebhookAnswer, WebhookRequest};
 pub use zookeeper::ZooKeeper;

@@ -11,6 +11,7 @@ use canal_schema::TableName;
 
 use crate::RowRules;
 use crate::pattern::{Nesting, Pattern, PatternCompiler};
+use crate::search::Search;
 use crate::target::TargetRules;
 
 /// The longest table filter, in bytes.
@@ -49,9 +50,18 @@ pub struct FilterSettings {
     /// Present if the consumer keeps exact copies of the tables.
     #[doc(hidden)]
     pub target: Option<Arc<TargetRules>>,
+    /// Present if the consumer looks for certain transactions.
+    #[doc(hidden)]
+    pub search: Option<Arc<Search>>,
 }
 
 impl FilterSettings {
+    /// Whether the consumer is a target that writes in transactions, and applies cascades itself.
+    #[doc(hidden)]
+    pub fn feeds_sql_target(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| !target.is_store)
+    }
+
     #[doc(hidden)]
     pub fn passes(&self, database: &str, table: &str) -> Result<bool, FilterError> {
         let subject = format!("{database}.{table}").to_lowercase();

@@ -39,6 +39,7 @@ mod pipeline;
 mod pools;
 #[doc(hidden)]
 pub mod preflight;
+mod recorded;
 mod registration;
 mod resources;
 mod server;
@@ -60,6 +61,10 @@ pub use canal_connector::{
 };
 #[doc(hidden)]
 pub use canal_connector::{DateStandIn, DdlPolicy, NulStandIn, TargetKind, TargetSettings};
+#[doc(hidden)]
+pub use canal_connector::{DocumentFault, DocumentSettings, ElasticsearchSettings, JoinSettings};
+#[doc(hidden)]
+pub use canal_connector::{HttpSettings, KeyTemplate, RedisMode, RedisSettings};
 pub use canal_discovery::Registration;
 pub use canal_format::Decimals;
 #[doc(hidden)]
@@ -72,6 +77,8 @@ pub use canal_source::{
     CheckSettings, ListHome, Node, NodeList, NodePath, PoolSettings, Selector, SnapshotSettings,
     SourceSettings, Start,
 };
+#[doc(hidden)]
+pub use canal_targets::documents::check_document;
 pub use canal_tls::{SslMode, TlsSettings, TlsVersion};
 pub use canal_web::Login;
 pub use cluster::ClusterSettings;
@@ -82,6 +89,8 @@ pub use net::admin;
 #[doc(hidden)]
 pub use net::web;
 pub use net::{Certificate, Listener};
+#[doc(hidden)]
+pub use recorded::recorded_schemas;
 pub use registration::NodeEntry;
 pub use server::Server;
 pub use settings::{

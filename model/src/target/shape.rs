@@ -22,6 +22,8 @@ pub struct Shape {
     pub key: Vec<usize>,
     /// The places of the masked columns.
     pub masked: Vec<usize>,
+    /// The source's table also keeps the past versions of its rows.
+    pub is_versioned: bool,
     /// Why its rows cannot be copied under these settings.
     pub flaw: Option<String>,
 }
@@ -41,9 +43,11 @@ impl Shape {
         let (mut table, mut places) = (Table { charset: seen.charset, ..Table::default() }, Vec::new());
         table.foreign_keys = seen.foreign_keys.as_ref().map(|_| Vec::new());
         for column in &seen.columns {
+            let is_in = |list: &[String]| list.iter().any(|listed| is_called(column, listed));
             let is_kept = !column.internal
                 && filter.keeps_column(&name.database, &name.table, &column.name)
-                && !route.exclude_columns.iter().any(|listed| is_called(column, listed));
+                && (route.only_columns.is_empty() || is_in(&route.only_columns))
+                && !is_in(&route.exclude_columns);
             places.push(is_kept.then_some(table.columns.len()));
             let renamed = route.columns.iter().find(|(listed, _)| is_called(column, listed));
             let name = renamed.map_or(&column.name, |(_, new)| new);
@@ -54,7 +58,8 @@ impl Shape {
             }));
         }
         let masked = masked.into_iter().filter_map(|place| places[place]).collect();
-        let mut shape = Self { placement, table, places, key: Vec::new(), masked, flaw: None };
+        let is_versioned = stored.columns.iter().any(|it| it.system_time.is_some());
+        let mut shape = Self { placement, table, places, key: Vec::new(), masked, is_versioned, flaw: None };
         shape.add_source_column();
         shape.add_keys(stored, &seen);
         shape.flaw = shape.flaw.take().or_else(|| shape.misfit(route, stored));
@@ -111,8 +116,7 @@ impl Shape {
         };
         let primary: Vec<_> = self.key.iter().map(member).collect();
         // What is unique in one shard, or among the present rows of a versioned table, may not be so in the copy.
-        let stays_unique = self.placement.sharing == Sharing::Never
-            && seen.columns.iter().all(|it| it.system_time.is_none());
+        let stays_unique = self.placement.sharing == Sharing::Never && !self.is_versioned;
         let is_index = |key: &&Key| !matches!(key.kind, KeyKind::Primary | KeyKind::Search) && !key.hashed;
         let index = |key: &Key| {
             let parts = key.parts.iter().map(part).collect::<Option<Vec<_>>>().filter(|it| *it != primary)?;
@@ -136,7 +140,8 @@ impl Shape {
         let is_absent = |listed: &&String| {
             !listed.ends_with('?') && !stored.columns.iter().any(|it| is_called(it, listed))
         };
-        if let Some(name) = route.columns.keys().chain(&route.exclude_columns).find(is_absent) {
+        let mut listed = route.columns.keys().chain(&route.only_columns).chain(&route.exclude_columns);
+        if let Some(name) = listed.find(is_absent) {
             return Some(format!(
                 "{source} has no column `{name}`, which its route names; correct the route, or put `?` behind the \
                  name if the table may lack it"

@@ -18,7 +18,8 @@ pub(crate) fn check_change(old: &InstanceSettings, settings: &InstanceSettings) 
     check(settings)
 }
 
-pub(crate) fn check(settings: &InstanceSettings) -> Result<()> {
+/// Says why no instance could run under `settings`, without asking any server.
+pub fn check(settings: &InstanceSettings) -> Result<()> {
     check_sinks(settings)?;
     check_snapshot(&settings.snapshot)?;
     if settings.sources.is_empty()
@@ -39,13 +40,17 @@ fn check_sinks(settings: &InstanceSettings) -> Result<()> {
         settings.filter.rows.with(&sink.rows).check().map_err(Error::invalid)?;
         if sink.broker.target().is_none() {
             QueueSink::new(sink).map_err(Error::invalid)?;
-        } else if settings.storage.place == Storage::Memory || sink.timeout.is_zero() {
+        } else if sink.timeout.is_zero()
+            || settings.storage.place == Storage::Memory
+                && sink.broker.target().is_some_and(|it| it.kind.is_sql())
+        {
             return Err(Error::invalid(format_args!(
                 "the sink {} needs a timeout that is not zero, and storage that is not in memory for the table \
                  definitions that its checkpoint names",
                 sink.name
             )));
         }
+        canal_targets::documents::check_sink(sink, &settings.filter_of(sink)).map_err(Error::invalid)?;
         if let Some(other) = names.insert(sink.client_id, &sink.name) {
             return Err(Error::invalid(format_args!(
                 "the sinks {other} and {} would share the cursor of client id {}; give one of them another id",

@@ -59,12 +59,14 @@ impl Instance {
 
     /// `None` unless `client_id` is that of a sink with a target.
     pub(super) fn target_job(&self, control: &Control, client_id: i16) -> Option<Job> {
-        let job = Job::new(
+        let mut job = Job::new(
             &self.ledger.name,
             self.settings().sink(client_id)?,
             self.filter_of(control, client_id),
         )?;
         let subscription = self.subscriptions().into_iter().find(|it| it.id == client_id)?;
+        job.streams = self.streams(control, client_id);
+        job.store_state = subscription.store_state.clone();
         Some(job.warning(move |warning| subscription.warn(warning)))
     }
 
@@ -84,8 +86,8 @@ impl Instance {
         }
         let (streams, job) = (self.streams(control, id), self.target_job(control, id));
         let mut delivery = settings.delivery.clone();
-        if job.is_some() {
-            // A target writes one windowful while the next gathers.
+        if job.as_ref().is_some_and(Job::is_sql) {
+            // A database writes one windowful while the next gathers.
             delivery.window_bytes = delivery.window_bytes.saturating_mul(2);
         }
         let new = PipelineSettings { streams, delivery, sink, job };
@@ -111,6 +113,16 @@ impl Instance {
         let saved = canal_meta::Subscription { cursors, ..Default::default() };
         let subscription =
             Subscription::new(client_id, saved, &self.resources.budget, self.ledger.moved.clone());
+        if let Some(client) = settings.start_at_client(client_id)
+            && !roster.subscriptions.contains_key(&client)
+        {
+            self.ledger.span.in_scope(|| {
+                subscription.warn(format!(
+                    "client {client} has no cursor to start at, so earlier changes may be missing; move this one with \
+                     `canal position set`, or copy the tables with `canal snapshot`"
+                ));
+            });
+        }
         roster.origin.clear();
         roster.subscriptions.insert(client_id, subscription.clone());
         control.pipelines.insert(client_id, Pipeline::new(&self.ledger, &subscription));
@@ -118,12 +130,14 @@ impl Instance {
     }
 }
 
-/// Where a new subscription begins: at the oldest cursors, with a snapshot of its own or none. Its reader
-/// sees to a cursor that is still unset.
+/// Where a new subscription begins: at the cursors of the client that it names, or else at the oldest, with a
+/// snapshot of its own or none. Its reader sees to a cursor that is still unset.
 pub(super) fn first_cursors(state: &State, settings: &InstanceSettings, client_id: i16) -> Vec<Cursor> {
     let copies = settings.begins_with_snapshot(Some(client_id));
-    let inherit = |source| {
-        let mut cursor = Cursor::oldest(state.cursors_of(source));
+    let named = settings.start_at_client(client_id).and_then(|client| state.subscriptions.get(&client));
+    let inherit = |source: usize| {
+        let named = named.and_then(|it| it.cursors.get(source)).filter(|it| !matches!(it, Cursor::Unset));
+        let mut cursor = named.cloned().unwrap_or_else(|| Cursor::oldest(state.cursors_of(source)));
         match &mut cursor {
             Cursor::Exact(checkpoint) => checkpoint.snapshot = copies.then(SnapshotProgress::initial),
             Cursor::Foreign { before, snapshot, .. } => {

@@ -5,6 +5,7 @@ mod api;
 mod client_port;
 mod forward;
 mod framed;
+mod lines;
 mod listener;
 mod live_view;
 mod monitoring;
