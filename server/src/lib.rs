@@ -78,6 +78,8 @@ pub use canal_web::Login;
 pub use consumer::Consumer;
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]
+pub use instance::check as check_instance;
+#[doc(hidden)]
 pub use net::admin;
 #[doc(hidden)]
 pub use net::web;

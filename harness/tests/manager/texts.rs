@@ -170,4 +170,22 @@ async fn a_target_is_checked_and_its_password_is_hidden() {
     }
     let misspelt = text("url=postgres://w@db\nroutes=[{ form = '.*' }]");
     assert_eq!(fault(&manager, "instances/a", &misspelt).await, json!([6, "canal.sink.copy.target.routes"]));
+
+    for (number, (kind, keys)) in [
+        ("http", "url=https://h/hush\nheaders={ Authorization = 'hush' }\nsecret=hush"),
+        ("HTTP", "url=https://h/hush?token=${TOKEN}\nsecretFile=/nowhere"),
+        ("opensearch", "url=${URL}\napiKey=hush"),
+        ("elasticsearch", "url=${URL}\npassword=hush"),
+        ("redis", "url=redis://:hush@${HOST}"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let (path, content) = (format!("instances/store{number}"), text(keys).replace("postgres", kind));
+        let saved = manager.create(&path, json!({ "content": content })).await;
+        assert!(!saved.to_string().contains("hush"), "{saved}");
+        let shown = manager.get(&path).await["content"].as_str().unwrap().to_owned();
+        assert!(shown.contains("********") && !shown.contains("hush"), "{shown}");
+        manager.edit(&path, json!({ "content": shown + "# Edited\n" })).await;
+    }
 }

@@ -1,6 +1,8 @@
 //! `canal config convert --adapter`: the sinks deliver exactly what the adapter has not acknowledged.
 
-use canal_harness::{Canal, Feed, Flavor, OpenSearch, TargetKind, eventually, source_toml};
+use canal_harness::{
+    Canal, ClickHouse, Database, Feed, Flavor, OpenSearch, Target, TargetKind, eventually, source_toml,
+};
 use canal_protocol::entry::EntryType;
 use serde_json::json;
 
@@ -13,7 +15,7 @@ const INDEX: &str = "adapter_users";
 
 /// It writes the table to two places in PostgreSQL, and to an index.
 fn write_adapter(canal: &Canal, [mysql, postgres, search]: [u16; 3]) {
-    let (user, password) = (canal_harness::Target::USER, canal_harness::Target::PASSWORD);
+    let (user, password) = (Target::USER, Target::PASSWORD);
     let application = format!(
         "canal.conf:
   srcDataSources.defaultDS.url: jdbc:mysql://127.0.0.1:{mysql}/shop?useUnicode=true
@@ -100,6 +102,9 @@ async fn the_sinks_go_on_where_the_adapter_has_stopped() {
     std::fs::remove_file(folder.join("rdb/c.yml")).unwrap();
     canal.cli(&convert).await.unwrap();
     canal.cli(&["check"]).await.unwrap();
+    let converted = std::fs::read_to_string(canal.conf().join("example/instance.toml")).unwrap();
+    canal
+        .write("example/instance.toml", converted + "[sinks.astray]\ntype = 'discard'\nstart_at_client = 99");
 
     canal.start().await;
     source.run("ALTER TABLE user ADD added INT DEFAULT 9; INSERT INTO user VALUES (5, 'later', 0, 8)").await;
@@ -126,6 +131,82 @@ async fn the_sinks_go_on_where_the_adapter_has_stopped() {
     let status = canal.api("instances/example").await;
     let clients = status["subscriptions"].as_array().unwrap().iter().filter(|it| it["sink"].is_null());
     assert_eq!(Vec::from_iter(clients.map(|it| &it["client_id"])), [7], "{status:#}");
+    assert_eq!(status.to_string().matches("has no cursor to start at").count(), 1, "{status:#}");
     let refusal = canal.connect("example", 1001).await.subscribe("").await.unwrap_err();
     assert!(refusal.to_string().contains("belongs to the sink pg"), "{refusal}");
+}
+
+#[tokio::test]
+async fn one_step_takes_over_from_java_canal_and_its_adapter() {
+    let (database, target, clickhouse) = tokio::join!(
+        Box::pin(pool::source(Flavor::any())),
+        Box::pin(pool::target(TargetKind::mysql())),
+        ClickHouse::shared()
+    );
+    let (mut source, mut copy) = (database.session().await, target.session().await);
+    source.run(TABLES).await;
+    copy.run(
+        "CREATE SCHEMA reports; CREATE TABLE reports.people (id INT PRIMARY KEY, name TEXT, hidden INT)",
+    )
+    .await;
+    source.run("SET timestamp = 2000000000; INSERT INTO user VALUES (2, 'consumed', 0)").await;
+    let (file, end) = source.binlog_end().await;
+    source.run("INSERT INTO user VALUES (3, 'meanwhile', 0)").await;
+
+    let (mut canal, port) = (Canal::new(), database.port());
+    // Canal names the event that ends the transaction, which has 31 bytes.
+    let cursor = json!({
+        "identity": { "slaveId": -1, "sourceAddress": { "address": "127.0.0.1", "port": port } },
+        "postion": { "journalName": file, "position": end - 31, "serverId": 1, "timestamp": 2_000_000_000_000u64 },
+    });
+    let client =
+        json!({ "clientIdentity": { "clientId": 1001, "destination": "example" }, "cursor": cursor });
+    canal.write("example/meta.dat", json!({ "clientDatas": [client], "destination": "example" }).to_string());
+    let keys = [
+        ("master.address", &*format!("127.0.0.1:{port}")),
+        ("dbUsername", Database::USER),
+        ("dbPassword", Database::PASSWORD),
+    ]
+    .map(|(key, value)| format!("canal.instance.{key}={value}\n"));
+    canal.write("example/instance.properties", keys.concat());
+    let application = format!(
+        "canal.conf.canalAdapters:
+- instance: example
+  groups:
+  - outerAdapters:
+    - name: rdb
+      properties.jdbc: {{ url: 'jdbc:mysql://127.0.0.1:{}/reports', username: {}, password: {} }}
+    - name: clickhouse
+      properties.jdbc.url: jdbc:clickhouse://127.0.0.1:{}/of_adapter",
+        target.port(),
+        Target::USER,
+        Target::PASSWORD,
+        clickhouse.port()
+    );
+    canal.write("adapter/conf/application.yml", application);
+    for kind in ["rdb", "clickhouse"] {
+        let mapping = "{ database: shop, table: user, targetTable: people, mapAll: true }";
+        canal.write(
+            format!("adapter/conf/{kind}/user.yml"),
+            format!("destination: example\ndbMapping: {mapping}"),
+        );
+    }
+    canal
+        .cli(&["config", "convert", "--adapter", canal.conf().join("adapter").to_str().unwrap()])
+        .await
+        .unwrap();
+
+    canal.start().await;
+    let row = eventually("MySQL's row", async || {
+        copy.rows("SELECT GROUP_CONCAT(name) FROM reports.people").await.pop()?.pop()?
+    });
+    assert_eq!(row.await, "meanwhile");
+    let names = async || {
+        clickhouse
+            .try_query("SELECT name FROM of_adapter.people FINAL")
+            .await
+            .ok()
+            .filter(|it| !it.is_empty())
+    };
+    assert_eq!(eventually("ClickHouse's row", names).await, "meanwhile");
 }

@@ -98,11 +98,12 @@ impl Conversion {
             return Err(faults);
         }
         let mut files = self.files.clone();
-        for (name, text) in sinks {
+        for (name, (text, place)) in sinks {
             let (path, old, _) = &self.instances[&name];
             let new = Document::toml(&old.origin, format!("{}\n{text}", old.text.trim_end()));
-            let (_, found) =
+            let (settings, found) =
                 self.config.parse_instance(&name, Some(&new), None).map_err(|fault| vec![fault])?;
+            canal_server::check_instance(&settings).map_err(|error| vec![place.error(error)])?;
             let is_about_sinks =
                 |it: &Warning| it.origin() == &*new.origin && it.line() > Some(old.text.lines().count());
             warnings.extend(found.into_iter().filter(is_about_sinks));

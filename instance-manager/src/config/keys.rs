@@ -129,7 +129,8 @@ pub(super) fn unknown(key: &str, known: impl IntoIterator<Item = String>) -> Str
     // The right name in the wrong section is as near as a slip of two letters.
     let cost = |known: &String| {
         let distance = distance(known, key);
-        (if last(known) == last(key) { distance.min(2) } else { distance }, distance)
+        let enters_sink = known.contains("sink.") && !key.contains("sink");
+        (if last(known) == last(key) { distance.min(2) } else { distance }, enters_sink, distance)
     };
     let nearest = known.into_iter().min_by_key(cost).unwrap_or_default();
     format!("unknown key, which has no effect; the nearest known one is {nearest}")

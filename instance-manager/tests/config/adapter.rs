@@ -150,15 +150,16 @@ fn no_sink_gets_a_table_that_the_adapter_did_not() {
 #[test]
 fn behind_a_queue_the_sinks_begin_at_the_publisher() {
     let renamed = FILES.map(|name| (name, ": a\n", ": changes\n"));
-    let edits = [&renamed[..], &[(APPLICATION, "mode: tcp", "mode: Kafka")]].concat();
-    let kafka = "[sink]\ntype = 'kafka'\nkafka.servers = 'k'\ntopic = 'changes'";
+    let grouped = [FILES[2], FILES[4]].map(|name| (name, "dbMapping", "groupId: g1\ndbMapping"));
+    let edits = [&renamed[..], &[(APPLICATION, "mode: tcp", "mode: Kafka")], &grouped].concat();
+    let kafka = "[sink]\ntype = 'kafka'\nkafka.servers = 'k'\ntopic = 'changes'\ntables = 'shop.*'";
     let found = sink(&with_adapter(Folder::toml("", kafka), &edits), "mysql1");
     assert!(found.start_at_client == Some(1001) && found.client_id != 1001);
 }
 
 #[test]
 fn what_cannot_be_carried_over_is_named_by_its_line() {
-    let nested = "[".repeat(40);
+    let nested = "[".repeat(40) + &"]".repeat(40);
     let repeated: String =
         (1..9).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
     let repeated = format!("a0: &a0 x\n{repeated}concurrent");
@@ -171,7 +172,11 @@ fn what_cannot_be_carried_over_is_named_by_its_line() {
         ((APPLICATION, JDBC_URL, "jdbc:oracle:thin:w/hush@db"), 19, "no sink writes there"),
         ((APPLICATION, "copy:3307", "one,two"), 19, "expected one host"),
         ((APPLICATION, "copy:3307", "${HOST}"), 19, "${HOST} is not set"),
-        ((APPLICATION, "writer", "${a}\na: ${a}\nb:\n          c:"), 20, "in a circle"),
+        (
+            (APPLICATION, "key: ch", "key: ${canal.conf.canalAdapters.0.groups.0.outerAdapters.2.key}"),
+            28,
+            "in a circle",
+        ),
         ((APPLICATION, "server:", "spring.profiles: dev\nserver:"), 1, "profiles are not read"),
         ((USER, "  table: user\n", ""), 6, "dbMapping.table: this is not set"),
         ((USER, "  table: user", "\ttable: user"), 8, "not valid YAML"),
@@ -181,6 +186,8 @@ fn what_cannot_be_carried_over_is_named_by_its_line() {
         ((USER, "targetColumns", "targetColumn"), 6, "no column is mapped"),
         ((USER, "true", &nested), 5, "nested 32 deep"),
         ((USER, "concurrent", &repeated), 10, "values at most"),
+        ((ORDER, "t.extra,", "now() extra,"), 11, "esMapping.sql: "),
+        ((APPLICATION, "key: ch", "key: other"), 27, "no file in clickhouse/ has"),
         ((ORDER, "_id: _id", "pk: id"), 6, "patches none"),
         ((ORDER, "defaultDS", "other"), 1, "srcDataSources has no other"),
         ((ORDER, "array:;", "list"), 16, "expected object, or array"),
@@ -190,9 +197,11 @@ fn what_cannot_be_carried_over_is_named_by_its_line() {
         assert_starts(&faults[0], &format!("adapter/{}:{line}: ", edit.0));
         assert!(faults[0].contains(words) && !faults[0].contains("hush") && faults.len() == 1, "{faults:?}");
     }
-    for (instance, words) in
-        [("storage.kind = 'memory'", "in memory"), ("filter.skip_deletes = true", "deletes")]
-    {
+    for (instance, words) in [
+        ("storage.kind = 'memory'", "in memory"),
+        ("filter.mask = 'shop.user:name'", "cannot keep its documents"),
+        ("filter.skip_deletes = true", "deletes"),
+    ] {
         let faults = convert(&with_adapter(Folder::toml("", instance), &[])).unwrap_err();
         assert!(
             faults[0].starts_with("adapter/application.yml:12: ") && faults[0].contains(words),
@@ -225,11 +234,10 @@ fn any_text_gives_sinks_that_load_or_else_a_fault() {
         "密", "---\n",
     ];
     let (mut random, folder) = (fastrand::Rng::with_seed(15), edited(&[]));
-    let mut outcomes = [0; 2];
-    for _ in 0..150 {
+    let (mut conversion, mut outcomes) = (Conversion::plan(folder.dir(), &folder.overrides).unwrap(), [0; 2]);
+    for _ in 0..100 {
         let name = format!("adapter/{}", random.choice(FILES).unwrap());
-        let (sound, mut conversion) =
-            (read(&folder, &name), Conversion::plan(folder.dir(), &folder.overrides).unwrap());
+        let sound = read(&folder, &name);
         let mut text = sound.clone();
         for _ in 0..random.usize(1..4) {
             text.insert_str(

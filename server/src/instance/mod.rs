@@ -18,5 +18,6 @@ mod subscribe;
 pub(crate) mod targets;
 mod verify;
 
-pub(crate) use self::check::{check, check_change};
+pub use self::check::check;
+pub(crate) use self::check::check_change;
 pub(crate) use self::state::Instance;

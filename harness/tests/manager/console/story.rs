@@ -36,9 +36,9 @@ async fn an_operator_creates_watches_breaks_and_mends_an_instance() {
     scene.break_and_roll_back().await;
     scene.stop_and_start_the_node().await;
     scene.create_and_delete_a_cluster().await;
-    scene.skip_and_retry().await;
     scene.change_the_looks().await;
     scene.log_out().await;
+    scene.skip_and_retry().await;
     assert_eq!(json!(scene.browser.faults().await), json!([]));
 }
 
@@ -199,6 +199,28 @@ impl Scene {
         assert_eq!(self.manager.get("clusters").await, json!([]));
     }
 
+    async fn change_the_looks(&self) {
+        let browser = &self.browser;
+        self.open_node().await;
+        let background = "getComputedStyle(document.body).backgroundColor";
+        let before = browser.evaluate(background).await;
+        browser.click("Light or dark").await;
+        assert_ne!(browser.evaluate(background).await, before);
+        browser.click("中文").await;
+        browser.sees("同步中").await;
+        browser.resize(400).await;
+        assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth").await, true);
+    }
+
+    async fn log_out(&self) {
+        self.browser.click("退出").await;
+        self.browser.sees("密码").await;
+        self.open_node().await;
+        self.browser.sees("密码").await;
+        self.open_manager().await;
+        self.browser.sees("New instance").await;
+    }
+
     async fn skip_and_retry(&self) {
         let (browser, port, mut session) =
             (&self.browser, self.database.port(), self.database.session().await);
@@ -231,27 +253,5 @@ impl Scene {
             session.rows("SELECT id FROM reports.t ORDER BY id DESC").await.pop()
         });
         assert_eq!(copied.await, [Some("2".to_owned())]);
-    }
-
-    async fn change_the_looks(&self) {
-        let browser = &self.browser;
-        self.open_node().await;
-        let background = "getComputedStyle(document.body).backgroundColor";
-        let before = browser.evaluate(background).await;
-        browser.click("Light or dark").await;
-        assert_ne!(browser.evaluate(background).await, before);
-        browser.click("中文").await;
-        browser.sees("同步中").await;
-        browser.resize(400).await;
-        assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth").await, true);
-    }
-
-    async fn log_out(&self) {
-        self.browser.click("退出").await;
-        self.browser.sees("密码").await;
-        self.open_node().await;
-        self.browser.sees("密码").await;
-        self.open_manager().await;
-        self.browser.sees("New instance").await;
     }
 }

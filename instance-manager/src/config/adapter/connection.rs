@@ -59,6 +59,8 @@ impl Connection {
 
     /// `adapter` is an `es7` or an `es8`.
     pub(super) fn of_elasticsearch(adapter: &Node, has_modes: bool) -> Result<Self> {
+        // A login that has lost the space behind its colon must not be passed over.
+        adapter.get("properties").children()?;
         let (hosts, mode) = (adapter.get("hosts"), adapter.get("properties.mode"));
         let is_rest = mode.text()?.is_some_and(|mode| ["rest", "http"].contains(&&*mode.to_lowercase()));
         if has_modes && !is_rest {

@@ -6,6 +6,7 @@ use canal_server::{Broker, FilterSettings, InstanceSettings, SinkSettings, Stora
 
 use super::application::Adapter;
 use crate::config::Result;
+use crate::config::problem::Place;
 use crate::config::sinks::CANALS_CLIENT_ID;
 
 /// Leaves room for a number in a sink's name.
@@ -13,6 +14,8 @@ const MAX_NAME_CHARS: usize = 56;
 
 pub(super) struct Feed<'a> {
     pub name: &'a str,
+    /// Where the adapter names it.
+    pub place: Place,
     settings: &'a InstanceSettings,
     /// What the adapter gets its changes through.
     pub filter: FilterSettings,
@@ -80,7 +83,13 @@ impl<'a> Feed<'a> {
                  those filters off, or keep the adapter"
             ));
         }
-        Ok(Self { name, settings, filter, sinks: Vec::new(), text: String::new() })
+        let place = adapter.instance_place.clone();
+        Ok(Self { name, place, settings, filter, sinks: Vec::new(), text: String::new() })
+    }
+
+    /// Whether a named sink would inherit `tables` from the one that publishes.
+    pub(super) fn hands_down_tables(&self) -> bool {
+        publisher(self.settings).is_some_and(|sink| !sink.tables.is_empty())
     }
 
     /// `lines` are the sink's keys, and `items` the keys of each table in its list `list`.

@@ -36,7 +36,7 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Leaf>> {
     }
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let parser = Parser::new_from_str(&text);
-    let mut reader = Reader { parser, file, anchors: HashMap::new(), document: 0, values: 0 };
+    let mut reader = Reader { parser, text: &text, file, anchors: HashMap::new(), document: 0, values: 0 };
     let mut leaves = Vec::new();
     loop {
         match reader.next()? {
@@ -57,6 +57,7 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Leaf>> {
 
 struct Reader<'a> {
     parser: Parser<std::str::Chars<'a>>,
+    text: &'a str,
     file: &'a Place,
     anchors: HashMap<usize, Vec<Leaf>>,
     document: usize,
@@ -71,7 +72,11 @@ impl Reader<'_> {
     fn next(&mut self) -> Result<(Event, usize)> {
         self.parser.next_token().map(|(event, mark)| (event, mark.line())).map_err(|error| {
             let remedy = "indent with spaces, type `: ` in ASCII, and put text with signs in 'quotes'";
-            self.fault(error.marker().line(), format!("this is not valid YAML: {}; {remedy}", error.info()))
+            // The parser blames the value before a tab.
+            let mut lines = (1..).zip(self.text.lines()).skip(error.marker().line().saturating_sub(1));
+            let tab = lines.find(|(_, line)| line.contains('\t')).filter(|_| error.info().ends_with("a tab"));
+            let line = tab.map_or(error.marker().line(), |(number, _)| number);
+            self.fault(line, format!("this is not valid YAML: {}; {remedy}", error.info()))
         })
     }
 

@@ -22,7 +22,7 @@ use self::yaml::{Context, File, Node};
 use super::Result;
 use super::input::Overrides;
 use super::literal::line;
-use super::problem::{ConfigError, Warning};
+use super::problem::{ConfigError, Place, Warning};
 
 const KINDS: [&str; 4] = ["rdb", "clickhouse", "es7", "es8"];
 const MAPPING_KEYS: [&str; 8] = [
@@ -39,8 +39,8 @@ const MAPPING_KEYS: [&str; 8] = [
 /// What comes of an adapter's folder. With any fault, the sinks are incomplete.
 #[derive(Default)]
 pub(super) struct Translation {
-    /// The TOML to add to each instance.
-    pub sinks: BTreeMap<String, String>,
+    /// The TOML to add to each instance, and where the adapter names that.
+    pub sinks: BTreeMap<String, (String, Place)>,
     pub faults: Vec<ConfigError>,
     pub warnings: Vec<Warning>,
 }
@@ -75,7 +75,7 @@ impl Translation {
         let mut adapters = application::adapters(&root, dir)?;
         adapters.retain(|adapter| self.has_a_sink(adapter));
 
-        let mut files = Vec::new();
+        let (mut files, earlier_faults) = (Vec::new(), self.faults.len());
         for kind in adapters.iter().map(|adapter| &adapter.kind).collect::<BTreeSet<_>>() {
             for path in application::mapping_files(&dir.join(kind), &mut self.warnings)? {
                 files.extend(self.note(File::read(&path)).map(|file| (kind, file)));
@@ -87,12 +87,17 @@ impl Translation {
             self.note(outcome);
         }
 
+        let has_unread_files = self.faults.len() > earlier_faults;
         let (sources, mut feeds) = (root.get("canal.conf.srcDataSources"), BTreeMap::new());
         for (adapter, mappings) in adapters.iter().zip(&mappings) {
+            if mappings.is_empty() && has_unread_files {
+                continue;
+            }
             if mappings.is_empty() {
-                self.warnings.push(
-                    adapter.node.place.warning("no mapping belongs to this adapter, so it is left out"),
-                );
+                self.faults.push(adapter.node.place.error(format!(
+                    "no file in {}/ has this adapter's instance, key and group; correct its mappings, or remove it",
+                    adapter.kind
+                )));
             } else if let Some(feed) = self.note(Feed::of(adapter, instances)) {
                 let feed = feeds.entry(feed.name).or_insert(feed);
                 let outcome = match adapter.kind.starts_with("es") {
@@ -103,7 +108,7 @@ impl Translation {
             }
         }
         let feeds = feeds.into_values().filter(|feed| !feed.text.is_empty());
-        self.sinks = feeds.map(|feed| (feed.name.to_owned(), feed.text)).collect();
+        self.sinks = feeds.map(|feed| (feed.name.to_owned(), (feed.text, feed.place))).collect();
         if adapters.iter().any(|adapter| adapter.reads_queue) {
             self.warnings.push(root.get("canal.conf.mode").place.warning(
                 "the sinks begin where publishing has stopped; stop the server, and let the adapter empty the queue, \
@@ -199,6 +204,7 @@ impl Translation {
         }
         let connection = Connection::of_elasticsearch(&adapter.node, adapter.kind == "es7")?;
         let items: Vec<_> = all.iter().map(DocumentMapping::lines).collect();
-        feed.add_sink(adapter, &connection.lines(), "documents", &items)
+        let tables = if feed.hands_down_tables() { "tables = []\n" } else { "" };
+        feed.add_sink(adapter, &(connection.lines() + tables), "documents", &items)
     }
 }
