@@ -19,7 +19,7 @@ pub use cursor::Cursor;
 pub use error::Error;
 pub use held::Held;
 pub use history::History;
-pub use state::{State, Subscription};
+pub use state::{CopyRules, State, Subscription};
 pub use store::Store;
 
 type Result<T> = std::result::Result<T, Error>;

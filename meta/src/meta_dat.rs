@@ -47,6 +47,8 @@ struct ClientData {
     more_cursors: Vec<Option<LogPosition>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     other_history: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    copy_rules: Option<crate::CopyRules>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -158,6 +160,7 @@ pub(crate) fn encode(destination: &str, state: &State) -> Vec<u8> {
             cursor: cursors.next().flatten(),
             more_cursors: cursors.collect(),
             other_history: subscription.other_history.clone(),
+            copy_rules: subscription.copy_rules.clone(),
         }
     };
     let file = File {
@@ -240,8 +243,9 @@ pub(crate) fn decode(
             continue;
         }
         let cursors = [client.cursor].into_iter().chain(client.more_cursors).map(&mut cursor).collect();
-        let (filter, other_history) = (filter.unwrap_or_default(), client.other_history);
-        state.subscriptions.insert(client_id, Subscription { filter, cursors, other_history });
+        let (filter, other_history, copy_rules) =
+            (filter.unwrap_or_default(), client.other_history, client.copy_rules);
+        state.subscriptions.insert(client_id, Subscription { filter, cursors, other_history, copy_rules });
     }
     Ok(state)
 }

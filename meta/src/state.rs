@@ -19,6 +19,17 @@ pub struct Subscription {
     /// The error that said that its consumer may hold changes which the source does not. The cursors alone may
     /// not show that again, since they lie before what was delivered last.
     pub other_history: Option<String>,
+    /// For a sink whose target cannot keep them itself.
+    pub copy_rules: Option<CopyRules>,
+}
+
+/// What a target's rows were written under.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct CopyRules {
+    /// The filters of the included and the excluded tables.
+    pub tables: [String; 2],
+    /// A digest of all other rules.
+    pub digest: String,
 }
 
 impl State {

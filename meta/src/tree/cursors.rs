@@ -15,6 +15,7 @@ const TYPE: &str = "com.alibaba.otter.canal.protocol.position.LogPosition";
 const VERSION: &str = "formatVersion";
 const MORE: &str = "moreCursors";
 const OTHER_HISTORY: &str = "otherHistory";
+const COPY_RULES: &str = "copyRules";
 
 pub(super) async fn load(nodes: &mut Nodes) -> Result<()> {
     for child in nodes.connection.children(&nodes.root).await? {
@@ -46,7 +47,7 @@ pub(super) fn read(nodes: &Nodes, destination: &str) -> Result<Vec<u8>> {
     for id in clients(nodes) {
         let mut cursor = object(&format!("{id}/cursor"))?;
         let filter = String::from_utf8_lossy(nodes.get(&format!("{id}/filter")).unwrap_or_default());
-        let other_history = cursor.remove(OTHER_HISTORY);
+        let (other_history, copy_rules) = (cursor.remove(OTHER_HISTORY), cursor.remove(COPY_RULES));
         let (more, is_set) = (
             cursor.remove(MORE).unwrap_or(json!([])),
             cursor.keys().any(|key| !["@type", VERSION].contains(&&**key)),
@@ -54,7 +55,9 @@ pub(super) fn read(nodes: &Nodes, destination: &str) -> Result<Vec<u8>> {
         let identity = json!({ "clientId": id, "destination": destination, "filter": filter });
         let cursor = is_set.then_some(cursor);
         datas.push(
-            json!({ "clientIdentity": identity, "cursor": cursor, MORE: more, OTHER_HISTORY: other_history }),
+            json!({
+            "clientIdentity": identity, "cursor": cursor, MORE: more, OTHER_HISTORY: other_history, COPY_RULES: copy_rules
+        })
         );
     }
     let origin = object(ORIGIN)?.remove(ORIGIN).unwrap_or(json!([]));
@@ -81,8 +84,10 @@ pub(super) async fn write(nodes: &mut Nodes, meta_dat: &[u8]) -> Result<()> {
         let mut cursor = Map::from_iter([("@type".to_owned(), TYPE.into())]);
         cursor.extend(data["cursor"].as_object().cloned().unwrap_or_default());
         cursor.extend(
-            [(MORE, &data[MORE]), (OTHER_HISTORY, &data[OTHER_HISTORY]), (VERSION, &file[VERSION])]
+            [MORE, OTHER_HISTORY, COPY_RULES]
                 .into_iter()
+                .map(|key| (key, &data[key]))
+                .chain([(VERSION, &file[VERSION])])
                 .filter(|(_, it)| !it.is_null())
                 .map(|(key, it)| (key.to_owned(), it.clone())),
         );

@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use canal_connector::{Error, Result};
-use canal_meta::{Cursor, Held};
+use canal_meta::{CopyRules, Cursor, Held};
 use canal_model::{Checkpoint, Schema, SnapshotOrder, SnapshotProgress, SnapshotRequest, VersionId};
-use canal_model::{FilterSettings, TableFilter};
 use canal_source::{Start, Target};
 use canal_targets::Job;
 
+use super::copy_rules::{former_filter, rules_of, warn_of_change};
 use crate::align::align;
 use crate::ledger::Ledger;
 use crate::lock;
@@ -20,7 +20,7 @@ const UNSTORED_BYTES: u64 = 1 << 20;
 pub(crate) struct HeldCursors {
     ledger: Arc<Ledger>,
     job: Job,
-    rules: String,
+    rules: CopyRules,
     /// For each source, the last catalog that is known to be saved, and its fingerprint.
     saved: Mutex<Vec<Option<(VersionId, String)>>>,
 }
@@ -41,17 +41,14 @@ pub(super) fn is_worth_storing(stored: &[Cursor], now: &[Cursor]) -> bool {
 
 impl HeldCursors {
     pub(crate) fn new(ledger: &Arc<Ledger>, job: Job) -> Self {
-        let (rules, saved) = (job.rules_digest(), vec![None; job.streams.len()].into());
+        let (rules, saved) = (rules_of(&job), vec![None; job.streams.len()].into());
         Self { ledger: ledger.clone(), job, rules, saved }
-    }
-
-    fn tables(&self) -> [String; 2] {
-        [&self.job.filter.tables, &self.job.filter.exclude_tables].map(TableFilter::to_string)
     }
 
     /// What the target is to store. The catalogs that it names are saved first.
     pub(crate) async fn text(&self, cursors: &[Cursor]) -> Result<String> {
-        let mut held = Held { tables: self.tables(), rules: self.rules.clone(), ..Held::default() };
+        let CopyRules { tables, digest } = self.rules.clone();
+        let mut held = Held { tables, rules: digest, ..Held::default() };
         for (source, cursor) in cursors.iter().enumerate() {
             let (cursor, fingerprint) = match cursor {
                 Cursor::Exact(checkpoint) => (cursor.clone(), self.save_catalog(source, checkpoint).await?),
@@ -112,12 +109,8 @@ impl HeldCursors {
             .iter()
             .zip(&cursors)
             .any(|(old, new)| server(old).is_some_and(|it| Some(it) != server(new)));
-        if held.rules != self.rules || is_reordered {
-            self.job.warn(
-                "the sink's routes, masks, conditions, columns or sources have changed, and the rows that the target \
-                 has already stay as they were; `canal snapshot` copies them anew"
-                    .to_owned(),
-            );
+        if held.rules != self.rules.digest || is_reordered {
+            warn_of_change(&self.job);
         }
         Ok(cursors)
     }
@@ -137,12 +130,7 @@ impl HeldCursors {
 
     /// The snapshot of the tables that the filter has gained since the target was last written to.
     fn added_tables(&self, held: &Held) -> Option<SnapshotOrder> {
-        let settings = &self.job.streams[0].snapshot;
-        let mut old = FilterSettings::default();
-        old.tables = held.tables[0].parse().unwrap_or_default();
-        old.exclude_tables = held.tables[1].parse().unwrap_or_default();
-        let added = (settings.initial || settings.added_tables)
-            .then(|| SnapshotRequest::of_added(&old, &self.job.filter))?;
+        let added = SnapshotRequest::of_added(&former_filter(&self.job, &held.tables)?, &self.job.filter);
         let warn = |error| self.job.warn(format!("the tables that the filter adds are not copied: {error}"));
         added.map_err(warn).ok()?.map(SnapshotOrder::Start)
     }

@@ -9,6 +9,7 @@
 //! checkpoints, and reads on from the window's end.
 
 mod client_sink;
+mod copy_rules;
 mod delivery;
 #[cfg(test)]
 mod delivery_tests;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use canal_connector::QueueSink;
 use canal_connector::sink::Sink;
 use canal_meta::Cursor;
-use canal_model::{SnapshotOrder, SnapshotRequest};
+use canal_model::{FilterSettings, SnapshotOrder, SnapshotRequest};
 use canal_targets::{Job, TargetSink};
 use futures::future::OptionFuture;
 use tokio::sync::{mpsc, oneshot};
@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::client_sink::ClientSink;
+use super::copy_rules::{former_filter, rules_of, warn_of_change};
 use super::delivery::{Attempt, Delivery, Ending};
 use super::fault::{internal_fault, interruption};
 use super::filling::{Filling, Interruption};
@@ -142,13 +143,15 @@ impl Owner {
             self.stop().await;
             self.subscription.reset(|_| {});
         }
-        let snapshot = &new.streams[0].snapshot;
-        // A target that holds the cursors finds its added tables by those.
-        let copies_added = new.job.as_ref().map_or(snapshot.added_tables, |job| {
-            !job.is_sql() && (snapshot.initial || snapshot.added_tables)
-        });
-        let added = old.as_ref().filter(|_| copies_added);
-        if added.is_some_and(|old| self.order_added_tables(old, &new)) {
+        let former = match &new.job {
+            None => {
+                old.as_ref().filter(|_| new.streams[0].snapshot.added_tables).map(|old| old.filter().clone())
+            }
+            Some(job) => self.former_filter_of_store(job),
+        };
+        let is_ordered = former.is_some_and(|former| self.order_added_tables(&former, &new));
+        self.subscription.set_copy_rules(new.job.as_ref().filter(|job| !job.is_sql()).map(rules_of));
+        if is_ordered {
             self.ledger.save_or_retry().await;
         }
         let reads_the_same = old.is_some_and(|old| old.streams == new.streams);
@@ -160,13 +163,21 @@ impl Owner {
         }
     }
 
+    /// Also warns if its other rules have changed. A target that holds the cursors has its rules among those.
+    fn former_filter_of_store(&self, job: &Job) -> Option<FilterSettings> {
+        let old = self.subscription.saved().copy_rules.filter(|_| !job.is_sql())?;
+        if old.digest != job.rules_digest() {
+            warn_of_change(job);
+        }
+        former_filter(job, &old.tables)
+    }
+
     /// Returns whether a snapshot was ordered.
-    fn order_added_tables(&mut self, old: &PipelineSettings, new: &PipelineSettings) -> bool {
+    fn order_added_tables(&mut self, old: &FilterSettings, new: &PipelineSettings) -> bool {
         let mut is_ordered = false;
         for source in 0..new.streams.len() {
             let Some(cursor) = self.subscription.checkpoint(source) else { continue };
-            let order =
-                SnapshotRequest::of_added(old.filter(), new.filter()).map(|it| it.map(SnapshotOrder::Start));
+            let order = SnapshotRequest::of_added(old, new.filter()).map(|it| it.map(SnapshotOrder::Start));
             let checked = |order: SnapshotOrder| order.check(cursor.snapshot.as_deref()).map(|()| order);
             match order.and_then(|order| order.map(checked).transpose()) {
                 Ok(None) => {}

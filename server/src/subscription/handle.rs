@@ -58,7 +58,12 @@ impl Subscription {
     pub(crate) fn saved(&self) -> canal_meta::Subscription {
         let state = self.state();
         let (filter, other_history) = (state.filter.clone(), state.other_history.clone());
-        canal_meta::Subscription { filter, cursors: state.window.cursors(), other_history }
+        let copy_rules = state.copy_rules.clone();
+        canal_meta::Subscription { filter, cursors: state.window.cursors(), other_history, copy_rules }
+    }
+
+    pub(crate) fn set_copy_rules(&self, rules: Option<canal_meta::CopyRules>) {
+        self.state().copy_rules = rules;
     }
 
     pub(crate) fn head(&self, source: usize) -> Option<Checkpoint> {

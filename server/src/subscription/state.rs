@@ -86,6 +86,7 @@ pub(super) struct State {
     pub(super) warnings: Warnings,
     /// As it is saved.
     pub(super) other_history: Option<String>,
+    pub(super) copy_rules: Option<canal_meta::CopyRules>,
 }
 
 impl State {
@@ -112,6 +113,7 @@ impl State {
             error_count: 0,
             warnings: Warnings::default(),
             other_history: saved.other_history,
+            copy_rules: saved.copy_rules,
         }
     }
 

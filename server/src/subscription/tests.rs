@@ -47,6 +47,7 @@ impl Client {
         let saved = canal_meta::Subscription {
             filter: String::new(),
             other_history: None,
+            copy_rules: None,
             cursors: vec![Cursor::Exact(checkpoint(0)); 2],
         };
         let subscription = Subscription::new(1, saved, &Budget::default(), Arc::default());

@@ -130,8 +130,13 @@ async fn rules_hold_and_orders_are_obeyed(kind: StoreKind) {
     assert_eq!(scene.store.tables("all_orders").await, ["people"]);
 
     // A table that a reload adds is copied by itself, and a snapshot removes what a new condition leaves out.
-    scene.reload(&settings("people|t|u|swap", 2)).await;
+    scene.reload(&settings("people|t", 2)).await;
     scene.assert_holds("all_orders.t", "SELECT * FROM t").await;
+    assert!(scene.canal.status().await.to_string().contains("stay as they were"));
+    // So is one that is added while canal is stopped.
+    scene.canal.terminate().await;
+    scene.start(&settings("people|t|u|swap", 2)).await;
+    scene.assert_holds("all_orders.u", "SELECT * FROM u").await;
     scene.store.set("all_orders.t", &[(1, None), (2, Some(9)), (3, Some(3))]).await;
     scene.canal.order(r"snapshot example all_orders\..*").await;
     scene.assert_holds("all_orders.t", "SELECT * FROM t").await;
