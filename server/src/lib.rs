@@ -85,6 +85,8 @@ pub use cluster::ClusterSettings;
 pub use consumer::Consumer;
 pub use error::{Error, ErrorKind};
 #[doc(hidden)]
+pub use instance::check as check_instance;
+#[doc(hidden)]
 pub use net::admin;
 #[doc(hidden)]
 pub use net::web;
