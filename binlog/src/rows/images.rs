@@ -54,6 +54,7 @@ impl Rows {
             column_count,
             partial_json: false,
             flags: 0,
+            is_verbatim: false,
         }
     }
 }
