@@ -6,11 +6,17 @@ use canal_connector::{DocumentFault, DocumentSettings, SinkSettings};
 use canal_model::target::{DocumentTables, Routes};
 use canal_model::{FilterSettings, Pattern, TableFilter};
 
-fn tables_of(settings: &DocumentSettings) -> Result<DocumentTables, DocumentFault> {
-    cfg_select! {
-        feature = "elasticsearch" => crate::elasticsearch::documents::rules::tables_of(settings),
-        _ => Ok(DocumentTables(Vec::new())),
-    }
+#[cfg(feature = "elasticsearch")]
+use crate::elasticsearch::documents::rules::{check_all, tables_of};
+
+#[cfg(not(feature = "elasticsearch"))]
+fn tables_of(_: &DocumentSettings) -> Result<DocumentTables, DocumentFault> {
+    Ok(DocumentTables(Vec::new()))
+}
+
+#[cfg(not(feature = "elasticsearch"))]
+fn check_all(_: &[DocumentSettings], _: &FilterSettings) -> Result<(), String> {
+    Ok(())
 }
 
 /// Finds what is wrong with a document's settings, as far as that shows without the source's tables.
@@ -41,10 +47,7 @@ pub fn check_sink(sink: &SinkSettings, filter: &FilterSettings) -> Result<(), St
         () if !sink.tables.is_empty() || target.routes != Routes::default() => {
             Err("the SELECTs choose the tables and their names; remove `tables` and `routes`".to_owned())
         }
-        () => cfg_select! {
-            feature = "elasticsearch" => crate::elasticsearch::documents::rules::check_all(&target.elasticsearch.documents, filter),
-            _ => Ok(()),
-        },
+        () => check_all(&target.elasticsearch.documents, filter),
     };
     checked.map_err(|cause| format!("the sink {} cannot keep its documents: {cause}", sink.name))
 }

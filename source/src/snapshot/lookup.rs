@@ -11,8 +11,9 @@ use crate::link::Connection;
 use crate::position_watch::ConnectedServer;
 use crate::{Error, Pool, Result, ServerIdentity, SourceSettings};
 
-/// Text comes in UTF-8, times are in the server's own zone as for any client, and GROUP_CONCAT is not cut off.
-const SESSION: &str = "SET character_set_results = utf8mb4, time_zone = DEFAULT, group_concat_max_len = 1073741824, \
+/// Text comes in UTF-8, times are in the server's own zone as for any client, and GROUP_CONCAT is cut off only past
+/// what a target takes. A far higher limit overflows in MySQL 5.7, which then keeps 256 bytes.
+const SESSION: &str = "SET character_set_results = utf8mb4, time_zone = DEFAULT, group_concat_max_len = 110000000, \
     sql_select_limit = 18446744073709551615, sql_big_selects = 1";
 
 /// After an error, or after dropping one of its futures, it is of no more use.

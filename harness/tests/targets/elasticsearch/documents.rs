@@ -139,7 +139,7 @@ async fn large_documents_and_ids_of_any_type_are_kept() {
     let search = server("sized").await;
     let setup = format!(
         "CREATE TABLE t (n INT, code VARBINARY(4), day DATE, price DECIMAL(5, 2), weight FLOAT, PRIMARY KEY (n, code));
-        INSERT INTO t SELECT n, x'00ff', IF(n > 1, '2024-01-02', NULL), n / 2, n / 10 FROM {}",
+        INSERT INTO t SELECT n, x'00ff', IF(n > 1, '2024-01-02', NULL), n + 0.25, n / 10 FROM {}",
         numbers(12)
     );
     let selects = [

@@ -53,7 +53,9 @@ fn images<'a>(
         for image in [change.before, change.after].into_iter().filter(|it: &Row<'_>| !it.0.is_empty()) {
             if change.is_partial && !places.iter().all(|&place| image.has(place)) {
                 return Err(Failure::Refused(
-                    "the binlog lacks the columns that lead to its documents; set binlog_row_image to FULL at the source".to_owned(),
+                    "the binlog lacks the columns that lead to its documents; set binlog_row_image to FULL \
+                     at the source"
+                        .to_owned(),
                 ));
             }
             if values.is_empty()

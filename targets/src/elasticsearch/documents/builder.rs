@@ -53,7 +53,8 @@ fn exact(item: &str, kind: &Kind) -> Option<String> {
         Kind::Float => Some(format!("({item}) * 1e0")),
         Kind::Bit { .. } => Some(format!("CAST({item} AS UNSIGNED)")),
         Kind::Timestamp { .. } => Some(format!(
-            "IF(({item}) + 0 = 0, '0000-00-00 00:00:00', CAST('1970-01-01' AS DATETIME) + INTERVAL UNIX_TIMESTAMP({item}) SECOND)"
+            "IF(({item}) + 0 = 0, '0000-00-00 00:00:00', CAST('1970-01-01' AS DATETIME) + INTERVAL \
+             UNIX_TIMESTAMP({item}) SECOND)"
         )),
         _ => None,
     }
@@ -230,7 +231,8 @@ impl Built {
             .iter()
             .filter(|(id, _)| !clashes.contains(*id))
             .for_each(|(id, body)| documents.push(id, body));
-        let cause = "the SELECT gives several rows with this id; group the joined rows, or make their key part of the id";
+        let cause = "the SELECT gives several rows with this id; group the joined rows, or make their key \
+            part of the id";
         self.refused.extend(clashes.into_iter().map(|id| (id.to_vec(), Failure::Refused(cause.to_owned()))));
         Self { documents, refused: self.refused }
     }

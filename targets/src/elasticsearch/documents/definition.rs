@@ -171,7 +171,8 @@ mod tests {
         let select = define(sql).unwrap().select;
         assert_eq!(
             select.sql(&["1".to_owned()], |table| format!("<{table}>")),
-            "SELECT `i``d` AS id, concat(n, 'it''s \\\\', \"\\\"\"), 1, NULL FROM `d`.`t``x` WHERE (a OR b) AND <0> AND TRUE"
+            "SELECT `i``d` AS id, concat(n, 'it''s \\\\', \"\\\"\"), 1, NULL FROM `d`.`t``x` WHERE (a OR b) \
+             AND <0> AND TRUE"
         );
         assert_eq!([&select.items[1].name, &select.tables[0].name.table], ["n", "t`x"]);
         assert!(select.tables[0].columns.contains("i`d"));

@@ -15,10 +15,12 @@ mod definition;
 mod literals;
 mod parse;
 mod plan;
+mod prepare;
 mod queue;
 mod rebuild;
 pub(crate) mod rules;
 mod select;
+mod stranded;
 mod walk;
 
 use std::collections::BTreeMap;
@@ -27,23 +29,20 @@ use std::sync::Arc;
 use canal_common::Waits;
 use canal_connector::DdlPolicy;
 use canal_model::finding::{Concern, Finding};
-use canal_model::target::{DocumentTables, Revision, changed_columns};
+use canal_model::target::{DocumentTables, Revision};
 use canal_model::{Address, ServerIdentity, VersionId};
 use canal_schema::{Catalog, TableName};
 use canal_source::{Lookup, Scan};
-use serde_json::{Value, json};
 
-use self::builder::{Builder, KEY_FIELD};
+use self::builder::Builder;
 use self::definition::Definition;
-use self::plan::{Former, Plan};
 use self::queue::Queue;
 use self::rebuild::Building;
 use super::Elasticsearch;
 use super::index::Index;
-use super::mapping::Mapping;
 use crate::encoder::{Ddl, Work};
 use crate::inventory::Source;
-use crate::store::{Changed, Contents, Expect, Output, Place};
+use crate::store::{Changed, Contents, Expect, Output};
 use crate::{Failure, Job, Result};
 
 /// The documents of one SELECT.
@@ -83,30 +82,6 @@ impl Documents {
         (0..self.kinds.len()).filter(|&kind| self.kinds[kind].definition.index == index).collect()
     }
 
-    /// The place of these kinds, which have one index.
-    fn index_of(&self, kinds: &[usize]) -> Index {
-        let definitions = Vec::from_iter(kinds.iter().map(|&kind| &self.kinds[kind].definition));
-        let mut index = Index::new(&definitions[0].index);
-        index.is_routed = definitions.iter().any(|it| it.routing.is_some());
-        let terms = definitions
-            .iter()
-            .map(|it| it.join.as_ref().map(|join| json!({"term": {&join.field: join.name}})));
-        if let Some(terms) = terms.collect::<Option<Vec<_>>>() {
-            index.query = json!({"bool": {"should": terms}});
-        }
-        index
-    }
-
-    /// The join field of an index that the sink makes, if the settings tell which parent each child has.
-    fn join_field(&self, index: &str) -> Option<(&str, Value)> {
-        let joins =
-            self.kinds_in(index).into_iter().filter_map(|kind| self.kinds[kind].definition.join.as_ref());
-        let (children, parents): (Vec<_>, Vec<_>) = joins.partition(|it| it.parent.is_some());
-        let ([parent], [_, ..]) = (&parents[..], &children[..]) else { return None };
-        let children = std::collections::BTreeSet::from_iter(children.iter().map(|it| &it.name));
-        Some((&parent.field, json!({"type": "join", "relations": {&parent.name: children}})))
-    }
-
     /// A connection that sees all that `server` has logged. With none, any node will do.
     async fn connect(&mut self, server: Option<&ServerIdentity>) -> Result<Lookup> {
         if let Some(mut lookup) =
@@ -124,138 +99,8 @@ impl Documents {
         Ok(lookup)
     }
 
-    /// Holds a kind against the source's tables, and has the server describe its SELECT.
-    async fn plan(
-        &self,
-        kind: usize,
-        lookup: &mut Lookup,
-    ) -> Result<(Plan, Vec<canal_source::ResultColumn>)> {
-        let names = Vec::from_iter(self.kinds[kind].tables.0.iter().map(|(name, _)| name.clone()));
-        let catalog = lookup.definitions(&names).await.map_err(Failure::at_source)?;
-        // The settings have passed without the tables, so the fault may pass with another statement.
-        let definition = Definition::new(&self.job.target.elasticsearch.documents[kind], Some(&catalog));
-        let plan = Plan::new(definition.map_err(|fault| Failure::Transient(fault.message))?, &catalog)?;
-        let main = &plan.definition.select.tables[0].name;
-        if let Some(column) = plan.key.iter().find(|it| rules::hides(&self.job.filter, main, &it.name)) {
-            return Err(Failure::Definite(format!(
-                "they are found by {} of {main}, which a mask or a filter of columns hides; let it pass",
-                column.name
-            )));
-        }
-        let columns = lookup.describe(&plan.building(&[], &[])).await.map_err(Failure::at_source)?;
-        if columns.len() < plan.definition.select.items.len() {
-            return Err(Failure::Transient("the server gives too few columns for the SELECT".to_owned()));
-        }
-        Ok((plan, columns))
-    }
-
-    /// Refuses an index that lacks what `plan` needs of it. `None` is one that the sink will make.
-    fn check_mapping(&self, plan: &Plan, mapping: Option<&Mapping>) -> Result {
-        let has = |field: &str, kind: &str| mapping.is_some_and(|it| it.field(field)["type"] == kind);
-        let is_mapped = |field: &str| mapping.is_some_and(|it| !it.field(field).is_null());
-        let can_add =
-            mapping.is_none_or(|it| it.is_ours) && self.join_field(&plan.definition.index).is_some();
-        match &plan.definition.join {
-            Some(join) if !has(&join.field, "join") && (is_mapped(&join.field) || !can_add) => {
-                Err(Failure::Transient(format!(
-                    "the index has no field {} of the type join; map it, with its relations",
-                    join.field
-                )))
-            }
-            _ if plan.former == Former::Searched && is_mapped(KEY_FIELD) && !has(KEY_FIELD, "keyword") => {
-                Err(Failure::Transient(format!("the field {KEY_FIELD} of the index must be a keyword")))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// `None` if there is no index, and it is not to be made.
-    async fn make_builder(
-        &self,
-        kind: usize,
-        store: &Elasticsearch,
-        lookup: &mut Lookup,
-        creates: bool,
-    ) -> Result<Option<Builder>> {
-        let ((plan, columns), name) = (self.plan(kind, lookup).await?, &self.kinds[kind].definition.index);
-        let mut mapping = store.client.mapping(name).await?;
-        self.check_mapping(&plan, mapping.as_ref())?;
-        if creates {
-            let mut fields = plan.fields(&columns, store.has_unsigned_long);
-            fields.extend(self.join_field(name));
-            let key = Vec::from_iter(
-                (plan.former == Former::Searched).then(|| (KEY_FIELD, json!({"type": "keyword"}))),
-            );
-            let provided = store.client.provide(name, fields).await?;
-            mapping = Some(store.client.add_fields(name, provided, key).await?);
-        }
-        let index = self.index_of(&self.kinds_in(name));
-        Ok(mapping.map(|mapping| Builder::new(&self.job, plan, &columns, index, &mapping)))
-    }
-
-    async fn builder(
-        &mut self,
-        kind: usize,
-        store: &Elasticsearch,
-        lookup: &mut Lookup,
-    ) -> Result<Arc<Builder>> {
-        if let Some(builder) = self.kinds[kind].builder.clone().filter(|it| !it.index.is_outdated()) {
-            return Ok(builder);
-        }
-        let builder = match self.make_builder(kind, store, lookup, true).await {
-            // No row is at fault, so none must be skipped for it.
-            Err(Failure::Refused(cause)) => return Err(Failure::Definite(cause)),
-            other => other?.ok_or(Failure::Restart)?,
-        };
-        Ok(self.kinds[kind].builder.insert(builder.into()).clone())
-    }
-
     fn forget_builders(&mut self) {
         self.kinds.iter_mut().for_each(|kind| kind.builder = None);
-    }
-
-    /// Whether `revision` takes away the main rows of a kind, or may give them other ids.
-    fn strands(&self, kind: usize, revision: &Revision) -> bool {
-        let Kind { definition, tables, .. } = &self.kinds[kind];
-        match revision {
-            Revision::Drop(_) if self.job.target.ddl == DdlPolicy::NoDrops => false,
-            Revision::Empty(placement) | Revision::Drop(placement) => tables.is_main(&placement.source),
-            Revision::Rename { from, to } => tables.is_main(&from.source) || tables.is_main(&to.source),
-            Revision::Reload { shape, .. } => tables.is_main(&shape.placement.source),
-            Revision::Alter { after, .. } if tables.is_main(&after.placement.source) => {
-                changed_columns(revision).iter().any(|name| definition.address_columns().contains(&&**name))
-            }
-            _ => false,
-        }
-    }
-
-    /// Removes the documents of a kind. Where nothing tells them from others in the index, a statement removes all,
-    /// and those others are built again.
-    async fn empty(
-        &mut self,
-        kind: usize,
-        output: &mut Output<Elasticsearch>,
-        work: &Work,
-        ddl: &Ddl,
-    ) -> Result {
-        let (own, all) = (&self.kinds[kind].definition, self.kinds_in(&self.kinds[kind].definition.index));
-        let name = |kind: usize| self.kinds[kind].definition.join.as_ref().map(|it| &it.name);
-        let alike =
-            Vec::from_iter(all.into_iter().filter(|&it| own.join.is_none() || name(it) == name(kind)));
-        let is_stranded = |kind: usize| ddl.revisions.iter().any(|it| self.strands(kind, it));
-        let others = Vec::from_iter(alike.iter().copied().filter(|&it| !is_stranded(it)));
-        if ddl.is_snapshot && !others.is_empty() {
-            return Ok(());
-        }
-        output.store.empty(self.index_of(&alike), &[]).await?;
-        for other in others {
-            let mut lookup = self.connect(Some(&work.context.server)).await?;
-            let (builder, mut queue) = (self.builder(other, &output.store, &mut lookup).await?, Queue::new());
-            builder.list(&mut lookup, &builder.plan.listing_keys(), |key, _| queue.push(key, &[])).await?;
-            builder.rebuild(output, &mut lookup, queue).await?;
-            self.lookup = Some(lookup);
-        }
-        Ok(())
     }
 }
 
@@ -336,7 +181,8 @@ impl Contents for Documents {
                 && (strands || tables.are_outdated_by(&ddl.revisions))
             {
                 return Err(Failure::Refused(format!(
-                    "it changes the documents of {}, and the sink has ddl = \"stop\"; prepare the index, and then skip the statement",
+                    "it changes the documents of {}, and the sink has ddl = \"stop\"; prepare the index, \
+                     and then skip the statement",
                     definition.index
                 )));
             }

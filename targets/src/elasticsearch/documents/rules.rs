@@ -36,7 +36,8 @@ pub(crate) fn check_all(documents: &[DocumentSettings], filter: &FilterSettings)
             }
             if let Some(column) = columns.iter().find(|name| hides(filter, &table, name)) {
                 return Err(wrong(&format!(
-                    "a mask or a filter of columns hides {column} of {table}, which the SELECT would show; leave it out, \
+                    "a mask or a filter of columns hides {column} of {table}, which the SELECT would show; \
+                     leave it out, \
                      or qualify it if it is another table's"
                 )));
             }
@@ -45,7 +46,8 @@ pub(crate) fn check_all(documents: &[DocumentSettings], filter: &FilterSettings)
         let id = id.plain.as_ref().map_or(&id.sql, |column| &column.name);
         if !ids.insert((index, select.tables[0].name.clone(), id.clone())) {
             return Err(wrong(
-                "two SELECTs have the same main table and id, so each would remove the other's; give them different ids",
+                "two SELECTs have the same main table and id, so each would remove the other's; give them \
+                 different ids",
             ));
         }
     }
