@@ -39,8 +39,8 @@ pub use position_watch::PositionWatch;
 pub use replay::Replay;
 pub use settings::{Node, SourceSettings, Start};
 pub use snapshot::{
-    Lookup, MergedBatch, MergedStream, ResultColumn, Scan, SelectMeter, SnapshotFigures, SnapshotSettings, SnapshotWatch,
-    check_request,
+    Lookup, MergedBatch, MergedStream, ResultColumn, Scan, SelectMeter, SnapshotFigures, SnapshotSettings,
+    SnapshotWatch, check_request,
 };
 pub use start::{Hints, Placed, Recorded, Target, Today, place};
 pub use stream::{Bookmark, Stream, StreamSettings};

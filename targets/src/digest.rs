@@ -52,6 +52,15 @@ impl Digester {
 
     /// Spaces, escapes, the spelling of numbers and the order of an object's members do not count.
     pub(crate) fn document(&self, text: &[u8]) -> u64 {
+        self.json(text, false)
+    }
+
+    /// As [`Self::document`], but a member that is null equals none: rows are not rewritten for an empty new column.
+    pub(crate) fn row(&self, text: &[u8]) -> u64 {
+        self.json(text, true)
+    }
+
+    fn json(&self, text: &[u8], is_row: bool) -> u64 {
         #[derive(Default)]
         struct Level {
             is_object: bool,
@@ -75,6 +84,10 @@ impl Digester {
                 Token::Sign(sign @ (b'}' | b']')) => {
                     let ended = std::mem::replace(&mut level, outer.pop().unwrap_or_default());
                     self.extended(ended.members.wrapping_add(ended.member), sign.into())
+                }
+                Token::Word(b"null") if is_row && outer.len() == 1 && level.is_object => {
+                    level.member = 0;
+                    continue;
                 }
                 Token::Sign(sign) => sign.into(),
                 Token::Text(text) if text.contains(&b'\\') => match unescaped(text) {
@@ -138,6 +151,14 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn only_a_rows_own_null_equals_a_missing_member() {
+        let digester = Digester::default();
+        let row = |text: &str| digester.row(text.as_bytes());
+        assert_eq!(row(r#"{"n":null,"a":{"b":null},"c":null}"#), row(r#"{"a":{"b":null}}"#));
+        assert_ne!(row(r#"{"a":{"b":null}}"#), row(r#"{"a":{}}"#));
     }
 
     #[test]

@@ -62,8 +62,13 @@ impl Job {
     pub fn rules_digest(&self) -> String {
         let FilterSettings { columns, exclude_columns, rows, target, .. } = &self.filter;
         let routes = target.as_ref().map(|rules| (&rules.routes, rules.is_group));
+        let TargetSettings { elasticsearch, redis, .. } = &self.target;
+        let form = match self.is_sql() {
+            true => String::new(),
+            false => format!("{:?} {:?} {:?}", elasticsearch.documents, redis.mode, redis.key),
+        };
         stable_id(&[
-            format!("{columns:?} {exclude_columns:?} {routes:?}").as_bytes(),
+            format!("{columns:?} {exclude_columns:?} {routes:?}{form}").as_bytes(),
             rows.description().as_bytes(),
             rows.secret.expose().as_bytes(),
         ])

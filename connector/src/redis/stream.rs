@@ -82,7 +82,7 @@ impl Lane for Adder {
             requests.begin(transaction[0].topic.as_bytes()).command(&[b"MULTI"]);
             for run in transaction.chunk_by(|a, b| a.topic == b.topic) {
                 let stream = run[0].topic.as_bytes();
-                for Record { key, payload, headers, .. } in run.iter().copied() {
+                for Record { key, payload, headers, .. } in run {
                     words.clear();
                     words.extend([b"XADD", stream]);
                     words.extend(length.iter().flat_map(|length| [b"MAXLEN", &b"~"[..], length.as_bytes()]));

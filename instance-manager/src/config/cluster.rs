@@ -53,7 +53,7 @@ pub(super) fn database(view: &View) -> Result<ClusterDatabase> {
     }
     let DatabaseUrl {
         kind: TargetKind::MySql, address, user, password, database: Some(name), mut tls, ..
-    } = written.read()?
+    } = DatabaseUrl::parse(&url, TargetKind::MySql).map_err(|message| written.place.error(message))?
     else {
         return Err(misshapen());
     };
@@ -61,10 +61,7 @@ pub(super) fn database(view: &View) -> Result<ClusterDatabase> {
         Some(key) if password.is_some() && key.rank == written.rank => {
             return Err(key.place.error("the URL sets this too; keep one of them"));
         }
-        Some(key) if password.is_none() || key.rank < written.rank => match key.setting {
-            table::CLUSTER_PASSWORD_FILE => view.password_in(&key)?,
-            _ => key.read()?,
-        },
+        Some(key) if password.is_none() || key.rank < written.rank => view.secret_of(&key)?,
         _ => password.unwrap_or_default(),
     };
     for path in [&mut tls.ca, &mut tls.certificate, &mut tls.key].into_iter().flatten() {

@@ -91,7 +91,7 @@ impl Conversion {
     /// Adds the sinks that take the place of the adapter whose `application.yml` is in `dir`: all, or none of them.
     pub fn add_adapter(&mut self, dir: &Path, overrides: &Overrides) -> Result<(), Vec<ConfigError>> {
         let settings = self.instances.iter().map(|(name, (.., settings))| (name.clone(), settings.clone()));
-        let Translation { sinks, faults, mut warnings } =
+        let Translation { sinks, faults, mut warnings, .. } =
             Translation::of(dir, overrides, &settings.collect());
         if !faults.is_empty() {
             self.warnings.extend(warnings);

@@ -208,6 +208,9 @@ fn what_cannot_be_carried_over_is_named_by_its_line() {
             "{faults:?}"
         );
     }
+    let second = "      - name: es7\n        hosts: https://es1:9200\n        properties: { mode: rest }\n      - name: clickhouse";
+    let faults = convert(&edited(&[(APPLICATION, "      - name: clickhouse", second)])).unwrap_err();
+    assert!(faults[0].contains("another adapter fills customer too"), "{faults:?}");
     let patching = edited(&[(ORDER, "_id: _id", "_id: _id\n  upsert: true"), (USER, "people", "")]);
     patching.write("adapter/es7/twin.yml", read(&patching, "adapter/es7/order.yml"));
     assert_eq!(convert(&patching).unwrap_err().len(), 3);

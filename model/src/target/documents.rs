@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use canal_schema::TableName;
 
-use super::column::prints_alike;
+use super::column::{integer_range, prints_alike};
 use super::revision::Revision;
 
 /// The tables of one SELECT, the main one first, each with the columns that are read, in lower case.
@@ -36,6 +36,15 @@ pub fn changed_columns(revision: &Revision) -> BTreeSet<String> {
     names.filter(|name| !is_kept(name)).map(|name| name.to_lowercase()).collect()
 }
 
+/// Whether an `Alter` may change how the key of a row is written.
+pub fn rewrites_key(revision: &Revision) -> bool {
+    let Revision::Alter { before, after, .. } = revision else { return false };
+    before.key.iter().zip(&after.key).any(|(old, new)| {
+        let (old, new) = (&before.table.columns[*old], &after.table.columns[*new]);
+        !prints_alike(old, new) && (integer_range(old).is_none() || integer_range(new).is_none())
+    })
+}
+
 impl DocumentTables {
     fn columns(&self, name: &TableName) -> Option<&BTreeSet<String>> {
         self.0.iter().find(|(named, _)| is_same_table(name, named)).map(|(_, columns)| columns)
@@ -58,6 +67,11 @@ impl DocumentTables {
         };
         revisions.iter().any(|revision| match revision {
             Revision::Create(_) => false,
+            Revision::Alter { after, .. }
+                if self.is_main(&after.placement.source) && rewrites_key(revision) =>
+            {
+                true
+            }
             Revision::Alter { after, .. } => self
                 .columns(&after.placement.source)
                 .is_some_and(|read| !read.is_disjoint(&changed_columns(revision))),

@@ -16,7 +16,7 @@ mod tests;
 
 pub use cascade::{Ancestors, Reference, applies_cascades, references_from};
 pub use column::{constant_default, integer_range, prints_alike, widens};
-pub use documents::{DocumentTables, changed_columns, is_same_table};
+pub use documents::{DocumentTables, changed_columns, is_same_table, rewrites_key};
 pub use replay::spoilt_by_repeats;
 pub use revision::{Revision, revisions};
 pub use routes::{Placement, Route, Routes, STATE_TABLES, Sharing, TargetRules};

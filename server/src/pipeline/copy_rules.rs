@@ -19,7 +19,7 @@ pub(super) fn former_filter(job: &Job, [tables, excluded]: &[String; 2]) -> Opti
 
 pub(super) fn warn_of_change(job: &Job) {
     job.warn(
-        "the sink's routes, masks, conditions, columns or sources have changed, and the rows that the target has \
+        "the sink's routes, masks, conditions, columns, sources or form of rows have changed, and the rows that the target has \
          already stay as they were; `canal snapshot` copies them anew"
             .to_owned(),
     );

@@ -38,6 +38,7 @@ enum State {
     Reading(Box<Session>),
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every step yields a batch")]
 enum Step {
     Yielded(Batch),
     Connected,

@@ -24,6 +24,8 @@ pub(crate) struct Index {
     pub(super) is_routed: bool,
     /// The documents in it that are the sink's.
     pub(super) query: serde_json::Value,
+    /// What their ids begin with, if other tables have theirs there too.
+    pub(super) prefix: Vec<u8>,
     /// For a table: each column, and the places of the key's.
     pub(super) columns: Vec<Converter>,
     pub(super) key: Vec<usize>,
@@ -36,6 +38,7 @@ impl Index {
             name: name.to_owned(),
             is_routed: false,
             query: serde_json::json!({"match_all": {}}),
+            prefix: Vec::new(),
             columns: Vec::new(),
             key: Vec::new(),
             made: Instant::now(),
@@ -49,7 +52,7 @@ impl Place for Index {
     }
 
     fn digest(&self, digester: &Digester, body: &[u8]) -> u64 {
-        digester.document(body)
+        digester.row(body)
     }
 
     fn shown(&self, id: &[u8]) -> String {

@@ -65,13 +65,13 @@ impl Elasticsearch {
         Ok(Self { job: job.clone(), client, product, has_unsigned_long })
     }
 
-    /// Removes the sink's documents from `index`, as far as their ids begin with `prefix`.
-    async fn empty(&self, index: Index, prefix: &[u8]) -> Result {
+    /// Removes the sink's documents from `index`.
+    async fn empty(&self, index: Index) -> Result {
         let index = Arc::new(index);
         let mut scroll = self.client.scroll(&index.name, index.query.clone(), false).await?;
         while let Some(page) = scroll.next_page().await? {
             let mut part = Part::new(&index);
-            page.ids().filter(|id| id.starts_with(prefix)).for_each(|id| part.removed.push(id, &[]));
+            page.ids().filter(|id| id.starts_with(&index.prefix)).for_each(|id| part.removed.push(id, &[]));
             self.client.write(&[part], self.job.timeout).await?;
         }
         Ok(())
@@ -111,8 +111,9 @@ impl Store for Elasticsearch {
         let Some(index) = places.first() else { return Ok(()) };
         let mut scroll = self.client.scroll(&index.name, index.query.clone(), true).await?;
         while let Some(page) = scroll.next_page().await? {
+            let own = page.iter().filter(|(id, _)| places.iter().any(|place| id.starts_with(&place.prefix)));
             // An alias may give all documents a routing.
-            page.iter().for_each(|(id, body)| visit(if index.is_routed { id } else { split_id(id).0 }, body));
+            own.for_each(|(id, body)| visit(if index.is_routed { id } else { split_id(id).0 }, body));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use canal_model::finding::{Concern, Finding};
-use canal_model::target::{Revision, Shape};
+use canal_model::target::{Placement, Revision, Shape, rewrites_key};
 use canal_schema::{Column, Kind, TableName};
 use serde_json::Value;
 
@@ -26,6 +26,15 @@ fn index_name(target: &TableName) -> Result<String> {
         Some(fault) => Err(Failure::Refused(format!("{fault}, as `{name}` would; give the table a route"))),
         None => Ok(name),
     }
+}
+
+/// The index `name`, as far as its documents are of the table that is placed there under `label`.
+fn index_of(name: &str, placement: &Placement, label: &str) -> Index {
+    let mut index = Index::new(name);
+    if placement.source_column.is_some() {
+        push_escaped(&Kind::Text { length_bytes: 1 }, label.as_bytes(), &mut index.prefix);
+    }
+    index
 }
 
 impl Elasticsearch {
@@ -56,7 +65,7 @@ impl TableStore for Elasticsearch {
             let convert = |it: &Column| {
                 Converter::new(&self.job, &it.name, &it.kind, Form::of(mapping.field(&it.name)))
             };
-            let mut index = Index::new(&name);
+            let mut index = index_of(&name, &shape.placement, &table.label);
             index.columns = columns.iter().map(convert).collect();
             index.key.clone_from(&shape.key);
             index
@@ -81,7 +90,9 @@ impl TableStore for Elasticsearch {
             // The rows are copied again, and no field can be changed or removed.
             Revision::Alter { before, after, has_defaults: false, .. } => {
                 let kept = self.fields(after);
-                if self.fields(before).iter().all(|field| kept.contains(field)) {
+                if self.fields(before).iter().all(|field| kept.contains(field))
+                    && !rewrites_key(step.revision)
+                {
                     return Ok(());
                 }
                 &after.placement
@@ -102,14 +113,16 @@ impl TableStore for Elasticsearch {
         if is_useless && mapping.is_ours && !mapping.has_aliases && !step.is_shared {
             return self.client.delete_index(&name).await;
         }
-        if matches!(step.revision, Revision::Alter { .. }) {
+        if matches!(step.revision, Revision::Alter { .. }) && !rewrites_key(step.revision) {
             return Ok(());
         }
-        let mut prefix = Vec::new();
-        if placement.source_column.is_some() {
-            push_escaped(&Kind::Text { length_bytes: 1 }, step.label.as_bytes(), &mut prefix);
+        if step.is_shared && placement.source_column.is_none() {
+            return Err(Failure::Refused(format!(
+                "it gives the rows other ids, and nothing tells their old documents in {name} from those of the tables \
+                 that are merged with it; remove them, and then skip the statement"
+            )));
         }
-        self.empty(Index::new(&name), &prefix).await
+        self.empty(index_of(&name, placement, &step.label)).await
     }
 
     fn clash(_: &Job, mut targets: impl Iterator<Item = TableName>) -> Option<String> {

@@ -76,7 +76,7 @@ impl BodyMaker {
     /// The order of fields does not count, nor how a JSON document is spelt.
     pub(super) fn digest(&self, digester: &Digester, body: &[u8]) -> u64 {
         if self.is_json {
-            return digester.document(body);
+            return digester.row(body);
         }
         let field = |(name, value): (&[u8], &[u8])| {
             let is_document = self

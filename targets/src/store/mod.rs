@@ -131,7 +131,8 @@ pub(crate) trait Contents: Send + Sized + 'static {
         changes: &[Changed<'_>],
     ) -> impl Future<Output = Result> + Send;
 
-    /// Follows a statement, or the start of a snapshot. It may have been followed in part or whole before.
+    /// Follows a statement, or the start of a snapshot. It may have been followed in part or whole before. If an
+    /// operator has ordered its skip, it passes over what it would refuse.
     fn revise(
         &mut self,
         output: &mut Output<Self::Store>,

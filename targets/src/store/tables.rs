@@ -205,7 +205,14 @@ impl<S: TableStore> Tables<S> {
         match (revision, self.job.target.ddl) {
             (Revision::Create(_), _) => Ok(true),
             (Revision::Reload { is_by_statement: false, .. }, _) => Ok(!is_blind),
-            (Revision::Drop(_), DdlPolicy::NoDrops) => Ok(false),
+            (Revision::Drop(_), DdlPolicy::NoDrops) => {
+                if self.job.filter.target.as_ref().is_some_and(|rules| rules.recopies_altered) {
+                    self.job.warn(format!(
+                        "{source} is gone and its rows stay in {target}, where those of a new table of that name would join them"
+                    ));
+                }
+                Ok(false)
+            }
             _ if is_blind => by_hand(&format!(
                 "it takes away the rows of {source}, which the route merges with others and gives no source_column"
             )),
@@ -290,7 +297,10 @@ impl<S: TableStore> Contents for Tables<S> {
             let Some((placement, loses_rows)) = subject(revision) else { continue };
             let is_shared = self.is_shared(placement, catalog);
             let is_blind = loses_rows && is_shared && placement.source_column.is_none();
-            if self.follows(revision, placement, is_blind)? {
+            let followed = async {
+                if !self.follows(revision, placement, is_blind)? {
+                    return Ok(());
+                }
                 let (label, stamp) =
                     (self.job.label(work.member, &placement.source), format!("{statement}_{number}"));
                 let is_changed = |target: &TableName| {
@@ -300,7 +310,14 @@ impl<S: TableStore> Contents for Tables<S> {
                 self.known.retain(|_, (table, _)| !is_changed(&table.shape.placement.target));
                 let step =
                     Step { revision, placement, is_snapshot, member, is_shared, label, stamp, catalog };
-                output.store.revise(&step).await?;
+                output.store.revise(&step).await
+            };
+            match followed.await {
+                // The statement's other tables are still followed.
+                Err(Failure::Refused(cause)) if self.job.store_state.skips(&ddl.id, false) => {
+                    tracing::warn!("a statement is skipped for {}: {cause}", placement.source);
+                }
+                other => other?,
             }
             // A table that cannot be kept stops the sink only once it has rows.
             if let Revision::Create(shape) | Revision::Reload { shape, .. } = revision

@@ -1,5 +1,6 @@
 //! The task that owns a connection to a store. It writes all that has gathered while it was writing the last.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -36,6 +37,14 @@ pub(crate) async fn start<C: Contents>(job: &Arc<Job>, waits: &Waits) -> Result<
         let Err(failure) = worker.run(&mut inbox.orders).await;
         inbox.fail(failure);
     }))
+}
+
+fn changes_in<'a>(batches: &'a [Cow<'_, RowBatch>]) -> Vec<Changed<'a>> {
+    let mut changes = Vec::with_capacity(batches.iter().map(|batch| batch.len()).sum());
+    for (parcel, batch) in (0..).zip(batches) {
+        changes.extend(batch.changes().map(|row| Changed { table: &batch.tables[row.table], row, parcel }));
+    }
+    changes
 }
 
 /// Such as `id = 7`. With no key, the first few columns.
@@ -118,9 +127,6 @@ impl<C: Contents> Worker<C> {
     }
 
     async fn revise(&mut self, work: &Work, ddl: &Ddl) -> Result<Option<Refusal>> {
-        if self.job.store_state.skips(&ddl.id, false) {
-            return Ok(None);
-        }
         match self.contents.revise(&mut self.output, work, ddl).await {
             Err(Failure::Refused(cause)) => Ok(Some(Refusal::of_statement(ddl, &cause))),
             other => other.map(|()| None),
@@ -130,16 +136,20 @@ impl<C: Contents> Worker<C> {
     /// After a refusal, the changes ahead of it are written.
     async fn write(&mut self, works: &[Arc<Work>]) -> Result<Option<Refusal>> {
         let batches: Vec<_> = works.iter().filter_map(|work| work.rows()).collect();
-        let batches = decoded(&batches, Updates::Last)?;
-        let mut changes = Vec::with_capacity(batches.iter().map(|batch| batch.len()).sum());
-        for (parcel, batch) in (0..).zip(&batches) {
-            let batch: &RowBatch = batch;
-            changes.extend(batch.changes().map(|row| Changed {
-                table: &batch.tables[row.table],
-                row,
-                parcel,
-            }));
+        if batches.iter().all(|batch| batch.len() == 0) {
+            return Ok(None);
         }
+        match self
+            .contents
+            .write(&mut self.output, &works[0], &changes_in(&decoded(&batches, Updates::Last)?))
+            .await
+        {
+            Err(Failure::Refused(_)) => {}
+            other => return other.map(|()| None),
+        }
+        // An update that the refused one has replaced must be written after all.
+        let batches = decoded(&batches, Updates::All)?;
+        let changes = changes_in(&batches);
         let mut pending = vec![&changes[..]];
         while let Some(changes) = pending.pop().filter(|changes| !changes.is_empty()) {
             let cause = match self.contents.write(&mut self.output, &works[0], changes).await {

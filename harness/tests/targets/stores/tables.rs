@@ -41,7 +41,7 @@ async fn changes_and_statements_are_followed(kind: StoreKind) {
         UPDATE t SET id = id + 1 ORDER BY id DESC; UPDATE pairs SET a = '*/ "\\%' WHERE n = 1; DELETE FROM pairs WHERE n = 4
         BEGIN; UPDATE t SET id = 0 WHERE id = 4; UPDATE t SET id = 4 WHERE id = 5; UPDATE t SET id = 5 WHERE id = 0; COMMIT
         BEGIN; INSERT INTO t VALUES (9, 9, 'b'); DELETE FROM t WHERE id IN (2, 9); INSERT INTO t VALUES (2, 0, 'c'); COMMIT
-        ALTER TABLE t ADD empty_at_first INT; ALTER TABLE t ADD c INT DEFAULT 7 FIRST; INSERT INTO t VALUES (8, 6, 6, 'd', 1)
+        ALTER TABLE t ADD c INT DEFAULT 7 FIRST; INSERT INTO t VALUES (8, 6, 6, 'd', 1)
         ALTER TABLE t DROP empty_at_first, CHANGE name title VARCHAR(20); UPDATE t SET title = 'much longer now' WHERE id = 2
         ALTER TABLE t MODIFY n BIGINT; UPDATE t SET n = 1 << 40 WHERE id = 4
         ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (c, id); DELETE FROM t WHERE id = 5
@@ -51,6 +51,12 @@ async fn changes_and_statements_are_followed(kind: StoreKind) {
     let mut scene = Scene::new(kind, "all_changes", setup).await;
     scene.start("").await;
     scene.assert_equal().await;
+    // The first rewrites no row, and the second every key.
+    scene
+        .apply("CREATE TABLE prices (id DECIMAL(4,1) PRIMARY KEY, n INT); INSERT INTO prices VALUES (1.5, 1)")
+        .await;
+    scene.apply("ALTER TABLE t ADD empty_at_first INT; ALTER TABLE prices MODIFY id DECIMAL(5,2)").await;
+    scene.canal.assert_verified().await;
     for sql in script.trim().lines() {
         scene.apply(sql.trim()).await;
     }
@@ -97,12 +103,21 @@ async fn routes_rename_and_merge(kind: StoreKind) {
     assert_eq!(scene.store.tables("all_routes").await, ["a", "b", "renamed"]);
     scene.canal.assert_verified().await;
 
+    // The rows of a shard that this sink does not follow may be another sink's.
+    scene.source.run("CREATE TABLE a_3 LIKE a_2; INSERT INTO a_3 VALUES (1, 1, 1)").await;
+    scene.settle().await;
+    scene.reload(&format!("tables = ['all_routes\\.(t|a_2|b_.)']\n{routes}")).await;
+    assert_eq!(scene.canal.verify(&["--repair"]).await.0, 0);
+    let shards = [2, 3].map(|n| format!("SELECT id, n, 'all_routes.a_{n}' shard, c FROM a_{n}"));
+    scene.assert_holds("all_routes.a", &shards.join(" UNION ALL ")).await;
+
     // Nothing tells this shard's rows from the other's.
-    scene.source.run("TRUNCATE b_1").await;
+    scene.source.run("DROP TABLE b_1, t; CREATE TABLE b_1 LIKE b_2").await;
     scene.canal.until_stopped(&["all_routes.b_1", "source_column"]).await;
     scene.canal.order("sink skip example --sink copy").await;
     scene.source.run("INSERT INTO b_1 VALUES (1, 1), (2, 5), (8, 2), (9, 9)").await;
     scene.assert_holds("all_routes.b", "SELECT * FROM b_1 UNION ALL SELECT * FROM b_2").await;
+    assert_eq!(scene.store.tables("all_routes").await, ["a", "b"]);
 }
 
 async fn rules_hold_and_orders_are_obeyed(kind: StoreKind) {

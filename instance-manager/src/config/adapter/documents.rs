@@ -34,6 +34,10 @@ pub(super) struct DocumentMapping {
 }
 
 impl DocumentMapping {
+    pub(super) fn index(&self) -> &str {
+        &self.settings.index
+    }
+
     /// `sources` is the application's `srcDataSources`.
     pub(super) fn read(file: &Node, sources: &Node, warnings: &mut Vec<Warning>) -> Result<Self> {
         let mapping = file.get("esMapping");

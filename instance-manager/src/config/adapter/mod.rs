@@ -43,6 +43,8 @@ pub(super) struct Translation {
     pub sinks: BTreeMap<String, (String, Place)>,
     pub faults: Vec<ConfigError>,
     pub warnings: Vec<Warning>,
+    /// The adapter that fills each index or table of a store, by the store's address and that name.
+    writers: BTreeMap<String, Place>,
 }
 
 impl Translation {
@@ -162,6 +164,18 @@ impl Translation {
         Ok(())
     }
 
+    /// A sink takes all that is in a store's index or table for its own, and may remove what its source lacks.
+    fn claim(&mut self, adapter: &Adapter, connection: &Connection, name: &str) {
+        let (place, key) = (&adapter.node.place, format!("{} {name}", connection.url.address));
+        if !connection.url.kind.is_sql() && self.writers.entry(key).or_insert_with(|| place.clone()) != place
+        {
+            self.faults.push(place.error(format!(
+                "another adapter fills {name} too, and their sinks would remove each other's rows; give each its own, \
+                 under one alias or view, or keep the adapter"
+            )));
+        }
+    }
+
     fn copies(&mut self, adapter: &Adapter, files: &[Node], feed: &mut Feed) -> Result<()> {
         let connection = Connection::of_jdbc(&adapter.node.get("properties"))?;
         let mut sinks = Vec::<Vec<TableMapping>>::new();
@@ -169,6 +183,7 @@ impl Translation {
             let database = connection.database.as_deref();
             let copy = TableMapping::read(&file.get("dbMapping"), database, &feed.filter, &mut self.warnings);
             let Some(Some(copy)) = self.note(copy) else { continue };
+            self.claim(adapter, &connection, copy.target());
             match sinks.iter_mut().find(|others| !others.iter().any(|other| other.shares_a_table(&copy))) {
                 Some(others) => others.push(copy),
                 None => sinks.push(vec![copy]),
@@ -203,6 +218,7 @@ impl Translation {
             self.warnings.extend(warning);
         }
         let connection = Connection::of_elasticsearch(&adapter.node, adapter.kind == "es7")?;
+        all.iter().for_each(|documents| self.claim(adapter, &connection, documents.index()));
         let items: Vec<_> = all.iter().map(DocumentMapping::lines).collect();
         let tables = if feed.hands_down_tables() { "tables = []\n" } else { "" };
         feed.add_sink(adapter, &(connection.lines() + tables), "documents", &items)

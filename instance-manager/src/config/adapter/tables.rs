@@ -77,6 +77,11 @@ impl TableMapping {
         Ok(Some(Self { database, table: Some(table), patterns: vec![from], route: Some(route) }))
     }
 
+    /// The table that it fills, or the database.
+    pub(super) fn target(&self) -> &str {
+        self.route.as_ref().map_or(&self.database, |route| &route.to)
+    }
+
     /// One sink writes a table to one place only.
     pub(super) fn shares_a_table(&self, other: &Self) -> bool {
         let is_same = |ours: &str, theirs: &str| ours.to_lowercase() == theirs.to_lowercase();

@@ -172,6 +172,9 @@ impl Contents for Documents {
 
     async fn revise(&mut self, output: &mut Output<Elasticsearch>, work: &Work, ddl: &Ddl) -> Result {
         self.forget_builders();
+        if self.job.store_state.skips(&ddl.id, false) {
+            return Ok(());
+        }
         let is_routine = ddl.is_snapshot || ddl.revisions.iter().all(|it| matches!(it, Revision::Empty(_)));
         for kind in 0..self.kinds.len() {
             let strands = ddl.revisions.iter().any(|revision| self.strands(kind, revision));

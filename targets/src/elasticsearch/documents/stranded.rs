@@ -1,7 +1,7 @@
 //! Removes the documents that a statement leaves without a main row.
 
 use canal_connector::DdlPolicy;
-use canal_model::target::{Revision, changed_columns};
+use canal_model::target::{Revision, changed_columns, rewrites_key};
 
 use super::queue::Queue;
 use super::{Documents, Kind};
@@ -20,7 +20,10 @@ impl Documents {
             Revision::Rename { from, to } => tables.is_main(&from.source) || tables.is_main(&to.source),
             Revision::Reload { shape, .. } => tables.is_main(&shape.placement.source),
             Revision::Alter { after, .. } if tables.is_main(&after.placement.source) => {
-                changed_columns(revision).iter().any(|name| definition.address_columns().contains(&&**name))
+                rewrites_key(revision)
+                    || changed_columns(revision)
+                        .iter()
+                        .any(|name| definition.address_columns().contains(&&**name))
             }
             _ => false,
         }
@@ -44,7 +47,7 @@ impl Documents {
         if ddl.is_snapshot && !others.is_empty() {
             return Ok(());
         }
-        output.store.empty(self.index_of(&alike), &[]).await?;
+        output.store.empty(self.index_of(&alike)).await?;
         for other in others {
             let mut lookup = self.connect(Some(&work.context.server)).await?;
             let (builder, mut queue) = (self.builder(other, &output.store, &mut lookup).await?, Queue::new());
