@@ -46,7 +46,8 @@ pub fn parse_bounds(
 /// A bare time of day is the first that is not before `earliest`, or else today's.
 fn instant(text: &str, now: &ZonedDateTime, earliest: Option<Timestamp>) -> Option<Timestamp> {
     let zone = now.time_zone();
-    if let Ok(span) = text.parse::<Span>() {
+    // `14:05:30` would pass for a span too.
+    if let Some(span) = text.parse::<Span>().ok().filter(|_| !text.contains(':')) {
         return Some(now.checked_sub(span.abs()).ok()?.timestamp());
     }
     if let Ok(time) = text.parse() {

@@ -72,8 +72,14 @@ impl Replay {
         let from = Spot::at(start).with_catalog(ServerIdentity::default(), catalog).checkpoint;
         let rules =
             Rules { filter, values, fold_names, hidden_row_id: None, unknown_table_remedy: REMEDY_FOR_FILES };
-        let past =
-            Past { dialect, server_id, recorded: hints.recorded, given: Catalog::default(), today: None };
+        let past = Past {
+            log: log.clone(),
+            dialect,
+            server_id,
+            recorded: hints.recorded,
+            given: Catalog::default(),
+            today: None,
+        };
         let size = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
         let mut replay = Self::new(log, from, rules, dialect, Some(past)).await?;
         replay.reader.decoder.is_offline = true;

@@ -246,6 +246,10 @@ async fn a_definition_that_ddl_hides_comes_from_elsewhere(scene: &mut Scene) {
         "{script}"
     );
     assert_refuses(&["replay", &path], "--schema").await;
+    assert_eq!(
+        rows(&printed(&[&["replay", &path, "--conf", &conf], &history[2..]].concat()).await),
+        expected
+    );
     assert!(run_canal(&["history", &url, "--since", "1h"]).await.unwrap().1.contains("has been purged"));
 
     let (since, _) = scene.next_file().await;

@@ -186,7 +186,7 @@ impl Survey {
     }
 
     /// Shows `visit` each statement in `from..to`. Returns when the file of `to` was begun.
-    pub(super) async fn statements(
+    async fn statements(
         &self,
         from: &Position,
         to: &Position,

@@ -8,8 +8,8 @@ use canal_protocol::Position;
 use canal_schema::{Catalog, Definition, Dialect, Edit, Scope, Session, Statement, Table, TableName};
 use tokio::sync::OnceCell;
 
-use super::Survey;
 use crate::link::Connection;
+use crate::log::{Log, Role, parse_statement};
 use crate::{KnownSchema, Result, SourceSettings, Whereabouts};
 
 /// What an instance's schema history knows at a place.
@@ -91,36 +91,31 @@ impl Today {
         }
         catalog
     }
-
-    /// What the DDL makes of `catalog` between two positions that are not before the start.
-    fn carry(&self, mut catalog: Catalog, from: &Position, to: &Position) -> Catalog {
-        let between = self.ddl.count_before(from)..self.ddl.count_before(to);
-        self.ddl.statements()[between].iter().for_each(|statement| drop(catalog.apply(statement)));
-        catalog
-    }
-
-    async fn created_by(&self, position: &Position) -> Result<Catalog> {
-        let read = async || {
-            let mut survey = Survey::open(&self.settings).await?;
-            let files = survey.connection.binlog_files().await?;
-            let earlier = survey.ddl(files.first().unwrap_or(&self.start), &self.start).await?;
-            let mut catalog = self.databases(earlier.statements());
-            earlier.statements().iter().for_each(|statement| drop(catalog.apply(statement)));
-            Result::Ok(catalog)
-        };
-        Ok(self.carry(self.at_start.get_or_try_init(read).await?.clone(), &self.start, position))
-    }
 }
 
-impl Survey {
-    pub(super) async fn ddl(&self, from: &Position, to: &Position) -> Result<Ddl> {
+impl Log {
+    pub(super) async fn ddl(&self, from: &Position, to: &Position, dialect: Dialect) -> Result<Ddl> {
         let mut ddl = Ddl::default();
-        self.statements(from, to, |statement, at| ddl.push(at.position(), statement)).await?;
+        let read = self.read_stretch(from, to, |located| {
+            if let Role::Statement(query) = located.role()?
+                && let Some((statement, _)) = parse_statement(located, &query, dialect.fold_names)?
+            {
+                ddl.push(located.position(), statement);
+            }
+            Ok(false)
+        });
+        read.await?;
         ddl.check().map(|()| ddl)
     }
 }
 
+fn applied(mut catalog: Catalog, statements: &[Statement]) -> Catalog {
+    statements.iter().for_each(|statement| drop(catalog.apply(statement)));
+    catalog
+}
+
 pub(crate) struct Past {
+    pub(crate) log: Log,
     pub(crate) dialect: Dialect,
     /// That of the server which wrote the binlog.
     pub(crate) server_id: u32,
@@ -154,16 +149,19 @@ impl Past {
         place: Whereabouts,
         map: &TableMap,
     ) -> Result<std::result::Result<Arc<Table>, String>> {
-        let told = [self.recorded_at(name, &place), known(&self.given, name)];
         let Some(today) = &self.today else {
-            return Ok(told.into_iter().flatten().next().ok_or_else(String::new));
+            return Ok(self.recorded_at(name, &place).await?.ok_or_else(String::new));
         };
-        let later = &today.ddl.statements()[today.ddl.count_before(&place.position)..];
+        let (earlier, later) = today.ddl.statements().split_at(today.ddl.count_before(&place.position));
         let sketch = today.catalog.sketch(name, later, self.dialect);
         let exact = sketch.as_ref().ok().filter(|it| it.is_exact()).map(|it| Arc::new(it.table.clone()));
-        let whole: Vec<_> = exact.into_iter().chain(told.into_iter().flatten()).collect();
+        let fits = |table: &&Arc<Table>| map.check(table).is_ok();
+        let mut whole = Vec::from_iter(exact);
+        if !whole.iter().any(|table| fits(&table)) {
+            whole.extend(self.recorded_at(name, &place).await?.into_iter().chain(known(&self.given, name)));
+        }
         // The decoder knows more reasons why a map may differ, and says what is wrong if none holds.
-        if let Some(table) = whole.iter().find(|table| map.check(table).is_ok()).or(whole.first()) {
+        if let Some(table) = whole.iter().find(fits).or(whole.first()) {
             return Ok(Ok(table.clone()));
         }
         let completed = sketch.and_then(|sketch| map.complete(&sketch, self.dialect)).map(Arc::new);
@@ -172,18 +170,33 @@ impl Past {
         if is_sure || map.definition(self.dialect, None).is_some() {
             return Ok(completed);
         }
-        Ok(known(&today.created_by(&place.position).await?, name).map_or(completed, Ok))
+        let at_start = today.at_start.get_or_try_init(|| self.created_before(today)).await?;
+        Ok(known(&applied(at_start.clone(), earlier), name).map_or(completed, Ok))
     }
 
-    fn recorded_at(&self, name: &TableName, place: &Whereabouts) -> Option<Arc<Table>> {
-        let at = &place.position;
-        self.recorded.as_ref()?(place).into_iter().find_map(|it| match &self.today {
-            _ if it.at == *at => known(&it.schema.catalog, name),
-            // The instance has not come this far.
-            Some(today) if (&today.start..at).contains(&&it.at) => {
-                known(&today.carry(it.schema.catalog.clone(), &it.at, at), name)
+    async fn created_before(&self, today: &Today) -> Result<Catalog> {
+        let files = self.log.files().await?;
+        let ddl = self.log.ddl(files.first().unwrap_or(&today.start), &today.start, self.dialect).await?;
+        Ok(applied(today.databases(ddl.statements()), ddl.statements()))
+    }
+
+    async fn recorded_at(&self, name: &TableName, place: &Whereabouts) -> Result<Option<Arc<Table>>> {
+        for KnownSchema { schema, at, .. } in
+            self.recorded.iter().flat_map(|recorded| recorded(place)).collect::<Vec<_>>()
+        {
+            let mut catalog = schema.catalog.clone();
+            if at != place.position {
+                // The instance may not have come this far.
+                if at > place.position || !self.log.files().await?.iter().any(|it| it.file == at.file) {
+                    continue;
+                }
+                catalog =
+                    applied(catalog, self.log.ddl(&at, &place.position, self.dialect).await?.statements());
             }
-            _ => None,
-        })
+            if let Some(table) = known(&catalog, name) {
+                return Ok(Some(table));
+            }
+        }
+        Ok(None)
     }
 }

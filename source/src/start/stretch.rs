@@ -49,13 +49,25 @@ impl Stretch {
             (survey.connection.binlog_end().await?, Catalog::default(), None)
         } else {
             let (end, catalog) = survey.catalog_at_end().await?;
-            let (start, ddl) = (spot.position.clone(), survey.ddl(&spot.position, &end.position).await?);
+            let (start, ddl) =
+                (spot.position.clone(), survey.log.ddl(&spot.position, &end.position, facts.dialect).await?);
             let today =
                 Today { catalog, ddl, start, settings: settings.clone(), at_start: Default::default() };
             let (dialect, databases) = (facts.dialect, today.databases(&[]));
             let given = hints.run_script(databases.clone(), dialect);
             let (server_id, recorded) = (facts.identity.id, hints.recorded);
-            (end.position, databases, Some(Past { dialect, server_id, recorded, given, today: Some(today) }))
+            (
+                end.position,
+                databases,
+                Some(Past {
+                    log: survey.log.clone(),
+                    dialect,
+                    server_id,
+                    recorded,
+                    given,
+                    today: Some(today),
+                }),
+            )
         };
         let bytes = survey.connection.bytes_between(&spot.position, &end).await?;
         let start = spot.with_catalog(survey.server(), databases).checkpoint;
