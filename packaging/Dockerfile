@@ -3,7 +3,7 @@
 # This image has the C compiler, make, pkg-config and OpenSSL headers that the build needs.
 FROM rust:1.95-bookworm AS build
 ARG BROKERS=kafka,pulsar,rabbitmq,rocketmq
-ARG TARGETS=mysql,postgres
+ARG TARGETS=clickhouse,elasticsearch,http,mysql,postgres,redis
 WORKDIR /src
 COPY . .
 RUN cargo install --locked --path deployer --root /out --no-default-features --features "$BROKERS $TARGETS"
