@@ -51,7 +51,12 @@ fn settle(mapped: &MappedColumn, later: &Column, dialect: Dialect) -> Option<Col
     let is_unsure = lacks_charset || matches!(mapped.stored, Stored::Int { .. }) && mapped.unsigned.is_none();
     let derived = match later.kind {
         // The log leaves out both a CHAR's spaces and a BINARY's zeros.
-        Kind::Binary { .. } | Kind::Uuid | Kind::Inet4 | Kind::Inet6
+        Kind::Binary { .. }
+        | Kind::VarBinary { .. }
+        | Kind::Blob { .. }
+        | Kind::Uuid
+        | Kind::Inet4
+        | Kind::Inet6
             if lacks_charset && matches!(mapped.stored, Stored::Fixed { .. }) =>
         {
             return None;

@@ -138,7 +138,16 @@ impl Picker {
         if !self.finders.get(&plan.name).is_some_and(|(last, _)| Arc::ptr_eq(last, plan)) {
             let finder = Finder::new(condition, plan, &self.values.time_zone.0)?;
             *self.has_fitted.get_or_insert_default() |= finder.is_some();
-            self.finders.insert(plan.name.clone(), (plan.clone(), finder));
+            let fits = finder.is_some();
+            let earlier = self.finders.insert(plan.name.clone(), (plan.clone(), finder));
+            if earlier.is_some_and(|(_, finder)| finder.is_some() != fits) {
+                tracing::warn!(
+                    "{} has the columns of --where only {} {}, so its other rows are left out; select those by the names of their time",
+                    plan.name,
+                    if fits { "from" } else { "before" },
+                    change.origin.position()
+                );
+            }
         }
         let Some((_, Some(finder))) = self.finders.get(&plan.name) else { return Ok(Vec::new()) };
         if let Some(column) = finder.unlogged(rows).filter(|_| self.warned_of.insert(plan.name.clone())) {

@@ -134,6 +134,8 @@ impl FromStr for Transactions {
 /// Reads `mysql-bin.000042:1234`, or a file's name for its start.
 pub fn parse_position(text: &str) -> Option<Position> {
     let (file, offset) = text.rsplit_once(':').unwrap_or((text, "4"));
+    // A position names a file without its folder.
+    let file = file.rsplit('/').next()?;
     let is_file = file.contains('.') && !file.contains(':');
     Some(Position::new(file, offset.parse().ok().filter(|_| is_file)?))
 }

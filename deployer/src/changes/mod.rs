@@ -49,7 +49,13 @@ impl Binlog {
     ) -> anyhow::Result<(Replay, Picker, Vec<PathBuf>, T)> {
         let (server, database) =
             self.server()?.map_or((None, None), |(server, database)| (Some(server), database));
+        let is_undated = self.selecting.ends_at_time_of_day();
         let mut selection = self.selecting.resolve(database.as_deref())?;
+        if let Some(Bound::Time(micros)) = selection.search.until.as_ref().filter(|_| is_undated) {
+            // A bound is the end of its second.
+            let latest = jiff::Timestamp::now().as_microsecond() + 1_000_000;
+            ensure!(micros.cast_signed() <= latest, "--until would be in the future; give it with its date");
+        }
         let prepared = prepare(&mut selection);
         for bound in [&selection.search.since, &selection.search.until] {
             if let (None, Some(Bound::At(position))) = (&server, bound)
@@ -58,6 +64,7 @@ impl Binlog {
                 bail!("{position} is in none of these files");
             }
         }
+        let until = selection.search.until.clone();
         let (hints, (filter, values, picker)) = (self.definitions.read(database).await?, selection.split());
         let (replay, files) = match server {
             Some(server) => (Replay::of_server(server, None, hints, filter, values).await?, Vec::new()),
@@ -66,6 +73,14 @@ impl Binlog {
                 self.source,
             ),
         };
+        let stem = |file: &str| file.rsplit_once('.').map(|(stem, _)| stem.to_owned());
+        if let Some(Bound::At(position)) = until.filter(|_| files.is_empty()) {
+            let example = replay.checkpoint().position().file;
+            ensure!(
+                stem(&position.file) == stem(&example),
+                "{position} is not in this binlog, whose files are named as {example}"
+            );
+        }
         Ok((replay, picker, files, prepared))
     }
 }
@@ -125,7 +140,10 @@ impl Undo {
             [Risk::Overwrite, Risk::Triggers, Risk::Cascades, Risk::NoTransactions]
                 .map(|it| self.allow.contains(&it));
         let (allowed, screen) = (Allowed { overwrite, triggers, cascades, no_transactions }, Screen::new());
-        let (replay, picker, files, ()) = self.binlog.open(|_| {}).await?;
+        self.binlog.selecting.check_tables()?;
+        // The script names the statements in the range, whichever operations it undoes.
+        let (replay, picker, files, ()) =
+            self.binlog.open(|selection| selection.filter.skip_ddl = false).await?;
         let undo = canal_history::Undo { files, allowed, goes_by_name: self.by_name };
         undo.write(replay, picker, Box::new(screen.clone()), &|done, size| screen.show(done, size)).await
     }

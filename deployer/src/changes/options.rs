@@ -56,8 +56,20 @@ enum Operation {
 }
 
 impl Selecting {
+    /// An empty variable in a shell must not widen an undo to all tables.
+    pub(super) fn check_tables(&self) -> anyhow::Result<()> {
+        ensure!(self.tables.as_ref().is_none_or(|tables| !tables.is_empty()), "--tables is empty");
+        Ok(())
+    }
+
+    /// Whether `--until` has no date.
+    pub(super) fn ends_at_time_of_day(&self) -> bool {
+        self.until.as_ref().is_some_and(|text| !text.contains('-'))
+    }
+
     /// `database` is the one that a URL names.
-    pub(super) fn resolve(self, database: Option<&str>) -> anyhow::Result<Selection> {
+    pub(super) fn resolve(mut self, database: Option<&str>) -> anyhow::Result<Selection> {
+        self.tables.take_if(|tables| tables.is_empty());
         let (mut filter, mut values) = (FilterSettings::default(), ValueSettings::default());
         if self.tables.is_some() && database.is_some() {
             tracing::warn!("--tables takes the place of the URL's database");

@@ -138,9 +138,11 @@ async fn an_accident_is_found_and_undone(scene: &mut Scene) {
     let output = history.wait_with_output().await.unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 
-    let refusals: [(&[&str], &str); 9] = [
+    let refusals: [(&[&str], &str); 11] = [
         (&["undo", url], "required"),
         (&["undo", url, "--where", " "], "--where is empty"),
+        (&["undo", url, "--tables", ""], "--tables is empty"),
+        (&["undo", url, "--until", "mysql-binlog.000001:4"], "is not in this binlog"),
         (&["undo", url, "--tables", "orders"], "must match the whole of schema.table"),
         (&["undo", url, "--where", "idd = 7"], "no table with selected rows has all the columns"),
         (&["undo", url, "--transactions", &format!("{gtid}:999")], "lacks 1 of the transactions"),
@@ -201,9 +203,10 @@ async fn what_cannot_be_restored_is_named(scene: &mut Scene) {
     for (table, cause) in [(r"shop\.plain", "--allow no-transactions"), (r"shop\.orders", "cascade to child")]
     {
         let script = printed(&["undo", &path, "--schema", &schema, "--tables", table]).await;
-        let error = scene.database.client(&[], &script).await.unwrap_err();
+        let error = scene.database.client(&["--force"], &script).await.unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
+    assert_eq!(scene.session.value("SELECT COUNT(*) FROM plain").await, "1");
     let script = printed(&[&undo[..], &["--allow", "no-transactions"]].concat()).await;
     scene.database.client(&[], &script).await.unwrap();
     assert_eq!(

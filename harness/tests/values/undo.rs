@@ -235,6 +235,28 @@ async fn foreign_keys(scene: &mut Scene) {
     assert_eq!(scene.rows(&TABLES).await == before, is_logged);
 }
 
+/// Each undo would spoil a value without an error of the server's.
+async fn quiet_damage_is_refused(scene: &mut Scene) {
+    let tables = "CREATE TABLE t (id INT PRIMARY KEY, e ENUM('a'), name VARCHAR(9)); INSERT INTO t VALUES (1, 0, 'too long');
+        CREATE TABLE child (t INT, FOREIGN KEY (t) REFERENCES t (id) ON UPDATE SET NULL)";
+    for (change, later, complaint) in [
+        ("DELETE FROM t", "SET sql_log_bin = 1; ALTER TABLE t MODIFY name VARCHAR(2)", "no longer fits"),
+        ("UPDATE t SET id = 2", "INSERT INTO child VALUES (2)", "--allow cascades"),
+        (
+            "SET binlog_row_image = MINIMAL; INSERT INTO t (id) VALUES (2); SET binlog_row_image = FULL",
+            "UPDATE t SET name = 'newer' WHERE id = 2",
+            "has changed since",
+        ),
+    ] {
+        scene.set_up(tables).await;
+        scene.session.run(&format!("{change}; SET sql_log_bin = 0; {later}; SET sql_log_bin = 1")).await;
+        let rows = scene.rows(&["t", "child"]).await;
+        let error = scene.run(&["undo"], &["--force"]).await.unwrap_err();
+        assert!(error.contains(complaint), "{error}");
+        scene.assert_rows(&["t", "child"], &rows, change).await;
+    }
+}
+
 /// The same DDL on a table that keeps its rows shows what the undo should lead to.
 async fn altered_tables(scene: &mut Scene) {
     let flavor = scene.database.flavor();
@@ -341,6 +363,7 @@ async fn undo_restores_every_table() {
         odd_tables(scene).await;
         rows_that_changed_again(scene).await;
         foreign_keys(scene).await;
+        quiet_damage_is_refused(scene).await;
         altered_tables(scene).await;
         a_former_type_is_not_guessed(scene).await;
         the_listing_names_the_transaction(scene).await;

@@ -156,7 +156,7 @@ impl Field {
                 return Ok(());
             }
             (Raw::Value(&[a, b, c, d]), Style::Float(limit)) => {
-                f32::from_le_bytes([a, b, c, d]).abs() >= *limit
+                f32::from_le_bytes([a, b, c, d]).abs() == *limit
             }
             (
                 Raw::Value([0] | [0, 0]),

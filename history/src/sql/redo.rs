@@ -29,7 +29,7 @@ pub(crate) fn write(chunk: &Chunk, is_first: bool, pen: &mut Pen, out: &mut Vec<
             match &change.body {
                 Body::Begin { .. } => out.extend_from_slice(b"START TRANSACTION;\n"),
                 Body::End { .. } => out.extend_from_slice(b"COMMIT;\n"),
-                Body::Statement(statement) => write_statement(statement, part.opening, out),
+                Body::Statement(statement) => write_statement(statement, part.opening, out)?,
                 Body::Rows(plan, rows) => {
                     let known = writers.entry(Arc::as_ptr(plan)).or_default();
                     let place =
@@ -55,16 +55,24 @@ pub(crate) fn write(chunk: &Chunk, is_first: bool, pen: &mut Pen, out: &mut Vec<
 }
 
 /// A statement is passed as a value, so that the server reads it in its own `sql_mode` and the client not at all.
-fn write_statement(statement: &Statement, opening: &Opening, out: &mut Vec<u8>) {
+fn write_statement(statement: &Statement, opening: &Opening, out: &mut Vec<u8>) -> Result<()> {
     out.extend_from_slice(b"-- ");
     write_one_line(&statement.sql, if statement.kind.is_some() { usize::MAX } else { 200 }, out);
     out.push(b'\n');
-    let Some(kind) = statement.kind else { return };
+    let Some(kind) = statement.kind else { return Ok(()) };
     if kind != StatementKind::Database && !statement.default_database.is_empty() {
+        // The client reads this line itself, and has no way to quote these.
+        if statement.default_database.contains(|c: char| c.is_control() || c == '\\') {
+            return Err(Error::definite(format_args!(
+                "no script can use the database {:?}; leave its statements out with --operations",
+                statement.default_database
+            )));
+        }
         _ = writeln!(out, "USE {};", quote_name(&statement.default_database));
     }
     // MySQL logs a CREATE TABLE ... SELECT with these words, after which it would take no INSERT.
     let sql = literal(statement.sql.trim_end_matches(" START TRANSACTION"));
     _ = writeln!(out, "SET @canal_sql = {sql}, sql_mode = {}, foreign_key_checks = 0;", opening.sql_mode);
     _ = writeln!(out, "PREPARE canal_sql FROM @canal_sql;\nEXECUTE canal_sql;\nSET {SETTINGS};");
+    Ok(())
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use canal_binlog::{Layout, Malformed, Operation, Purpose, Raw, Rows};
 use canal_model::sql::quote_name;
+use canal_model::target::constant_default;
 use canal_model::{RowKey, TablePlan};
 use canal_schema::{Column, ColumnDefault, Kind, Table, TableName};
 
@@ -42,8 +43,10 @@ pub(crate) enum Direction {
 pub(crate) trait Overseer {
     /// Follows a statement that should change so many rows.
     fn after(&mut self, _rows: usize, _out: &mut Vec<u8>) {}
-    /// Follows the check for rows that refer to one which is about to be deleted.
+    /// Follows the check for rows that refer to one which is about to be deleted, or to get another key.
     fn after_guard(&mut self) {}
+    /// Follows a statement that runs outside strict mode. `rows`, the part of a SELECT after its FROM, must have some.
+    fn expects(&mut self, _rows: &[u8], _out: &mut Vec<u8>) {}
     /// A statement runs with foreign keys off, since it changes one of their columns.
     fn unlinks(&mut self) {}
     /// A statement stores a JSON document that only prints as it did.
@@ -65,8 +68,13 @@ pub(crate) struct Writer {
     tail: Vec<u8>,
     /// What follows the rows of an INSERT, or the conditions.
     end: Vec<u8>,
-    /// What comes before and after a DELETE's conditions, in a check that runs before it.
+    table: String,
+    /// What comes before and after a statement's conditions, in a check that runs before it.
     pub(crate) guard: Option<[String; 2]>,
+    /// The logged columns that an UPDATE changes only after that check.
+    pub(crate) guarded: Vec<usize>,
+    /// The columns that a DELETE cannot compare with anything.
+    pub(crate) uncompared: Vec<String>,
     /// The logged columns that an UPDATE changes only with foreign keys off.
     pub(crate) linked: Vec<usize>,
     pub(crate) checks_foreign_keys: bool,
@@ -118,6 +126,21 @@ impl Writer {
         let mut tested: Vec<_> = key.iter().copied().chain(others).map(field).collect();
         tested.iter_mut().filter(|_| !is_exact).for_each(|field| field.tests.truncate(1));
 
+        // A column that an insert has not logged, or that was added since, began with its default.
+        let is_unlogged = |place: usize| !plain().any(|it| it.1 == place && is_known(&it));
+        let unlogged = table.columns.iter().enumerate().filter(|(place, column)| {
+            is_undo
+                && is_exact
+                && operation == Operation::Delete
+                && !column.internal
+                && !is_generated(column)
+                && is_unlogged(*place)
+        });
+        let (empty, uncompared): (Vec<_>, Vec<_>) =
+            unlogged.map(|(_, it)| it).partition(|it| constant_default(it) == Some(None));
+        let null_tests: String =
+            empty.iter().map(|it| format!(" AND {} IS NULL", quote_name(&it.name))).collect();
+
         // The columns that get no logged value.
         let rest =
             table.columns.iter().enumerate().filter(|(place, _)| !stored.iter().any(|it| it.1 == *place));
@@ -152,7 +175,7 @@ impl Writer {
                     limit.to_owned(),
                 ]
             }
-            Operation::Delete => [format!(" FROM {name}"), String::new(), limit.to_owned()],
+            Operation::Delete => [format!(" FROM {name}"), String::new(), null_tests + limit],
         }
         .map(String::into_bytes);
         let (width, checks_foreign_keys) = (plan.logged.0.column_count(), rows.checks_foreign_keys());
@@ -165,7 +188,10 @@ impl Writer {
             head,
             tail,
             end,
+            table: name,
             guard: None,
+            guarded: Vec::new(),
+            uncompared: uncompared.iter().map(|it| it.name.clone()).collect(),
             linked: Vec::new(),
             checks_foreign_keys,
         })
@@ -201,19 +227,31 @@ impl Writer {
         let mut rows = rows.peekable();
         while rows.peek().is_some() {
             let (start, mut count, mut oddities) = (self.begin(b"INSERT", out), 0, Oddities::default());
-            while let Some(row) = rows.next_if(|_| out.len() - start < MAX_INSERT_BYTES) {
+            let mut last = &[][..];
+            while let Some(row) =
+                rows.peek().filter(|_| !oddities.is_refused && out.len() - start < MAX_INSERT_BYTES)
+            {
+                let (unwritten, earlier) = (out.len(), oddities);
                 out.extend_from_slice(if count == 0 { b"\n(" } else { b",\n(" });
                 for field in &self.stored {
                     field.store(layout, row[field.column], Raw::Absent, &mut oddities, out)?;
                     out.push(b',');
                 }
+                // Strict mode is off only for the one row that needs that.
+                if oddities.is_refused && count > 0 {
+                    out.truncate(unwritten);
+                    oddities = earlier;
+                    break;
+                }
                 out.pop_if(|last| *last == b',');
                 out.extend_from_slice(&self.tail);
                 out.push(b')');
+                last = rows.next().unwrap_or_default();
                 count += 1;
             }
             self.end(start, oddities, overseer, out);
             overseer.after(count, out);
+            self.confirm(layout, (&self.stored, last), oddities, overseer, out)?;
         }
         Ok(())
     }
@@ -231,6 +269,9 @@ impl Writer {
         let is_unlinked = self.linked.iter().any(|column| is_changed(*column));
         if is_unlinked {
             overseer.unlinks();
+        }
+        if self.guarded.iter().any(|column| is_changed(*column)) {
+            self.write_guard(layout, (after, before), overseer, out)?;
         }
         with_checks(!is_unlinked, out, |out| {
             let (unwritten, start) = (out.len(), self.begin(b"UPDATE", out));
@@ -254,10 +295,10 @@ impl Writer {
             }
             out[first] = b' ';
             out.extend_from_slice(&self.tail);
-            self.conditions(layout, if self.is_undo { after } else { before }, before, out)?;
+            conditions(layout, &self.tested, (if self.is_undo { after } else { before }, before), out)?;
             self.end(start, oddities, overseer, out);
             overseer.after(1, out);
-            Ok(())
+            self.confirm(layout, (&self.tested, before), oddities, overseer, out)
         })
     }
 
@@ -269,46 +310,45 @@ impl Writer {
         overseer: &mut impl Overseer,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
-        if let Some([open, close]) = &self.guard {
-            out.extend_from_slice(open.as_bytes());
-            self.conditions(layout, row, row, out)?;
-            out.extend_from_slice(close.as_bytes());
-            overseer.after_guard();
-        }
+        self.write_guard(layout, (row, row), overseer, out)?;
         let start = self.begin(b"DELETE", out);
-        self.conditions(layout, row, row, out)?;
+        conditions(layout, &self.tested, (row, row), out)?;
         self.end(start, Oddities::default(), overseer, out);
         overseer.after(1, out);
         Ok(())
     }
 
-    /// Appends a WHERE for `row`. What that lacks is as in `old`.
     #[inline(always)]
-    fn conditions(
+    fn write_guard(
         &self,
         layout: &Layout,
-        row: &[Raw<'_>],
-        old: &[Raw<'_>],
+        images: (&[Raw<'_>], &[Raw<'_>]),
+        overseer: &mut impl Overseer,
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
-        // The first ` AND ` becomes the rest of the word.
-        out.extend_from_slice(b" W");
-        let first = out.len();
-        for field in &self.tested {
-            let old = old[field.column];
-            match Some(row[field.column]).filter(|cell| *cell != Raw::Absent).unwrap_or(old) {
-                Raw::Null => out.extend_from_slice(&field.null_test),
-                cell => {
-                    for test in &field.tests {
-                        out.extend_from_slice(test);
-                        field.write(layout, cell, old, Purpose::Compare, out)?;
-                    }
-                }
-            }
+        if let Some([open, close]) = &self.guard {
+            out.extend_from_slice(open.as_bytes());
+            conditions(layout, &self.tested, images, out)?;
+            out.extend_from_slice(close.as_bytes());
+            overseer.after_guard();
         }
-        match out.get_mut(first..first + AND.len()) {
-            Some(word) => word.copy_from_slice(b"HERE "),
-            None => out.extend_from_slice(b"HERE TRUE"),
+        Ok(())
+    }
+
+    /// Outside strict mode the server would also cut or round the row's other values, so those are looked up.
+    #[inline(always)]
+    fn confirm(
+        &self,
+        layout: &Layout,
+        (fields, row): (&[Field], &[Raw<'_>]),
+        oddities: Oddities,
+        overseer: &mut impl Overseer,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Malformed> {
+        if oddities.is_refused && self.is_undo && !oddities.is_inexact {
+            let mut rows = self.table.clone().into_bytes();
+            conditions(layout, fields, (row, row), &mut rows)?;
+            overseer.expects(&rows, out);
         }
         Ok(())
     }
@@ -333,6 +373,36 @@ impl Writer {
         out.extend_from_slice(&self.end);
         out.extend_from_slice(if oddities.is_inexact { INEXACT } else { b";\n" });
     }
+}
+
+/// Appends a WHERE for `row`. What that lacks is as in `old`.
+#[inline(always)]
+fn conditions(
+    layout: &Layout,
+    fields: &[Field],
+    (row, old): (&[Raw<'_>], &[Raw<'_>]),
+    out: &mut Vec<u8>,
+) -> Result<(), Malformed> {
+    // The first ` AND ` becomes the rest of the word.
+    out.extend_from_slice(b" W");
+    let first = out.len();
+    for field in fields {
+        let old = old[field.column];
+        match Some(row[field.column]).filter(|cell| *cell != Raw::Absent).unwrap_or(old) {
+            Raw::Null => out.extend_from_slice(&field.null_test),
+            cell => {
+                for test in &field.tests {
+                    out.extend_from_slice(test);
+                    field.write(layout, cell, old, Purpose::Compare, out)?;
+                }
+            }
+        }
+    }
+    match out.get_mut(first..first + AND.len()) {
+        Some(word) => word.copy_from_slice(b"HERE "),
+        None => out.extend_from_slice(b"HERE TRUE"),
+    }
+    Ok(())
 }
 
 /// Runs what `write` appends with foreign keys on or off.

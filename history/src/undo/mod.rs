@@ -85,6 +85,7 @@ impl Undo {
         text.extend_from_slice(if plan.has_foreign_names { CLIENT_CHARSET } else { "" }.as_bytes());
         checks.begin(&mut text);
         plan.write_checks(&mut checks, &mut text);
+        checks.start_transaction(&mut text);
         let mut relay = Relay::new(out);
         relay.write(&std::mem::take(&mut text))?;
 

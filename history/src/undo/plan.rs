@@ -36,6 +36,12 @@ pub(super) struct Plan<'a> {
     pub(super) has_foreign_names: bool,
 }
 
+/// The logged columns that `reference` refers to.
+fn logged_columns(fit: &Fit, reference: &Reference<'_>) -> Vec<usize> {
+    let places = reference.key.parent_columns.iter().map(|it| fit.table.place_of(it));
+    places.filter_map(|place| fit.places.iter().position(|it| *it == place)).collect()
+}
+
 impl<'a> Plan<'a> {
     pub(super) fn new(forms: &[Form], present: &'a Present<'a>, allowed: Allowed) -> Self {
         let (verbs, unlinked, notes, left_out) = Default::default();
@@ -92,6 +98,12 @@ impl<'a> Plan<'a> {
         let mut writer = Writer::new(&form.plan, &form.rows, &fit, direction).map_err(|column| {
             format!("the binlog has only partial images, without `{column}`; binlog_row_image should be FULL")
         })?;
+        if !writer.uncompared.is_empty() {
+            self.notes.insert(format!(
+                "the binlog lacks {} of the rows that were inserted into {name}, so they are deleted even if that has changed since",
+                some_of(writer.uncompared.iter())
+            ));
+        }
         if writer.checks_foreign_keys {
             self.mind_foreign_keys(form, &fit, &mut writer);
         }
@@ -123,20 +135,22 @@ impl<'a> Plan<'a> {
             Operation::Delete => {}
             // A key that cascades takes the children back with it.
             Operation::Update if form.rows.hides_cascades() => {
-                for Reference { child, key, .. } in references_from(catalog, name) {
-                    self.notes.extend((key.on_update == ReferenceAction::SetNull).then(|| {
-                        format!("where a key of {name} has changed, rows of {child} were set to NULL, which the binlog does not have")
-                    }));
+                let mut references = references_from(catalog, name);
+                references.retain(|it| it.key.on_update == ReferenceAction::SetNull);
+                for reference @ Reference { child, .. } in &references {
+                    self.notes.insert(format!(
+                        "where a key of {name} has changed, rows of {child} were set to NULL, which the binlog does not have"
+                    ));
+                    writer.guarded.extend(logged_columns(fit, reference));
                 }
+                writer.guard = (!references.is_empty() && !self.allowed.cascades)
+                    .then(|| guard(name, &fit.table, &references));
             }
             // Here the children have rows of their own, which a cascade would get ahead of.
             Operation::Update => {
                 let references = references_from(catalog, name).into_iter();
                 for reference in references.filter(|it| it.key.on_update != ReferenceAction::Restrict) {
-                    let places = reference.key.parent_columns.iter().map(|it| fit.table.place_of(it));
-                    writer
-                        .linked
-                        .extend(places.filter_map(|place| fit.places.iter().position(|it| *it == place)));
+                    writer.linked.extend(logged_columns(fit, &reference));
                     self.unlinked.insert((reference.child.clone(), &reference.key.name), reference);
                 }
             }

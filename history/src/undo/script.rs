@@ -44,6 +44,13 @@ impl Overseer for Checks {
         self.count += 1;
     }
 
+    fn expects(&mut self, rows: &[u8], out: &mut Vec<u8>) {
+        self.count += 1;
+        _ = write!(out, "{CHECK} IF(EXISTS (SELECT 1 FROM ");
+        out.extend_from_slice(rows);
+        out.extend_from_slice(b"), 'ON', 'canal: a value of the row above no longer fits its column');\n");
+    }
+
     fn unlinks(&mut self) {
         self.has_unlinked = true;
     }
@@ -77,9 +84,25 @@ impl Checks {
         _ = writeln!(
             out,
             "SET @canal_passed = NULL;\nSET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;\nSET autocommit = 0;\n\
-             SET {SETTINGS},\n  @canal_passed = 0, @canal_idle = 0;\nPREPARE canal_check FROM {};\nSTART TRANSACTION;",
+             SET {SETTINGS},\n  @canal_passed = 0, @canal_idle = 0;\nPREPARE canal_check FROM {};",
             literal(&format!("{CHECK} {test}"))
         );
+    }
+
+    /// No rollback mends a table without transactions, so after a failed check the session can write no more.
+    fn write_barrier(&self, out: &mut Vec<u8>) {
+        _ = writeln!(
+            out,
+            "ROLLBACK;\nSET @canal_sql = IF(@canal_passed <=> {}, 'DO 0', 'SET SESSION TRANSACTION READ ONLY');\n\
+             PREPARE canal_sql FROM @canal_sql;\nEXECUTE canal_sql;",
+            self.count
+        );
+    }
+
+    /// Follows the checks that come before any change.
+    pub(super) fn start_transaction(&self, out: &mut Vec<u8>) {
+        self.write_barrier(out);
+        out.extend_from_slice(b"START TRANSACTION;\n");
     }
 
     /// Fails if `rows`, the part of a SELECT after its FROM, has any. `message` is SQL.
@@ -163,9 +186,10 @@ impl Checks {
         _ = writeln!(
             out,
             "-- Turning autocommit on is the COMMIT.\nSET autocommit = IF(@canal_passed <=> {}, 'ON', 'canal: a check \
-             has failed, so all is rolled back');\nROLLBACK;",
+             has failed, so all is rolled back');",
             self.count
         );
+        self.write_barrier(out);
     }
 
     pub(super) fn report(&self, rows: u64, out: &mut Vec<u8>) {
@@ -204,7 +228,7 @@ pub(super) fn guard(name: &TableName, table: &Table, references: &[Reference<'_>
             link(reference)
         )
     };
-    let message = "'canal: deleting this row would cascade to newer ones; see --allow cascades'";
+    let message = "'canal: this change would cascade to newer ones; see --allow cascades'";
     [
         format!("{CHECK} IFNULL((SELECT {message} FROM {} p", quote_table(name)),
         format!(
