@@ -8,7 +8,7 @@ use canal_model::{Error, Result};
 use tokio::sync::Semaphore;
 
 use crate::ClusterDatabase;
-use crate::link::Link;
+use crate::link::{Link, read_only};
 
 const MAX_LINKS: usize = 4;
 /// A part of a history can take a while, however short the lease is.
@@ -74,6 +74,10 @@ impl Pool {
         let link = link.map_err(|error| error.context(database))?;
         if identity.as_ref().is_some_and(|identity| *identity != link.identity) {
             return Err(Error::transient("it has restarted, or another server answers").context(database));
+        }
+        // A replica may be behind, and an account with SUPER could even write to it.
+        if link.is_read_only {
+            return Err(read_only().context(database));
         }
         Ok(Turn { link, _permit })
     }

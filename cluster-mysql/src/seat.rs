@@ -26,8 +26,10 @@ pub(crate) struct RowSeat {
     nonce: Option<String>,
     /// The view may lack a write of ours.
     is_stale: bool,
-    /// It was a standby when the last session ended.
-    yields: bool,
+    /// It has had an earlier session.
+    is_back: bool,
+    /// Nobody else has been seen to own the destination since it did.
+    was_owner: bool,
     has_seen_owner: bool,
     /// Remembered, in case the database loses its last writes.
     has_run: bool,
@@ -45,7 +47,8 @@ impl Seat for RowSeat {
             let session = self.present.wait_for(is_live).await.ok().and_then(|present| present.clone());
             // The member's outage tells why there is no keeper.
             let Some(session) = session else { return std::future::pending().await };
-            self.yields = self.nonce.take().is_none() && self.attended.is_some();
+            self.was_owner |= self.nonce.take().is_some();
+            self.is_back = self.attended.is_some();
             self.vacant_since = None;
             self.attended = Some((session.clone(), session.view.subscribe()));
             session.lease.clone()
@@ -86,6 +89,7 @@ impl Seat for RowSeat {
             );
             self.write(&session, &sql).await?;
             self.nonce = None;
+            self.was_owner = false;
             Ok(())
         })
     }
@@ -105,7 +109,8 @@ impl RowSeat {
             attended: None,
             nonce: None,
             is_stale: false,
-            yields: false,
+            is_back: false,
+            was_owner: false,
             has_seen_owner: false,
             has_run: false,
             vacant_since: None,
@@ -153,6 +158,7 @@ impl RowSeat {
             }
         } else if let Some(owner) = view.servers.get(&claim.session).filter(|_| claim.session != session.id) {
             self.nonce = None;
+            self.was_owner = false;
             let certificate = Some(owner.certificate.clone()).filter(|digest| !digest.is_empty());
             Finding::Taken { address: owner.address.clone(), certificate }
         } else {
@@ -181,7 +187,8 @@ impl RowSeat {
             _ => Duration::ZERO,
         };
         // After an outage the former owner goes first, since it may be the only one that still has the cursors.
-        let earliest = settled_at + if self.yields { lease / 2 } else { Duration::ZERO };
+        let yields = !self.was_owner && (self.is_back || !claim.has_run);
+        let earliest = settled_at + if yields { lease / 2 } else { Duration::ZERO };
         let turn = (*self.vacant_since.get_or_insert_with(Instant::now) + wait).max(earliest);
         wish.failed_at.map_or(turn, |failed_at| turn.max(failed_at + head_start))
     }

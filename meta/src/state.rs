@@ -33,6 +33,22 @@ pub struct CopyRules {
 }
 
 impl State {
+    /// Takes from `unsaved`, which its last owner had, the subscriptions and filters that a storage may have lost
+    /// with its last writes. The cursors that it has stay, since an earlier one only repeats changes.
+    pub fn complete_from(&mut self, unsaved: Self) {
+        let place = |it: &Subscription| it.cursors.first().and_then(Cursor::anchor).map(|at| at.position());
+        for (id, theirs) in unsaved.subscriptions {
+            let ours = self.subscriptions.entry(id).or_insert_with(|| theirs.clone());
+            // One that is further on was written by a later owner.
+            if place(ours) <= place(&theirs) {
+                ours.filter = theirs.filter;
+            }
+        }
+        if !self.subscriptions.is_empty() {
+            self.origin.clear();
+        }
+    }
+
     /// Everyone's cursors in one source.
     pub fn cursors_of(&self, source: usize) -> impl Iterator<Item = &Cursor> {
         let subscribed = self.subscriptions.values().map(|subscription| &subscription.cursors);
@@ -46,5 +62,26 @@ impl State {
 
     pub fn cursors(&self) -> impl Iterator<Item = &Cursor> {
         self.origin.iter().chain(self.subscriptions.values().flat_map(|subscription| &subscription.cursors))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_storage_has_lost_comes_from_the_last_owner() {
+        let state = |filters: &[(i16, &str)]| {
+            let subscription =
+                |filter: &str| Subscription { filter: filter.to_owned(), ..Subscription::default() };
+            State {
+                subscriptions: filters.iter().map(|(id, it)| (*id, subscription(it))).collect(),
+                ..State::default()
+            }
+        };
+        let mut stored = state(&[(1, "a"), (3, "c")]);
+        stored.complete_from(state(&[(1, "a,b"), (2, "b")]));
+        let filters: Vec<_> = stored.subscriptions.iter().map(|(id, it)| (*id, &*it.filter)).collect();
+        assert_eq!(filters, [(1, "a,b"), (2, "b"), (3, "c")]);
     }
 }

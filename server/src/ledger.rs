@@ -116,6 +116,8 @@ impl Ledger {
                     }
                     EarlierRun::Lost(reason) => lost_run = Some(reason),
                 }
+            } else if let Some(unsaved) = unsaved {
+                state.complete_from(unsaved);
             }
             Ok((store, state, warnings, lost_run))
         };

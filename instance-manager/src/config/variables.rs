@@ -41,17 +41,22 @@ pub(super) fn read(overrides: &Overrides, main: &Document, layer: &mut Layer) ->
         "true" => {}
         "false" => return Ok(()),
         "" => {
-            let is_unused = |name: &&String| {
-                known.iter().any(|(variable, _)| variable == *name)
-                    && !OF_COMMANDS.contains(&name.as_str())
-                    && !main.text.contains(*name)
-            };
             let message = format!(
                 "beside files this is only a placeholder; set {SWITCH} to true to make it a setting, or to false"
             );
-            return given(overrides)
-                .filter(is_unused)
-                .try_for_each(|name| layer.pass_over(&place_of(name), message.clone(), false));
+            for name in
+                given(overrides).filter(|it| !OF_COMMANDS.contains(&it.as_str()) && !main.text.contains(*it))
+            {
+                if let Some((_, setting)) = known.iter().find(|(variable, _)| variable == name) {
+                    let risk = if keys::is_meant_to_hide(setting.toml) {
+                        ". Unless a file uses it, it hides nothing"
+                    } else {
+                        ""
+                    };
+                    layer.pass_over(&place_of(name), format!("{message}{risk}"), false)?;
+                }
+            }
+            return Ok(());
         }
         _ => return Err(place_of(SWITCH).error("expected true or false")),
     }
