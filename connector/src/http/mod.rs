@@ -22,6 +22,7 @@ use crate::{Confirmation, Error, HttpSettings, Producer, Record, Result};
 
 /// The longest `Retry-After` that is obeyed.
 const MAX_PAUSE: Duration = Duration::from_hours(1);
+const EVENT_ID: &[u8] = br#""eventId":"#;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 pub(crate) struct Webhook {
@@ -57,15 +58,7 @@ impl Producer for Webhook {
         if rest.is_empty() {
             return ok(ok(()).boxed()).boxed();
         }
-        // Only the event id is needed of the headers, and a key costs no allocation.
-        let lean = |Record { topic, payload, headers, .. }: &Record| Record {
-            topic: topic.clone(),
-            partition: 0,
-            key: headers.first().map(|(_, id)| id.clone()),
-            payload: payload.clone(),
-            headers: Vec::new(),
-        };
-        ok(self.lanes.send_in_order(rest.iter().map(lean).collect(), &self.poster)).boxed()
+        ok(self.lanes.send_in_order(rest.to_vec(), &self.poster)).boxed()
     }
 }
 
@@ -102,8 +95,11 @@ impl Lane for Poster {
 fn request_id(records: &[Record]) -> String {
     let mut digest = Context::new(&SHA256);
     digest.update(&records.len().to_le_bytes());
-    for record in [records.first(), records.last()].into_iter().flatten() {
-        digest.update(record.key.as_ref().or(record.payload.as_ref()).map_or(&[], |it| &it[..]));
+    for message in [records.first(), records.last()].into_iter().flatten().flat_map(|record| &record.payload)
+    {
+        // The event id is near the end, behind the time at which the message was made.
+        let start = message.windows(EVENT_ID.len()).rposition(|bytes| bytes == EVENT_ID);
+        digest.update(&message[start.unwrap_or(0)..]);
     }
     format!("msg_{}", hex::encode(&digest.finish().as_ref()[..16]))
 }

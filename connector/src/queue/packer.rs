@@ -1,10 +1,9 @@
 //! Turns changes into records: by partition, and split by rows until each fits.
 
-use std::fmt::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::Record;
+use crate::{Broker, Record};
 use canal_binlog::Row;
 use canal_format::PACKET_OVERHEAD;
 use canal_model::{Body, Change, Error};
@@ -213,7 +212,11 @@ impl<'a> Packer<'a> {
             self.payload.write(rows, &mut self.page.0);
             payload.end = self.page.0.len();
         }
-        let [id, position] = [&self.id, &self.position].map(|text| append(text.as_bytes(), &mut self.page.0));
+        // A webhook's messages have no headers.
+        let has_headers = !matches!(self.settings.broker, Broker::Http(_));
+        let header =
+            |text: &String| if has_headers { append(text.as_bytes(), &mut self.page.0) } else { 0..0 };
+        let [id, position] = [&self.id, &self.position].map(header);
         let draft = Draft { topic: current.topic.clone(), partition, key, payload, id, position };
         if rows.first().is_some_and(|&row| self.payload.has_tombstone(row)) {
             // With the delete's id, it would be taken for a repeat.
@@ -232,9 +235,15 @@ impl<'a> Packer<'a> {
             (&change.origin, [rows.first(), rows.last()].map(|it| it.unwrap_or(&0)));
         self.position.clear();
         self.id.clear();
-        let _ = write!(self.position, "{}:{}", origin.file, origin.offset);
-        let (source, server, time) = (self.source + 1, origin.server_id, origin.timestamp);
-        let _ = write!(self.id, "{source}:{server}:{time}:{}:{ordinal}:{first}-{last}", self.position);
+        let mut digits = itoa::Buffer::new();
+        self.position.extend([&*origin.file, ":", digits.format(origin.offset)]);
+        for number in [self.source as u64 + 1, origin.server_id.into(), origin.timestamp.into()] {
+            self.id.extend([digits.format(number), ":"]);
+        }
+        self.id.push_str(&self.position);
+        for (sign, number) in [(":", ordinal), (":", *first as u64), ("-", *last as u64)] {
+            self.id.extend([sign, digits.format(number)]);
+        }
     }
 
     /// Writes an entry of `len` bytes into its partition's packet.

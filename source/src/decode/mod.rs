@@ -117,10 +117,13 @@ pub(crate) struct Decoder {
 
 impl Decoder {
     pub(crate) fn new(rules: Arc<Rules>, from: Checkpoint, resumed: Option<Released>) -> Result<Self> {
-        let executed = from.executed()?;
+        let (executed, mut outbox) =
+            (from.executed()?, Outbox::new(resumed, rules.filter.skip_transaction_entries));
+        outbox.keeps_last_mark =
+            rules.filter.search.as_ref().is_some_and(|search| search.only_counts || search.end.is_some());
         Ok(Self {
             gtids_before: None,
-            outbox: Outbox::new(resumed, rules.filter.skip_transaction_entries),
+            outbox,
             rules,
             now: from,
             group_offset: None,

@@ -69,6 +69,8 @@ pub(super) struct Outbox {
     is_announced: bool,
     span: Span,
     thin_markers: bool,
+    /// Nobody will go on from a checkpoint inside a batch, so each replaces the one before.
+    pub(super) keeps_last_mark: bool,
     markers: Throttle,
     empty_transactions: Throttle,
 }
@@ -276,6 +278,7 @@ impl Outbox {
         let after = self.batch.changes.len();
         match self.batch.marks.last_mut() {
             Some(last) if last.after == after => last.checkpoint = checkpoint,
+            Some(last) if self.keeps_last_mark => *last = Mark { after, after_filler, checkpoint },
             _ => self.batch.marks.push(Mark { after, after_filler, checkpoint }),
         }
     }

@@ -144,6 +144,8 @@ impl Events {
 
     /// Waits for more events; false at the end. Call it when `next` has none.
     pub(crate) async fn fill(&mut self) -> Result<bool> {
+        // Each change counts a reference to this name. Other cores drop earlier changes, and would fight over one count.
+        self.position.file = (*self.position.file).into();
         match &mut self.input {
             Input::Dump(dump) => dump.fill().await,
             Input::Files(files) => files.fill(&mut self.position),

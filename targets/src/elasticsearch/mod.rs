@@ -81,7 +81,9 @@ impl Elasticsearch {
 impl Store for Elasticsearch {
     type Place = Index;
 
-    const GATHERED_BYTES: usize = 6 << 20;
+    const GATHERED_BYTES: usize = 8 << 20;
+    /// A search sees nothing before the next refresh anyway, and a busy row is indexed less often.
+    const PACE: std::time::Duration = std::time::Duration::from_millis(100);
 
     async fn open(job: &Arc<Job>) -> Result<Self> {
         let (others, mut causes) = (&job.target.other_nodes, String::new());

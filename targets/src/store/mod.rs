@@ -64,7 +64,7 @@ pub(crate) trait Store: Send + Sized + 'static {
 
     /// How many bytes of changes are folded at a time.
     const GATHERED_BYTES: usize;
-    /// For how long after a write a few changes wait for more.
+    /// For how long after the start of a write the next changes wait for more, unless a backlog has ended.
     const PACE: Duration = Duration::ZERO;
 
     /// One attempt to reach the store and log in.
@@ -130,6 +130,11 @@ pub(crate) trait Contents: Send + Sized + 'static {
         work: &Work,
         changes: &[Changed<'_>],
     ) -> impl Future<Output = Result> + Send;
+
+    /// What [`Self::write`] would give the store, if that can be told at once. It is asked during the write before.
+    fn parts(&self, _work: &Work, _changes: &[Changed<'_>]) -> Option<Vec<Part<PlaceOf<Self>>>> {
+        None
+    }
 
     /// Follows a statement, or the start of a snapshot. It may have been followed in part or whole before. If an
     /// operator has ordered its skip, it passes over what it would refuse.

@@ -103,6 +103,16 @@ fn subject(revision: &Revision) -> Option<(&Placement, bool)> {
     }
 }
 
+fn by_table<'a, 'b>(changes: &'a [Changed<'b>]) -> Vec<Vec<&'a Changed<'b>>> {
+    let (mut tables, mut numbers) = (Vec::<Vec<_>>::new(), HashMap::default());
+    for run in changes.chunk_by(|a, b| Arc::ptr_eq(a.table, b.table)) {
+        let number = *numbers.entry(&run[0].table.label).or_insert(tables.len());
+        tables.resize_with(numbers.len(), Vec::new);
+        tables[number].extend(run);
+    }
+    tables
+}
+
 /// The last row of each id among the `changes` of one table; `None` if that is gone.
 fn fold<S: TableStore>(place: &Arc<S::Place>, changes: &[&Changed<'_>]) -> Result<Part<S::Place>> {
     let (mut ids, mut rows, only_removes) = (Entries::default(), Vec::new(), S::only_removes(place));
@@ -159,10 +169,13 @@ impl<S: TableStore> Tables<S> {
             .map_or(Ok(()), |it| Err(Failure::Definite(it)))
     }
 
+    fn known(&self, table: &Arc<Followed>) -> Option<&Arc<S::Place>> {
+        let (known, place) = self.known.get(&table.label)?;
+        Some(place).filter(|_| known == table && !place.is_outdated())
+    }
+
     async fn place(&mut self, store: &mut S, table: &Arc<Followed>) -> Result<Arc<S::Place>> {
-        if let Some((_, place)) =
-            self.known.get(&table.label).filter(|(known, place)| known == table && !place.is_outdated())
-        {
+        if let Some(place) = self.known(table) {
             return Ok(place.clone());
         }
         self.check(&table.shape)?;
@@ -273,19 +286,21 @@ impl<S: TableStore> Contents for Tables<S> {
 
     async fn write(&mut self, output: &mut Output<S>, work: &Work, changes: &[Changed<'_>]) -> Result {
         self.check_schema(work)?;
-        let (mut tables, mut numbers) = (Vec::<Vec<_>>::new(), HashMap::default());
-        for run in changes.chunk_by(|a, b| Arc::ptr_eq(a.table, b.table)) {
-            let number = *numbers.entry(&run[0].table.label).or_insert(tables.len());
-            tables.resize_with(numbers.len(), Vec::new);
-            tables[number].extend(run);
-        }
         let mut parts = Vec::new();
-        for changes in tables {
+        for changes in by_table(changes) {
             let place = self.place(&mut output.store, changes[0].table).await?;
             parts.push(fold::<S>(&place, &changes)?);
         }
         // Somebody may have changed the store, so it is looked at again.
         output.write(&parts).await.inspect_err(|_| self.known.clear())
+    }
+
+    fn parts(&self, work: &Work, changes: &[Changed<'_>]) -> Option<Vec<Part<S::Place>>> {
+        self.schemas.get(&work.member).filter(|checked| checked.id == work.context.schema.id)?;
+        by_table(changes)
+            .iter()
+            .map(|changes| fold::<S>(self.known(changes[0].table)?, changes).ok())
+            .collect()
     }
 
     async fn revise(&mut self, output: &mut Output<S>, work: &Work, ddl: &Ddl) -> Result {

@@ -4,19 +4,37 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use canal_common::{Waits, failpoint};
 use canal_model::finding::listed;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Changed, Contents, Output, Store};
+use super::{Changed, Contents, Output, Part, PlaceOf, Store};
 use crate::encoder::{Content, Ddl, Work};
 use crate::field::Field;
 use crate::orders::{MAX_ORDERS, Order, OrderWriter};
 use crate::refusal::Refusal;
 use crate::row_batch::{RowBatch, Updates, decoded};
 use crate::{Failure, Job, Result};
+
+/// A write of so many bytes of changes is part of a backlog.
+const BACKLOG_BYTES: usize = 1 << 20;
+/// A backlog has ended if nothing comes for so long.
+const LULL: Duration = Duration::from_millis(10);
+
+/// Orders that go together.
+#[derive(Default)]
+struct Gathered {
+    works: Vec<Arc<Work>>,
+    bytes: usize,
+    /// It is not worth waiting for more.
+    is_full: bool,
+}
+
+/// Orders whose entries are made already.
+type Prepared<C> = (Gathered, Vec<Part<PlaceOf<C>>>);
 
 struct Worker<C: Contents> {
     job: Arc<Job>,
@@ -60,70 +78,132 @@ fn shown_key(change: &Changed<'_>) -> String {
     listed(places.into_iter().map(shown), MOST_COLUMNS)
 }
 
+/// The orders of `queue` from the place `first` on, as far as they go together.
+fn gather<S: Store>(queue: &VecDeque<Order>, first: usize) -> Gathered {
+    let mut gathered = Gathered::default();
+    for work in queue.range(first..).map_while(|order| order.work.as_ref()) {
+        let is_alike = gathered.works.first().is_none_or(|first| first.goes_with(work));
+        match work.rows() {
+            Some(rows) if is_alike && gathered.bytes < S::GATHERED_BYTES => gathered.bytes += rows.size(),
+            None if gathered.works.is_empty() => {
+                return Gathered { works: vec![work.clone()], bytes: 0, is_full: true };
+            }
+            _ => return Gathered { is_full: true, ..gathered },
+        }
+        gathered.works.push(work.clone());
+    }
+    // The window may not have room for two whole ones.
+    Gathered { is_full: gathered.bytes >= S::GATHERED_BYTES / 4 * 3 || queue.len() >= MAX_ORDERS, ..gathered }
+}
+
+/// `None` for a statement, and for rows that need more than [`Contents::parts`] does.
+fn parts_of<C: Contents>(contents: &C, works: &[Arc<Work>]) -> Option<Vec<Part<PlaceOf<C>>>> {
+    let batches = works.iter().map(|work| work.rows()).collect::<Option<Vec<_>>>()?;
+    let batches = decoded(&batches, Updates::Last).ok()?;
+    contents.parts(works.first()?, &changes_in(&batches)).filter(|parts| !parts.is_empty())
+}
+
 impl<C: Contents> Worker<C> {
     async fn run(&mut self, orders: &mut mpsc::Receiver<Order>) -> Result<Infallible> {
-        let mut due = Instant::now();
+        let (mut due, mut is_backlog, mut next) = (Instant::now(), false, None);
         loop {
-            if self.queue.is_empty() {
-                self.queue.push_back(orders.recv().await.ok_or(Failure::Restart)?);
+            let (gathered, parts) = match next.take() {
+                Some((gathered, parts)) => (gathered, Some(parts)),
+                None => {
+                    let gathered = self.wait_for_orders(orders, due, is_backlog).await?;
+                    let parts = parts_of(&self.contents, &gathered.works);
+                    (gathered, parts)
+                }
+            };
+            let (_wait, works) = (self.waits.begin("its target to take changes"), gathered.works);
+            if gathered.bytes > 0 {
+                due = Instant::now() + C::Store::PACE;
+                is_backlog = gathered.bytes >= BACKLOG_BYTES;
             }
-            self.queue.extend(std::iter::from_fn(|| orders.try_recv().ok()));
-            while Instant::now() < due
-                && self.has_few_rows()
-                && let Ok(Some(order)) = timeout_at(due, orders.recv()).await
-            {
-                self.queue.push_back(order);
-            }
-            let (_wait, works) = (self.waits.begin("its target to take changes"), self.gathered());
             failpoint("before_store_write");
-            let refusal = match works.first().map(|work| (work, &work.content)) {
+            let is_written = match parts {
+                Some(parts) => match self.write_and_prepare(&parts, works.len(), orders).await {
+                    Err(Failure::Refused(_)) => false,
+                    prepared => {
+                        next = prepared?;
+                        true
+                    }
+                },
+                None => false,
+            };
+            let refusal = match works.first().filter(|_| !is_written).map(|work| (work, &work.content)) {
                 Some((work, Content::Statement(ddl))) => self.revise(work, ddl).await?,
                 Some(_) => self.write(&works).await?,
                 None => None,
             };
             failpoint("after_store_write");
-            if works.first().is_some_and(|work| work.rows().is_some()) {
-                due = Instant::now() + C::Store::PACE;
+            self.finish(&works, refusal)?;
+        }
+    }
+
+    /// Waits for one order, and then for more until `due`.
+    async fn wait_for_orders(
+        &mut self,
+        orders: &mut mpsc::Receiver<Order>,
+        due: Instant,
+        is_backlog: bool,
+    ) -> Result<Gathered> {
+        if self.queue.is_empty() {
+            self.queue.push_back(orders.recv().await.ok_or(Failure::Restart)?);
+        }
+        loop {
+            self.queue.extend(std::iter::from_fn(|| orders.try_recv().ok()));
+            let (gathered, now) = (gather::<C::Store>(&self.queue, 0), Instant::now());
+            if gathered.is_full || now >= due {
+                return Ok(gathered);
             }
-            let is_open = |work: &Arc<Work>| matches!(work.content, Content::Rows { transactions: 0, .. });
-            if refusal.is_none() && !works.last().is_none_or(is_open) {
-                self.job.store_state.forget_skipped();
-            }
-            for order in self.queue.drain(..refusal.as_ref().map_or(works.len().max(1), |it| it.parcel)) {
-                let _ = order.done.send(());
-            }
-            if let Some(refusal) = refusal {
-                let failure = refusal.failure();
-                self.job.store_state.set_refused(Some((refusal.id, refusal.message)));
-                return Err(failure);
+            match timeout_at(if is_backlog { due.min(now + LULL) } else { due }, orders.recv()).await {
+                Ok(Some(order)) => self.queue.push_back(order),
+                _ => return Ok(gathered),
             }
         }
     }
 
-    /// Whether only rows are waiting, and too few to hold up the pipeline.
-    fn has_few_rows(&self) -> bool {
-        const FEW_BYTES: usize = 1 << 20;
-        let sizes = self.queue.iter().map(|order| Some(order.work.as_ref()?.rows()?.size()));
-        self.queue.len() < MAX_ORDERS && sizes.sum::<Option<usize>>().is_some_and(|bytes| bytes < FEW_BYTES)
-    }
-
-    /// The first orders, as far as they go together.
-    fn gathered(&self) -> Vec<Arc<Work>> {
-        let (mut works, mut bytes) = (Vec::<Arc<Work>>::new(), 0);
-        for work in self.queue.iter().map_while(|order| order.work.as_ref()) {
-            match (&work.content, works.first()) {
-                (Content::Statement(_), None) => return vec![work.clone()],
-                (Content::Rows { rows, .. }, first)
-                    if bytes < C::Store::GATHERED_BYTES
-                        && first.is_none_or(|first| first.goes_with(work)) =>
-                {
-                    bytes += rows.size();
+    /// Writes the `parts` of the first `count` orders, and prepares the next if enough come meanwhile.
+    async fn write_and_prepare(
+        &mut self,
+        parts: &[Part<PlaceOf<C>>],
+        count: usize,
+        orders: &mut mpsc::Receiver<Order>,
+    ) -> Result<Option<Prepared<C>>> {
+        let Self { output, contents, queue, .. } = self;
+        let mut writing = std::pin::pin!(output.write(parts));
+        let preparing = async move {
+            // The task that sends the request gets its turn first.
+            tokio::task::yield_now().await;
+            loop {
+                let gathered = gather::<C::Store>(queue, count);
+                if gathered.is_full {
+                    return parts_of(contents, &gathered.works).map(|parts| (gathered, parts));
                 }
-                _ => break,
+                queue.push_back(orders.recv().await?);
             }
-            works.push(work.clone());
+        };
+        tokio::select! {
+            biased;
+            written = &mut writing => written.map(|()| None),
+            prepared = preparing => writing.await.map(|()| prepared),
         }
-        works
+    }
+
+    /// Confirms `works`, or those ahead of a refusal.
+    fn finish(&mut self, works: &[Arc<Work>], refusal: Option<Refusal>) -> Result {
+        let is_open = |work: &Arc<Work>| matches!(work.content, Content::Rows { transactions: 0, .. });
+        if refusal.is_none() && !works.last().is_none_or(is_open) {
+            self.job.store_state.forget_skipped();
+        }
+        for order in self.queue.drain(..refusal.as_ref().map_or(works.len().max(1), |it| it.parcel)) {
+            let _ = order.done.send(());
+        }
+        let Some(refusal) = refusal else { return Ok(()) };
+        let failure = refusal.failure();
+        self.job.store_state.set_refused(Some((refusal.id, refusal.message)));
+        Err(failure)
     }
 
     async fn revise(&mut self, work: &Work, ddl: &Ddl) -> Result<Option<Refusal>> {
