@@ -1,6 +1,11 @@
 //! The files in `monitoring` and `packaging`, against the programs that read them. `scripts/test --deployment` installs
 //! those, and runs these tests.
 
+#![cfg_attr(
+    not(feature = "deployment"),
+    allow(dead_code, reason = "only `scripts/test --deployment` installs the servers")
+)]
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -32,8 +37,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-#[tokio::test]
-#[ignore = "it needs Prometheus"]
+#[cfg_attr(feature = "deployment", tokio::test)]
 async fn prometheus_evaluates_every_alert_and_every_query_of_the_dashboard() {
     let (scene, folder, port) =
         (Scene::in_mysql(Flavor::any(), &[]).await, tempfile::tempdir().unwrap(), free_port());
@@ -99,8 +103,7 @@ async fn prometheus_evaluates_every_alert_and_every_query_of_the_dashboard() {
     raised(&["CanalSubscriptionFailed"]).await;
 }
 
-#[tokio::test]
-#[ignore = "it needs Kubernetes' API server"]
+#[cfg_attr(feature = "deployment", tokio::test)]
 async fn kubernetes_accepts_the_manifest_and_its_variables_run_a_cluster() {
     let (home, [etcd, peers, port]) = (tempfile::tempdir().unwrap(), [(); 3].map(|()| free_port()));
     let (folder, authority) = (home.path(), Authority::new("ca"));

@@ -57,6 +57,10 @@ pub(crate) async fn start<C: Contents>(job: &Arc<Job>, waits: &Waits) -> Result<
     }))
 }
 
+fn batches_of(works: &[Arc<Work>]) -> Vec<&RowBatch> {
+    works.iter().filter_map(|work| work.rows()).collect()
+}
+
 fn changes_in<'a>(batches: &'a [Cow<'_, RowBatch>]) -> Vec<Changed<'a>> {
     let mut changes = Vec::with_capacity(batches.iter().map(|batch| batch.len()).sum());
     for (parcel, batch) in (0..).zip(batches) {
@@ -98,8 +102,7 @@ fn gather<S: Store>(queue: &VecDeque<Order>, first: usize) -> Gathered {
 
 /// `None` for a statement, and for rows that need more than [`Contents::parts`] does.
 fn parts_of<C: Contents>(contents: &C, works: &[Arc<Work>]) -> Option<Vec<Part<PlaceOf<C>>>> {
-    let batches = works.iter().map(|work| work.rows()).collect::<Option<Vec<_>>>()?;
-    let batches = decoded(&batches, Updates::Last).ok()?;
+    let batches = decoded(&batches_of(works), Updates::Last).ok()?;
     contents.parts(works.first()?, &changes_in(&batches)).filter(|parts| !parts.is_empty())
 }
 
@@ -121,20 +124,18 @@ impl<C: Contents> Worker<C> {
                 is_backlog = gathered.bytes >= BACKLOG_BYTES;
             }
             failpoint("before_store_write");
-            let is_written = match parts {
-                Some(parts) => match self.write_and_prepare(&parts, works.len(), orders).await {
-                    Err(Failure::Refused(_)) => false,
-                    prepared => {
-                        next = prepared?;
-                        true
-                    }
-                },
-                None => false,
+            let written = match (parts, works.first().map(|work| (work, &work.content))) {
+                (Some(parts), _) => {
+                    self.write_and_prepare(&parts, works.len(), orders).await.map(|it| next = it)
+                }
+                (None, Some((work, Content::Statement(ddl)))) => {
+                    self.contents.revise(&mut self.output, work, ddl).await
+                }
+                (None, _) => self.write(&works).await,
             };
-            let refusal = match works.first().filter(|_| !is_written).map(|work| (work, &work.content)) {
-                Some((work, Content::Statement(ddl))) => self.revise(work, ddl).await?,
-                Some(_) => self.write(&works).await?,
-                None => None,
+            let refusal = match written {
+                Err(Failure::Refused(cause)) => self.find_refused(&works, cause).await?,
+                other => other.map(|()| None)?,
             };
             failpoint("after_store_write");
             self.finish(&works, refusal)?;
@@ -206,48 +207,41 @@ impl<C: Contents> Worker<C> {
         Err(failure)
     }
 
-    async fn revise(&mut self, work: &Work, ddl: &Ddl) -> Result<Option<Refusal>> {
-        match self.contents.revise(&mut self.output, work, ddl).await {
-            Err(Failure::Refused(cause)) => Ok(Some(Refusal::of_statement(ddl, &cause))),
-            other => other.map(|()| None),
+    async fn write(&mut self, works: &[Arc<Work>]) -> Result {
+        let batches = decoded(&batches_of(works), Updates::Last)?;
+        match &changes_in(&batches)[..] {
+            [] => Ok(()),
+            changes => self.contents.write(&mut self.output, &works[0], changes).await,
         }
     }
 
-    /// After a refusal, the changes ahead of it are written.
-    async fn write(&mut self, works: &[Arc<Work>]) -> Result<Option<Refusal>> {
-        let batches: Vec<_> = works.iter().filter_map(|work| work.rows()).collect();
-        if batches.iter().all(|batch| batch.len() == 0) {
-            return Ok(None);
-        }
-        match self
-            .contents
-            .write(&mut self.output, &works[0], &changes_in(&decoded(&batches, Updates::Last)?))
-            .await
-        {
-            Err(Failure::Refused(_)) => {}
-            other => return other.map(|()| None),
+    /// Writes `works`, which were refused for `cause`, in halves, up to a change that is refused by itself.
+    async fn find_refused(&mut self, works: &[Arc<Work>], cause: String) -> Result<Option<Refusal>> {
+        if let Content::Statement(ddl) = &works[0].content {
+            return Ok(Some(Refusal::of_statement(ddl, &cause)));
         }
         // An update that the refused one has replaced must be written after all.
-        let batches = decoded(&batches, Updates::All)?;
+        let batches = decoded(&batches_of(works), Updates::All)?;
         let changes = changes_in(&batches);
-        let mut pending = vec![&changes[..]];
-        while let Some(changes) = pending.pop().filter(|changes| !changes.is_empty()) {
-            let cause = match self.contents.write(&mut self.output, &works[0], changes).await {
-                Err(Failure::Refused(cause)) => cause,
-                other => {
-                    other?;
-                    continue;
+        let mut pending = vec![(&changes[..], Some(cause))];
+        while let Some((changes, cause)) = pending.pop() {
+            match (changes, cause) {
+                ([], _) => {}
+                (_, None) => match self.contents.write(&mut self.output, &works[0], changes).await {
+                    Err(Failure::Refused(cause)) => pending.push((changes, Some(cause))),
+                    other => other?,
+                },
+                ([change], Some(cause)) => {
+                    let (parcel, key) = (change.parcel as usize, shown_key(change));
+                    let refusal = Refusal::of_row(parcel, &change.table.label, &change.row, &key, &cause);
+                    if !self.job.store_state.skips(&refusal.id, change.row.traits.is_copied) {
+                        return Ok(Some(refusal));
+                    }
                 }
-            };
-            let [change] = changes else {
-                let (first, second) = changes.split_at(changes.len() / 2);
-                pending.extend([second, first]);
-                continue;
-            };
-            let (parcel, key) = (change.parcel as usize, shown_key(change));
-            let refusal = Refusal::of_row(parcel, &change.table.label, &change.row, &key, &cause);
-            if !self.job.store_state.skips(&refusal.id, change.row.traits.is_copied) {
-                return Ok(Some(refusal));
+                (_, Some(_)) => {
+                    let (first, second) = changes.split_at(changes.len() / 2);
+                    pending.extend([(second, None), (first, None)]);
+                }
             }
         }
         Ok(None)

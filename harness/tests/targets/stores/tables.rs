@@ -41,7 +41,7 @@ async fn changes_and_statements_are_followed(kind: StoreKind) {
         UPDATE t SET id = id + 1 ORDER BY id DESC; UPDATE pairs SET a = '*/ "\\%' WHERE n = 1; DELETE FROM pairs WHERE n = 4
         BEGIN; UPDATE t SET id = 0 WHERE id = 4; UPDATE t SET id = 4 WHERE id = 5; UPDATE t SET id = 5 WHERE id = 0; COMMIT
         BEGIN; INSERT INTO t VALUES (9, 9, 'b'); DELETE FROM t WHERE id IN (2, 9); INSERT INTO t VALUES (2, 0, 'c'); COMMIT
-        ALTER TABLE t ADD c INT DEFAULT 7 FIRST; INSERT INTO t VALUES (8, 6, 6, 'd', 1)
+        ALTER TABLE t ADD empty_at_first INT; ALTER TABLE t ADD c INT DEFAULT 7 FIRST; INSERT INTO t VALUES (8, 6, 6, 'd', 1)
         ALTER TABLE t DROP empty_at_first, CHANGE name title VARCHAR(20); UPDATE t SET title = 'much longer now' WHERE id = 2
         ALTER TABLE t MODIFY n BIGINT; UPDATE t SET n = 1 << 40 WHERE id = 4
         ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (c, id); DELETE FROM t WHERE id = 5
@@ -55,7 +55,7 @@ async fn changes_and_statements_are_followed(kind: StoreKind) {
     scene
         .apply("CREATE TABLE prices (id DECIMAL(4,1) PRIMARY KEY, n INT); INSERT INTO prices VALUES (1.5, 1)")
         .await;
-    scene.apply("ALTER TABLE t ADD empty_at_first INT; ALTER TABLE prices MODIFY id DECIMAL(5,2)").await;
+    scene.apply("ALTER TABLE pairs ADD empty_at_first INT; ALTER TABLE prices MODIFY id DECIMAL(5,2)").await;
     scene.canal.assert_verified().await;
     for sql in script.trim().lines() {
         scene.apply(sql.trim()).await;
