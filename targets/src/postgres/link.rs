@@ -46,7 +46,10 @@ fn failure(error: tokio_postgres::Error) -> Failure {
     let code = refusal.code().code();
     let remedy = if code.starts_with("28") { "; check the user and the password" } else { "" };
     let message = format!("{} (error {code}){remedy}", refusal.message());
-    let is_passing = PASSING_ERRORS.iter().any(|start| code.starts_with(start));
+    // IF NOT EXISTS fails in these ways while another session creates the same schema or table.
+    let is_race =
+        matches!(code, "42P06" | "42710") || code == "23505" && refusal.schema() == Some("pg_catalog");
+    let is_passing = is_race || PASSING_ERRORS.iter().any(|start| code.starts_with(start));
     if is_passing { Failure::Transient(message) } else { Failure::Refused(message) }
 }
 
