@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Changed, Contents, Output, Part, PlaceOf, Store};
-use crate::encoder::{Content, Ddl, Work};
+use crate::encoder::{Content, Work};
 use crate::field::Field;
 use crate::orders::{MAX_ORDERS, Order, OrderWriter};
 use crate::refusal::Refusal;
