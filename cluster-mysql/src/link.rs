@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use canal_model::sql::quote_name;
-use canal_model::{Error, Result};
+use canal_model::{CLUSTER_MARK, Error, Result};
 use canal_mysql::{Account, Packets};
 
 use crate::ClusterDatabase;
@@ -134,9 +134,9 @@ impl Link {
             return Ok(());
         }
         let name = quote_name(name);
-        // The statement would reach the consumers of this server even if it created nothing.
+        // The statement would be logged even if it created nothing.
         if self.run(&format!("USE {name}")).await.is_err_and(|error| error.is_refusal(&[NO_SUCH_DATABASE])) {
-            self.run(&format!("CREATE DATABASE IF NOT EXISTS {name}")).await?;
+            self.run(&format!("CREATE DATABASE {CLUSTER_MARK} IF NOT EXISTS {name}")).await?;
         }
         self.run(&format!("USE {name}")).await?;
         for table in TABLES {

@@ -112,6 +112,9 @@ impl FilterSettings {
     }
 }
 
+/// It is in the statement by which a cluster creates its database, so that no consumer gets that.
+pub const CLUSTER_MARK: &str = "/* canal_cluster */";
+
 /// Whether a cluster that meets in MySQL keeps its state in a table of this name. No consumer gets those.
 pub fn is_cluster_table(table: &str) -> bool {
     matches!(table.strip_prefix("canal_cluster_"), Some("servers" | "destinations" | "history" | "format"))

@@ -36,7 +36,7 @@ pub use checkpoint::{
 pub use condition::{Condition, Finder};
 pub use cursor::{ForeignCursor, KnownSchema, Whereabouts};
 pub use error::{Error, ErrorKind};
-pub use filter::{ColumnFilter, FilterError, FilterSettings, TableFilter, is_cluster_table};
+pub use filter::{CLUSTER_MARK, ColumnFilter, FilterError, FilterSettings, TableFilter, is_cluster_table};
 pub use fingerprint::{Fingerprint, Likeness, StatementsSeen};
 pub use key::RowKey;
 pub use pattern::{Pattern, PatternCompiler, escape_inner_separators};

@@ -56,6 +56,10 @@ async fn cluster_of_one(flavor: Flavor) {
     let tables = entries.iter().map(|entry| &entry.header.as_ref().unwrap().table_name);
     assert!(tables.clone().any(|name| name == "t") && !tables.clone().any(|name| name.starts_with("canal_")));
 
+    let history = ["history", &scene.database.url(), "--format", "text"].map(str::to_owned);
+    let (statements, _) = canal_harness::run_canal(&history.each_ref().map(String::as_str)).await.unwrap();
+    assert!(statements.contains("CREATE DATABASE d") && !statements.contains("`ha`"), "{statements}");
+
     // This is longer than the pause between two signs of life.
     store.renewals(2).await;
     let writes = store.column("writes").await;

@@ -33,7 +33,9 @@ impl Decoder {
             let may_refill = |column: &str| statement.may_refill(column);
             let revisions =
                 revisions(&applied.changes, &may_refill, &self.rules.filter).map_err(Error::definite)?;
-            if !revisions.is_empty() || self.is_wanted(&statement, &default_database)? {
+            let is_of_cluster =
+                statement.kind() == StatementKind::Database && sql.contains(canal_model::CLUSTER_MARK);
+            if !revisions.is_empty() || !is_of_cluster && self.is_wanted(&statement, &default_database)? {
                 match self.withheld(&statement) {
                     Some(comment) => comment.clone_into(&mut sql),
                     None => self.release_texts(),
