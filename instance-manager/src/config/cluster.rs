@@ -57,13 +57,9 @@ pub(super) fn database(view: &View) -> Result<ClusterDatabase> {
     else {
         return Err(misshapen());
     };
-    let password = match view.one_of(&[table::CLUSTER_PASSWORD, table::CLUSTER_PASSWORD_FILE])? {
-        Some(key) if password.is_some() && key.rank == written.rank => {
-            return Err(key.place.error("the URL sets this too; keep one of them"));
-        }
-        Some(key) if password.is_none() || key.rank < written.rank => view.secret_of(&key)?,
-        _ => password.unwrap_or_default(),
-    };
+    let keys = [table::CLUSTER_PASSWORD, table::CLUSTER_PASSWORD_FILE];
+    let password =
+        view.password_beside(&written, password.is_some(), &keys)?.or(password).unwrap_or_default();
     for path in [&mut tls.ca, &mut tls.certificate, &mut tls.key].into_iter().flatten() {
         *path = Value { text: path.display().to_string(), ..written.clone() }.read()?;
     }

@@ -49,6 +49,14 @@ pub(super) struct Value<'a> {
 }
 
 impl Value<'_> {
+    /// Whether it holds in place of what `url` says of the same thing.
+    pub(super) fn overrides(&self, url: &Value) -> Result<bool> {
+        match self.rank.cmp(&url.rank) {
+            std::cmp::Ordering::Equal => Err(self.place.error("the URL sets this too; keep one of them")),
+            order => Ok(order.is_lt()),
+        }
+    }
+
     pub(super) fn is_set(&self) -> bool {
         self.rank.is_some()
     }

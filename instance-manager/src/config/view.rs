@@ -63,6 +63,19 @@ impl<'a> View<'a> {
         Ok(values.into_iter().next())
     }
 
+    /// The password that one of `keys` gives, if that holds in place of the one which `url` may have.
+    pub(super) fn password_beside(
+        &self,
+        url: &Value,
+        is_in_url: bool,
+        keys: &[&'static Setting],
+    ) -> Result<Option<Secret>> {
+        match self.one_of(keys)? {
+            Some(key) if !is_in_url || key.overrides(url)? => self.secret_of(&key).map(Some),
+            _ => Ok(None),
+        }
+    }
+
     /// The secret that `value` is, or that is in the file which it names.
     pub(super) fn secret_of(&self, value: &Value) -> Result<Secret> {
         if value.setting.kind == Kind::Path { self.password_in(value) } else { value.read() }

@@ -1,6 +1,5 @@
 //! The settings of a database or a store that keeps copies of tables.
 
-use std::cmp::Ordering;
 use std::path::PathBuf;
 
 use canal_server::{Secret, SslMode, TargetKind, TargetSettings, TlsSettings};
@@ -48,20 +47,11 @@ pub(super) fn settings(view: &View, kind: TargetKind) -> Result<Box<TargetSettin
 
 /// The password that holds in place of the URL's.
 pub(super) fn password(view: &View, is_in_url: bool) -> Result<Option<Secret>> {
-    match view.one_of(&[table::TARGET_PASSWORD, table::TARGET_PASSWORD_FILE])? {
-        Some(key) if !is_in_url || overrides(&key, &view.value(table::TARGET_URL)?)? => {
-            view.secret_of(&key).map(Some)
-        }
-        _ => Ok(None),
-    }
-}
-
-/// Whether `key` holds in place of what the URL says of the same thing.
-fn overrides(key: &Value, url: &Value) -> Result<bool> {
-    match key.rank.cmp(&url.rank) {
-        Ordering::Equal => Err(key.place.error("the URL sets this too; keep one of them")),
-        order => Ok(order.is_lt()),
-    }
+    view.password_beside(
+        &view.value(table::TARGET_URL)?,
+        is_in_url,
+        &[table::TARGET_PASSWORD, table::TARGET_PASSWORD_FILE],
+    )
 }
 
 fn tls(view: &View, url: &DatabaseUrl, written: &Value) -> Result<TlsSettings> {
@@ -73,7 +63,7 @@ fn tls(view: &View, url: &DatabaseUrl, written: &Value) -> Result<TlsSettings> {
     ];
     for (setting, file) in files {
         let key = view.value(setting)?;
-        if key.is_set() && (file.is_none() || overrides(&key, written)?) {
+        if key.is_set() && (file.is_none() || key.overrides(written)?) {
             *file = key.read()?;
             is_implied = true;
         } else if let Some(path) = file {
@@ -84,7 +74,7 @@ fn tls(view: &View, url: &DatabaseUrl, written: &Value) -> Result<TlsSettings> {
         view.require::<String>(table::SINK_TLS_CERTIFICATE, "the certificate that belongs to the key")?;
     }
     let mode = view.value(table::SINK_TLS_MODE)?;
-    let is_keyed = mode.is_set() && (!url.has_ssl_mode || overrides(&mode, written)?);
+    let is_keyed = mode.is_set() && (!url.has_ssl_mode || mode.overrides(written)?);
     if is_keyed {
         tls.mode = mode.read()?;
     } else if is_implied && !url.has_ssl_mode {
