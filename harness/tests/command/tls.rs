@@ -118,7 +118,9 @@ async fn a_renewal_applies_once_both_files_are_there() {
     let (canal, old) = secured("").await;
     let new = Authority::new("new");
     let renewed = new.issue("localhost");
-    canal.write("chain.pem", &renewed.0);
+    // In one step, since the probe that waited for the port may be reading the files still.
+    canal.write("next.pem", &renewed.0);
+    std::fs::rename(canal.conf().join("next.pem"), canal.conf().join("chain.pem")).unwrap();
     for _ in 0..2 {
         connect(&canal, "localhost", trusting(&old)).await.unwrap();
     }

@@ -30,6 +30,8 @@ struct Files {
     chain: PathBuf,
     key: PathBuf,
     last: Mutex<Loaded>,
+    /// Held from a read to its effect, so that a slow read cannot undo a later one.
+    reading: tokio::sync::Mutex<()>,
 }
 
 #[derive(Clone)]
@@ -47,7 +49,7 @@ impl Certificate {
     pub async fn load(chain: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Result<Self> {
         let (chain, key) = (chain.into(), key.into());
         let last = Loaded::read(&chain, &key, None).await?.into();
-        Ok(Self(Arc::new(Files { chain, key, last })))
+        Ok(Self(Arc::new(Files { chain, key, last, reading: Default::default() })))
     }
 
     /// That of the certificate which was read last.
@@ -56,7 +58,8 @@ impl Certificate {
     }
 
     async fn acceptor(&self) -> TlsAcceptor {
-        let Files { chain, key, last } = &*self.0;
+        let Files { chain, key, last, reading } = &*self.0;
+        let _turn = reading.lock().await;
         let known = lock(last).clone();
         let read = Loaded::read(chain, key, Some(known)).await;
         let mut last = lock(last);
