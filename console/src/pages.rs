@@ -22,7 +22,7 @@ const FILES: &[(&str, &str)] = files! {
     "server/overview.js" "server/place.js" "server/schema.js" "server/status.js" "server/streams.js"
     "manager/diff.js" "manager/editor.js" "manager/entry.js" "manager/fleet.js" "manager/lists.js"
     "manager/log.js" "manager/main.js" "manager/orders.js" "manager/settings.js" "manager/textbox.js"
-    "manager/versions.js"
+    "manager/versions.js" "manager/chinese.js" "manager/i18n.js"
 };
 
 /// The console of `canal run`.

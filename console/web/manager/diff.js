@@ -1,8 +1,8 @@
 // What differs between two versions, line by line.
 
 import { h } from "../common/dom.js";
-import { t } from "../common/i18n.js";
 import { empty } from "../common/widgets.js";
+import { t } from "./i18n.js";
 
 const CONTEXT_LINES = 3;
 /** Past this many pairs of lines, all from the first difference on is shown as replaced. */

@@ -3,10 +3,10 @@
 import { Refusal, call, get, messageOf, path } from "../common/api.js";
 import { ask } from "../common/dialog.js";
 import { h, show } from "../common/dom.js";
-import { t } from "../common/i18n.js";
 import { actions, button, card, field, form, heading, notice } from "../common/widgets.js";
 import { difference } from "./diff.js";
 import { fleet, kindOf } from "./fleet.js";
+import { t } from "./i18n.js";
 import { KINDS } from "./lists.js";
 import { settingFields } from "./settings.js";
 import { textBox } from "./textbox.js";

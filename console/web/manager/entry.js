@@ -3,10 +3,10 @@
 import { path } from "../common/api.js";
 import { h, refresh, show } from "../common/dom.js";
 import { noticesOf, stateBadge } from "../common/health.js";
-import { t } from "../common/i18n.js";
 import { card, heading, notice, tabs } from "../common/widgets.js";
 import { editorTab } from "./editor.js";
 import { active, fleet, instanceState, kindOf, nodeState, postings, statuses } from "./fleet.js";
+import { t } from "./i18n.js";
 import { link, list } from "./lists.js";
 import { logTab } from "./log.js";
 import { orderButtons } from "./orders.js";

@@ -3,7 +3,7 @@
 import { get, messageOf, path } from "../common/api.js";
 import { Feed } from "../common/feed.js";
 import { stateOf, worst } from "../common/health.js";
-import { t } from "../common/i18n.js";
+import { t } from "./i18n.js";
 
 /** @typedef {Record<Kind, Entry[]>} Fleet */
 

@@ -4,9 +4,9 @@ import { path } from "../common/api.js";
 import { h, refresh, show } from "../common/dom.js";
 import { UNKNOWN, count, duration, moment } from "../common/format.js";
 import { lagOf, noticesOf, stateBadge, total } from "../common/health.js";
-import { t } from "../common/i18n.js";
 import { detail, empty, heading, notice, table } from "../common/widgets.js";
 import { active, fleet, instanceState, kindOf, nodeState, statuses } from "./fleet.js";
+import { t } from "./i18n.js";
 
 /** @typedef {import("./fleet.js").Fleet} Fleet */
 

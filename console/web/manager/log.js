@@ -2,9 +2,9 @@
 
 import { every, get, messageOf, path } from "../common/api.js";
 import { h, refresh, show } from "../common/dom.js";
-import { t } from "../common/i18n.js";
 import { empty, field, notice, select } from "../common/widgets.js";
 import { active, fleet, postings } from "./fleet.js";
+import { t } from "./i18n.js";
 
 /** @type {AsyncPage} */
 export async function logTab(body, [kind, name], signal) {

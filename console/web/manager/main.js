@@ -1,10 +1,10 @@
 // The console of `canal manager`.
 
-import { t } from "../common/i18n.js";
 import { start } from "../common/shell.js";
 import { creationPage } from "./editor.js";
 import { entryPage } from "./entry.js";
 import { fleet } from "./fleet.js";
+import { t } from "./i18n.js";
 import { listPage } from "./lists.js";
 
 start({

@@ -2,9 +2,9 @@
 
 import { path, send } from "../common/api.js";
 import { ask } from "../common/dialog.js";
-import { t } from "../common/i18n.js";
 import { button } from "../common/widgets.js";
 import { active, fleet, nodeState } from "./fleet.js";
+import { t } from "./i18n.js";
 
 /** @param {Kind} kind @param {import("./fleet.js").Fleet} all @param {Entry} entry */
 export function orderButtons(kind, all, entry) {

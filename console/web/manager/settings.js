@@ -1,8 +1,8 @@
 // The fields of an instance or a node beside its text.
 
 import { h } from "../common/dom.js";
-import { t } from "../common/i18n.js";
 import { field, select } from "../common/widgets.js";
+import { t } from "./i18n.js";
 
 /**
  * `read` gives them as the API takes them.

@@ -4,10 +4,10 @@ import { get, messageOf, path, send } from "../common/api.js";
 import { ask } from "../common/dialog.js";
 import { h, show } from "../common/dom.js";
 import { moment } from "../common/format.js";
-import { t } from "../common/i18n.js";
 import { actions, badge, button, notice } from "../common/widgets.js";
 import { difference } from "./diff.js";
 import { fleet } from "./fleet.js";
+import { t } from "./i18n.js";
 
 /** @type {AsyncPage} */
 export async function versionsTab(body, [kind, name], signal) {
