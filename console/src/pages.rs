@@ -17,7 +17,7 @@ const FILES: &[(&str, &str)] = files! {
     "logo.svg" "style.css"
     "common/api.js" "common/chinese.js" "common/dialog.js" "common/dom.js" "common/feed.js"
     "common/format.js" "common/health.js" "common/i18n.js" "common/login.js" "common/shell.js"
-    "common/widgets.js"
+    "common/widgets.js" "common/messages.js" "common/chinese-messages.js"
     "server/changes.js" "server/charts.js" "server/instance.js" "server/main.js" "server/orders.js"
     "server/overview.js" "server/place.js" "server/schema.js" "server/status.js" "server/streams.js"
     "manager/diff.js" "manager/editor.js" "manager/entry.js" "manager/fleet.js" "manager/lists.js"

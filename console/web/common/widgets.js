@@ -1,6 +1,7 @@
 // The pieces that pages are made of.
 
 import { h } from "./dom.js";
+import { explain } from "./messages.js";
 
 /** @param {string} label @param {() => unknown} onclick @param {"" | "primary" | "danger" | "quiet"} style */
 export function button(label, onclick, style = "") {
@@ -12,9 +13,16 @@ export function badge(tone, label) {
   return h("span", { class: `badge ${tone}` }, label);
 }
 
-/** @param {Tone} tone @param {Child[]} content */
+/** @param {Tone} tone @param {Child[]} content Each text in it counts as a message of the server. */
 export function notice(tone, ...content) {
-  return h("div", { class: `notice ${tone}`, role: tone === "bad" ? "alert" : "status" }, content);
+  const parts = content.map((part) => (typeof part === "string" ? message(part) : part));
+  return h("div", { class: `notice ${tone}`, role: tone === "bad" ? "alert" : "status" }, parts);
+}
+
+/** A message of the server. Its tooltip has the words that the log has. @param {string} text */
+export function message(text) {
+  const shown = explain(text);
+  return h("span", { title: shown !== text && text }, shown);
 }
 
 /** @param {Child[]} content */
