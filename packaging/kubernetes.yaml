@@ -1,5 +1,5 @@
 # Two servers that follow one database, with no volume. Clients connect to the Service, at canal:11111.
-# Change the image and the first three variables, and make the secret first:
+# Change the image, CANAL_SOURCE_ADDRESS, CANAL_SOURCE_USER and CANAL_CLUSTER_URL, and make the secret first:
 #
 #   kubectl create secret generic canal --from-literal=source-password=... --from-literal=cluster-password=... \
 #       --from-literal=client-password=... --from-literal=admin-password=...
@@ -19,7 +19,7 @@ spec:
       labels: { app: canal }
     spec:
       automountServiceAccountToken: false
-      # These would be variables that begin with CANAL_.
+      # For the Service `canal`, Kubernetes would set variables that begin with CANAL_, as canal's own settings do.
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -56,7 +56,7 @@ spec:
           ports:
             - { name: client, containerPort: 11111 }
             - { name: http, containerPort: 11112 }
-          # The ports open once the destinations have their start positions.
+          # The ports open only once each instance has found where in the binlog it starts.
           startupProbe:
             httpGet: { path: /health/live, port: http }
             periodSeconds: 1
@@ -65,7 +65,7 @@ spec:
             httpGet: { path: /health/live, port: http }
             periodSeconds: 5
             timeoutSeconds: 3
-          # A standby is ready too, since it passes its clients on to the owner.
+          # The standby is ready too, since it passes its clients on to the server that runs the instance.
           readinessProbe:
             httpGet: { path: /health/ready, port: http }
             periodSeconds: 2
