@@ -7,6 +7,7 @@ use canal_protocol::Position;
 use tokio::sync::watch;
 
 use crate::link::{Connection, ServerFacts};
+use crate::log::DumpWatch;
 use crate::{Error, Result, ServerIdentity, SourceSettings};
 
 /// The server that a stream has connected to. Each new connection makes a new one.
@@ -34,9 +35,15 @@ pub(crate) struct ReadPosition {
 pub struct PositionWatch {
     read: watch::Sender<Option<ReadPosition>>,
     waits: Waits,
+    pub(crate) dump: DumpWatch,
 }
 
 impl PositionWatch {
+    /// The number of the dump that the stream follows, if any. Streams that share a dump have the same.
+    pub fn dump(&self) -> Option<u64> {
+        self.dump.number()
+    }
+
     /// What the stream and its snapshot are waiting for.
     pub fn waits(&self) -> &Waits {
         &self.waits

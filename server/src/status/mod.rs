@@ -171,6 +171,8 @@ pub(crate) struct SourceStatus {
     pub(crate) cursor: Option<Place>,
     /// How far the binlog has been read.
     pub(crate) read: Option<Place>,
+    /// The number of the dump that is followed. Subscriptions that share one have the same, also across instances.
+    pub(crate) dump: Option<u64>,
     #[serde(flatten)]
     pub(crate) lag: Lag,
     #[serde(skip)]
@@ -194,7 +196,7 @@ impl SourceStatus {
     pub(crate) fn new(cursor: &Cursor, head: Option<&Checkpoint>, lag: Lag) -> Self {
         let (cursor, read) = (Place::of(cursor), head.map(Place::from));
         let node = read.as_ref().or(cursor.as_ref()).and_then(|place| place.server.clone());
-        Self { node, cursor, read, lag, received: 0, paused: Duration::ZERO }
+        Self { node, cursor, read, dump: None, lag, received: 0, paused: Duration::ZERO }
     }
 
     pub(crate) fn warning(&self) -> Option<String> {

@@ -43,6 +43,8 @@ pub(crate) struct SnapshotStatus {
     /// The table that is being copied. The rest is about it alone.
     table: Option<String>,
     pub(crate) table_rows: u64,
+    /// It has no key, so after a pause it is copied from its first row again.
+    starts_over: bool,
     /// The server's estimate.
     pub(crate) estimated_rows: Option<u64>,
     rows_per_second: Option<u64>,
@@ -107,6 +109,9 @@ impl SnapshotStanding<'_> {
             queue,
             table: table.map(ToString::to_string),
             table_rows,
+            starts_over: [cursor, head]
+                .into_iter()
+                .any(|it| it.and_then(|it| it.snapshot.as_ref()).is_some_and(|it| it.would_start_over())),
             estimated_rows,
             rows_per_second,
             seconds_left: estimated_rows

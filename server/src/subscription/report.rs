@@ -103,7 +103,8 @@ impl Subscription {
             let standing = state.standing(index);
             let lag = surveys.lag(index, &standing, now);
             let status = SourceStatus::new(&state.window.sources[index].cursor, standing.head, lag);
-            SourceStatus { received: read.received, paused: read.paused.total(), ..status }
+            let dump = read.watches.as_ref().and_then(|(watch, _)| watch.dump());
+            SourceStatus { dump, received: read.received, paused: read.paused.total(), ..status }
         };
         let sources: Vec<_> = state.sources.iter().enumerate().map(source).collect();
         let lags = || sources.iter().map(|source| source.lag);

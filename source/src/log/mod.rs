@@ -25,6 +25,7 @@ pub(crate) use dump::{Dump, DumpFrom};
 pub(crate) use event_id::EventId;
 pub(crate) use files::{FileSet, Files};
 pub(crate) use role::{Role, parse_statement};
+pub(crate) use shared::DumpWatch;
 pub use sharing::Dumps;
 pub(crate) use sharing::{Complete, Sharing};
 pub(crate) use walk::{Spot, Walk};

@@ -5,6 +5,7 @@
 //! while no follower asks for a block, nothing is read.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -39,7 +40,10 @@ pub(super) struct Boundary {
     pub(super) file_created: u32,
 }
 
+static NEXT_NUMBER: AtomicU64 = AtomicU64::new(1);
+
 pub(super) struct SharedDump {
+    number: u64,
     state: Mutex<State>,
     /// A follower has taken a block while others were waiting for it.
     advanced: Notify,
@@ -175,8 +179,9 @@ impl SharedDump {
             rested_at: Instant::now(),
         };
         let id = state.add_follower(0);
+        let number = NEXT_NUMBER.fetch_add(1, Ordering::Relaxed);
         Follower {
-            dump: Arc::new(Self { state: Mutex::new(state), advanced: Notify::new() }),
+            dump: Arc::new(Self { number, state: Mutex::new(state), advanced: Notify::new() }),
             id,
             owes_turn: false,
         }
@@ -283,6 +288,23 @@ impl Follower {
         };
         state.connection = connection;
         outcome
+    }
+}
+
+/// Tells the status which dump a stream follows. It does not keep that dump open.
+#[derive(Clone, Default)]
+pub(crate) struct DumpWatch(Arc<Mutex<(Weak<SharedDump>, u64)>>);
+
+impl DumpWatch {
+    pub(super) fn show(&self, follower: &Follower) {
+        *lock(&self.0) = (Arc::downgrade(&follower.dump), follower.id);
+    }
+
+    pub(crate) fn number(&self) -> Option<u64> {
+        let (dump, follower) = lock(&self.0).clone();
+        let dump = dump.upgrade()?;
+        let follows = lock(&dump.state).followers.contains_key(&follower);
+        follows.then_some(dump.number)
     }
 }
 

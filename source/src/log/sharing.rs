@@ -13,7 +13,7 @@ use canal_protocol::Position;
 
 use super::Events;
 use super::dump::{Dump, DumpFrom};
-use super::shared::{Boundary, Follower, MAX_BACKLOG, SharedDump, Socket};
+use super::shared::{Boundary, DumpWatch, Follower, MAX_BACKLOG, SharedDump, Socket};
 use crate::link::Connection;
 use crate::{Error, ErrorKind, Result, Secret, ServerIdentity, SourceSettings, TlsSettings, lock};
 
@@ -128,6 +128,7 @@ pub(crate) struct Sharing {
     complete: Complete,
     /// A place that is kept in an older dump, until the stream has read up to it.
     reserved: Option<(Follower, Boundary)>,
+    pub(crate) watch: DumpWatch,
 }
 
 impl Sharing {
@@ -137,7 +138,8 @@ impl Sharing {
         settings: Arc<SourceSettings>,
         complete: Complete,
     ) -> Self {
-        Self { peers: dumps.peers(server, &settings), settings, complete, reserved: None }
+        let peers = dumps.peers(server, &settings);
+        Self { peers, settings, complete, reserved: None, watch: DumpWatch::default() }
     }
 
     /// Begins a dump that waits for new events for ever.
@@ -159,6 +161,9 @@ impl Sharing {
         }
         if matches!(self.complete, Complete::Everywhere) {
             self.move_to_older_dump(events, &at);
+        }
+        if let Some(follower) = events.follower() {
+            self.watch.show(follower);
         }
         if !events.fill().await? {
             self.reserved = None;

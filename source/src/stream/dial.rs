@@ -78,7 +78,8 @@ pub(super) async fn dial(
         Some(executed) => complete_from(&mut connection, executed).await?,
         None => Complete::Everywhere,
     };
-    let sharing = Sharing::new(&settings.dumps, &facts.identity, source.clone(), complete);
+    let mut sharing = Sharing::new(&settings.dumps, &facts.identity, source.clone(), complete);
+    sharing.watch = watch.dump.clone();
     let dump_from = executed.as_ref().map_or(DumpFrom::At(&position), DumpFrom::After);
     let mut events = sharing.start(connection, dump_from).await?;
     events.wait_for_acceptance().await?;
