@@ -194,11 +194,11 @@ impl Canal {
         (reply.status().as_u16(), reply.text().await.expect("the answer is cut off"))
     }
 
-    /// Has this server hand `example` over.
+    /// Has this server let go of `example`. It gets it back if no standby is ready.
     pub async fn release(&self) {
         let url = format!("http://127.0.0.1:{}/api/v1/instances/example/release", self.http_port);
         let reply = http().post(url).json(&()).send().await.expect("cannot reach canal");
-        assert!(reply.status().is_success(), "{reply:?}");
+        assert!([204, 409].contains(&reply.status().as_u16()), "{reply:?}");
     }
 
     /// The answer to `GET /api/v1/PATH`, from a server with no admin password.

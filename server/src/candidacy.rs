@@ -107,6 +107,13 @@ impl Candidacy {
         }
     }
 
+    /// Waits a little for an owner, and tells whether it is another server. `None` if there is none yet.
+    pub(crate) async fn is_taken_over(&self) -> Option<bool> {
+        let _ = tokio::time::timeout(self.patience, self.monitor.until(|it| it.owner.is_some())).await;
+        let standing = self.monitor.standing();
+        standing.owner.map(|_| !standing.is_active)
+    }
+
     pub(crate) fn instance(&self) -> Result<Arc<Instance>> {
         lock(&self.destination.instance).clone().ok_or_else(|| {
             let owner = self.monitor.standing().owner.filter(|_| !self.monitor.check());

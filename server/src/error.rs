@@ -53,6 +53,19 @@ impl Error {
         error
     }
 
+    /// The message, without the wording that only Canal's clients need.
+    pub(crate) fn for_operators(&self) -> String {
+        let parts =
+            self.message.strip_prefix("destination:").and_then(|it| it.split_once(" should start first"));
+        match parts {
+            Some((name, "")) => {
+                format!("{name} does not run on this server; check the name, and the errors in its status")
+            }
+            Some((name, owner)) => format!("{name} does not run on this server{owner}"),
+            None => self.message.clone(),
+        }
+    }
+
     pub(crate) fn not_subscribed(client_id: i16) -> Self {
         Self::new(ErrorKind::NotSubscribed, format_args!("clientId:{client_id} should subscribe first"))
     }

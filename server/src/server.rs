@@ -162,9 +162,12 @@ impl Server {
         };
     }
 
+    pub(crate) fn reported(&self, destination: Option<&str>) -> Vec<String> {
+        lock(&self.0.problems).get(&destination.map(str::to_owned)).cloned().unwrap_or_default()
+    }
+
     pub(crate) fn problems(&self, destination: Option<&str>) -> Vec<String> {
-        let mut problems =
-            lock(&self.0.problems).get(&destination.map(str::to_owned)).cloned().unwrap_or_default();
+        let mut problems = self.reported(destination);
         problems.extend(self.outage());
         problems
     }

@@ -4,19 +4,22 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use axum::body::{Body, HttpBody};
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{ConnectInfo, DefaultBodyLimit, FromRequest, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use canal_protocol::login;
+use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::refusal::explain_rejection;
 use crate::sessions::{self, Sessions};
 use crate::{Login, Refusal, Throttle};
 
@@ -56,6 +59,7 @@ pub fn guarded<S: Clone + Send + Sync + 'static>(routes: Router<S>, admin: Login
         .route("/api/v1/session", get(session).with_state(guard.clone()))
         .route_layer(from_fn_with_state(guard.clone(), require_login))
         .merge(open.with_state(guard))
+        .route_layer(map_response(explain_rejection))
         .route_layer(from_fn(heed_browsers))
 }
 
@@ -81,12 +85,19 @@ async fn require_login(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
+    let session_end = guard.sessions().admit(request.headers(), Instant::now());
     if !guard.has_password() {
         require_localhost(peer, request.headers())?;
-    } else if !guard.sessions().admits(request.headers(), Instant::now()) {
+    } else if session_end.is_none() {
         guard.verify(peer, basic(request.headers()).ok_or_else(unauthorized)?).await?;
     }
-    Ok(next.run(request).await)
+    // An answer that is streamed ends with the session.
+    Ok(next.run(request).await.map(|body| match session_end {
+        Some(end) if body.size_hint().exact().is_none() => {
+            Body::from_stream(body.into_data_stream().take_until(end))
+        }
+        _ => body,
+    }))
 }
 
 async fn session(State(guard): State<Arc<Guard>>) -> Json<Value> {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use tokio::sync::watch;
 use url::Url;
 
 const LIFETIME: Duration = Duration::from_hours(12);
@@ -12,9 +13,15 @@ const LIFETIME: Duration = Duration::from_hours(12);
 const MAX_SESSIONS: usize = 1024;
 const COOKIE_PREFIX: &str = "canal_session_";
 
-/// When each token expires.
+/// By token.
 #[derive(Default)]
-pub(crate) struct Sessions(HashMap<String, Instant>);
+pub(crate) struct Sessions(HashMap<String, Session>);
+
+struct Session {
+    expiry: Instant,
+    /// Nothing is sent. Its receivers learn when it is dropped.
+    alive: watch::Sender<()>,
+}
 
 impl Sessions {
     /// Replaces the caller's session, if any, by a new one. Returns its `Set-Cookie` value.
@@ -28,17 +35,25 @@ impl Sessions {
         getrandom::fill(&mut random)?;
         self.close(request);
         if self.0.len() >= MAX_SESSIONS {
-            let oldest = self.0.values().min().copied();
-            self.0.retain(|_, expiry| Some(*expiry) > oldest);
+            let oldest = self.0.values().map(|session| session.expiry).min();
+            self.0.retain(|_, session| Some(session.expiry) > oldest);
         }
         let token = BASE64_URL_SAFE_NO_PAD.encode(random);
-        let cookie = cookie(request, is_tls, &token, LIFETIME);
-        self.0.insert(token, now + LIFETIME);
+        let lifetime = crate::lifetime(LIFETIME, "CANAL_TEST_SESSION_SECONDS");
+        let cookie = cookie(request, is_tls, &token, lifetime);
+        self.0.insert(token, Session { expiry: now + lifetime, alive: watch::Sender::default() });
         Ok(cookie)
     }
 
-    pub(crate) fn admits(&self, request: &HeaderMap, now: Instant) -> bool {
-        tokens(request).any(|token| self.0.get(token).is_some_and(|expiry| now < *expiry))
+    /// If the caller has a session, a future that is ready when that ends.
+    pub(crate) fn admit(
+        &self,
+        request: &HeaderMap,
+        now: Instant,
+    ) -> Option<impl Future<Output = ()> + use<>> {
+        let session = tokens(request).find_map(|token| self.0.get(token).filter(|it| now < it.expiry))?;
+        let (expiry, mut alive) = (session.expiry, session.alive.subscribe());
+        Some(async move { _ = tokio::time::timeout_at(expiry.into(), alive.changed()).await })
     }
 
     pub(crate) fn close(&mut self, request: &HeaderMap) {
@@ -98,8 +113,8 @@ mod tests {
     fn a_session_expires() {
         let (mut sessions, start) = (Sessions::default(), Instant::now());
         let browser = log_in(&mut sessions, start);
-        assert!(sessions.admits(&browser, start + LIFETIME - Duration::from_secs(1)));
-        assert!(!sessions.admits(&browser, start + LIFETIME));
+        assert!(sessions.admit(&browser, start + LIFETIME - Duration::from_secs(1)).is_some());
+        assert!(sessions.admit(&browser, start + LIFETIME).is_none());
     }
 
     #[test]
@@ -107,8 +122,8 @@ mod tests {
         let (mut sessions, start) = (Sessions::default(), Instant::now());
         let at = |number| start + Duration::from_millis(number as u64);
         let browsers: Vec<_> = (0..=MAX_SESSIONS).map(|number| log_in(&mut sessions, at(number))).collect();
-        assert!(!sessions.admits(&browsers[0], start));
-        assert!(browsers[1..].iter().all(|browser| sessions.admits(browser, start)));
+        assert!(sessions.admit(&browsers[0], start).is_none());
+        assert!(browsers[1..].iter().all(|browser| sessions.admit(browser, start).is_some()));
     }
 
     #[test]

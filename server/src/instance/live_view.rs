@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use canal_binlog::{Cell, Operation, Row, State};
 use canal_model::{Batch, Body, Change, TablePlan};
+use canal_schema::{Kind, SchemaChange, TableName};
 use canal_source::{Bookmark, Start, Stream, StreamSettings, Target};
 use futures::StreamExt;
 use futures::stream::{BoxStream, SelectAll};
@@ -22,7 +23,7 @@ const MAX_VALUE_BYTES: usize = 1 << 10;
 /// The values of a wide row share this.
 const MAX_ROW_BYTES: usize = 64 << 10;
 const MAX_SQL_BYTES: usize = 4 << 10;
-/// Ends a view that was forgotten, or that has outlived its login.
+/// Ends a view that was forgotten.
 const LIFETIME: Duration = Duration::from_mins(15);
 
 pub(crate) struct LiveView {
@@ -65,7 +66,8 @@ impl LiveView {
 
     /// Sends each change as JSON, a count of those left out each second, and at last why it has ended.
     pub(crate) async fn run(mut self, lines: mpsc::Sender<Value>) {
-        let (mut outlet, started) = (Outlet { lines, allowance: LINES_A_SECOND, skipped: 0 }, Instant::now());
+        let mut outlet = Outlet { lines, allowance: LINES_A_SECOND, skipped: 0 };
+        let expiry = Instant::now() + canal_web::lifetime(LIFETIME, "CANAL_TEST_VIEW_SECONDS");
         let mut seconds = tokio::time::interval(Duration::from_secs(1));
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let error = loop {
@@ -76,8 +78,7 @@ impl LiveView {
             };
             // New settings may hide what the old ones show.
             let is_outdated = !Arc::ptr_eq(&self.settings, &self.instance.settings());
-            if is_outdated || self.instance.state() == InstanceState::Stopped || started.elapsed() > LIFETIME
-            {
+            if is_outdated || self.instance.state() == InstanceState::Stopped || Instant::now() > expiry {
                 break None;
             }
             let Some(batch) = batch else {
@@ -96,7 +97,13 @@ impl LiveView {
     fn show(&self, mut change: Change, outlet: &mut Outlet) -> Result<(), String> {
         let is_wanted =
             |name: &&_| self.table.is_empty() || format!("{name}").to_lowercase().contains(&self.table);
-        let Some(name) = change.body.table().filter(is_wanted).cloned() else { return Ok(()) };
+        let schema_changes = match &change.body {
+            Body::Statement(statement) => &statement.changes[..],
+            _ => &[],
+        };
+        let name =
+            change.body.table().into_iter().chain(schema_changes.iter().flat_map(tables_of)).find(is_wanted);
+        let Some(name) = name.cloned() else { return Ok(()) };
         let origin = &change.origin;
         let line = |kind: &str, field: &str, detail: Value| {
             json!({
@@ -109,7 +116,8 @@ impl LiveView {
             })
         };
         // Other statements may hold an account's password, or values that no filter has seen.
-        let is_table_ddl = canal_format::is_table_ddl(&change.body);
+        let is_table_ddl = canal_format::is_table_ddl(&change.body)
+            || schema_changes.iter().any(|it| matches!(it, SchemaChange::DropDatabase { .. }));
         let read = match &mut change.body {
             Body::Rows(plan, rows) if !outlet.has_room() => {
                 rows.skip(&plan.layout, 0).map(|count| outlet.skipped += count)
@@ -130,6 +138,16 @@ impl LiveView {
             _ => Ok(()),
         };
         read.map_err(|cause| canal_model::Error::damaged(&origin.position(), cause).to_string())
+    }
+}
+
+/// A statement is about each of these, though it has only one subject.
+fn tables_of(change: &SchemaChange) -> Vec<&TableName> {
+    match change {
+        SchemaChange::RenameTable { from, to, .. } => vec![from, to],
+        SchemaChange::DropTable { name } => vec![name],
+        SchemaChange::DropDatabase { tables, .. } => tables.iter().collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -180,11 +198,26 @@ fn columns(plan: &TablePlan, row: &Row<'_>) -> Value {
             let shown = columns
                 .entry(cell.column)
                 .or_insert_with(|| json!({ "name": column.name, "key": column.primary_key }));
+            if is_binary(&column.kind) {
+                shown["binary"] = true.into();
+            }
             shown[image] = value(cell).into();
             shown["changed"] = (cell.updated && !row.before.is_empty()).into();
         }
     }
     columns.into_values().collect()
+}
+
+/// The text of such a value has one character of ISO 8859-1 for each byte.
+fn is_binary(kind: &Kind) -> bool {
+    matches!(
+        kind,
+        Kind::Binary { .. }
+            | Kind::VarBinary { .. }
+            | Kind::Blob { .. }
+            | Kind::Geometry
+            | Kind::Vector { .. }
+    )
 }
 
 /// At most `limit` bytes of `text` in whole characters, and an ellipsis if there is more.

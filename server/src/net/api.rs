@@ -83,7 +83,9 @@ async fn set_position(
 ) -> Answer<Moved> {
     let (instance, request) = (server.instance(&name)?, request?);
     let dry_run = request.dry_run;
-    let moves = to_the_end(async move { instance.set_position(&request).await }).await?;
+    let work = async move { instance.set_position(&request).await };
+    // A dry run ends when its caller leaves, and so holds up no other order.
+    let moves = if dry_run { work.await } else { to_the_end(work).await }?;
     Ok(Json(Moved { status: server.status(&name)?, dry_run, moves }))
 }
 
@@ -140,6 +142,6 @@ impl From<Error> for Refusal {
             ErrorKind::InUse | ErrorKind::Storage => StatusCode::INTERNAL_SERVER_ERROR,
             ErrorKind::Source | ErrorKind::Broker => StatusCode::BAD_GATEWAY,
         };
-        Self(status, error.to_string())
+        Self(status, error.for_operators())
     }
 }
