@@ -1,10 +1,28 @@
 //! Runs a measurement with this build and with the baseline, in turns.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result, ensure};
-use canal_harness::set_canal_program;
+use canal_harness::{canal_program, set_canal_program};
 
 use crate::Options;
 use crate::report::Figure;
+
+/// Each canal that `work` starts is `program`.
+pub(crate) async fn with_program<T>(program: &Path, work: impl Future<Output = T>) -> T {
+    /// Puts the usual program back, also after a panic.
+    struct Usual(PathBuf);
+
+    impl Drop for Usual {
+        fn drop(&mut self) {
+            set_canal_program(Some(self.0.clone()));
+        }
+    }
+
+    let _usual = Usual(canal_program());
+    set_canal_program(Some(program.to_owned()));
+    work.await
+}
 
 /// Without a baseline, this runs `measure` once. With one, it runs it for both builds in each round.
 pub(crate) async fn in_turns(
@@ -19,10 +37,7 @@ pub(crate) async fn in_turns(
             if is_ours {
                 ours.push(measure().await?);
             } else {
-                set_canal_program(Some(program.clone()));
-                let figures = measure().await;
-                set_canal_program(None);
-                baseline.push(figures.context("with the baseline")?);
+                baseline.push(with_program(program, measure()).await.context("with the baseline")?);
             }
         }
     }

@@ -8,17 +8,18 @@ const LEFT: f64 = 150.0;
 const LONGEST_BAR: f64 = 420.0;
 const LINE: usize = 24;
 
-/// A workload, and each reader's rows a second. The first reader is the limit.
+/// A workload, and each reader's rows a second.
 pub(crate) type Speeds = (String, Vec<(&'static str, f64)>);
 
-/// Bars as shares of each workload's limit, in colours that suit a light page and a dark one.
+/// Bars as shares of each workload's fastest reader, in colours that suit a light page and a dark one.
 pub(crate) fn svg(workloads: &[Speeds]) -> String {
     let (mut body, mut y) = (String::new(), 2 * LINE + 6);
     for (workload, readers) in workloads {
         let _ = writeln!(body, r#"<text y="{y}" font-weight="bold">{workload}</text>"#);
+        let fastest = readers.iter().map(|(_, speed)| *speed).fold(0.0, f64::max);
         for (reader, speed) in readers {
             let (width, colour) =
-                (speed / readers[0].1 * LONGEST_BAR, if *reader == "canal" { "#14a38b" } else { "#9aa4b0" });
+                (speed / fastest * LONGEST_BAR, if *reader == "canal" { "#14a38b" } else { "#9aa4b0" });
             let _ = writeln!(
                 body,
                 r#"<text x="{}" y="{y}" text-anchor="end">{reader}</text><rect x="{LEFT}" y="{}" width="{width:.0}" height="17" rx="2" fill="{colour}"/><text x="{:.0}" y="{y}">{}</text>"#,
@@ -33,7 +34,7 @@ pub(crate) fn svg(workloads: &[Speeds]) -> String {
     }
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{}" font-family="sans-serif" font-size="14" fill="#737d8a">
-<text y="18">Rows a second. The limit is a reader that only discards the binlog.</text>
+<text y="18">Rows a second. The limit only discards the binlog, and the relay only passes it on.</text>
 {body}</svg>
 "##,
         y - LINE

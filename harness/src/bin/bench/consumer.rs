@@ -6,15 +6,18 @@ use anyhow::{Context, Result, ensure};
 use canal_client::{Batch, Client};
 use canal_harness::{Canal, eventually};
 use canal_protocol::entry::{EntryType, RowData};
-use prost::encoding::decode_varint;
+use prost::encoding::{WireType, decode_varint};
 
-use crate::process::{Cost, Process};
+use crate::process::{Cost, Process, SETTLING};
 
 /// The size that Canal's own example asks for. It counts KiB.
 pub(crate) const BATCH_SIZE: u32 = 1000;
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) const CLIENT_ID: i16 = 1001;
+
+/// That property as it is encoded, up to the length of its value.
+const ROWS_COUNT: &[u8] = b"\x0a\x09rowsCount\x12";
 
 /// How the rows of a batch are counted.
 pub(crate) type Count = fn(&Batch) -> Result<u64>;
@@ -58,6 +61,7 @@ pub(crate) async fn drain(client: &mut Client, rows: u64, count: Count) -> Resul
 /// What it costs `canal` to deliver exactly `rows` rows. It begins to read at the subscription, and so does the clock.
 pub(crate) async fn cost_of(canal: &Canal, rows: u64, count: Count) -> Result<Cost> {
     let mut client = canal.connect("example", CLIENT_ID).await;
+    Process(canal.pid()).until_idle_for(SETTLING).await?;
     let read = async {
         client.subscribe("").await?;
         drain(&mut client, rows, count).await
@@ -95,18 +99,25 @@ pub(crate) fn announced_in<'a>(entries: impl Iterator<Item = &'a [u8]>) -> Resul
     entries.map(|entry| rows_count(entry).context("an entry is not laid out as expected")).sum()
 }
 
-/// An entry is its header and then its type. Without GTIDs, a header of rows ends with their count.
+/// An entry is its header and then its type. The count is one of the header's properties.
 fn rows_count(entry: &[u8]) -> Option<u64> {
     let mut rest = entry.get(1..)?;
-    let header_len = decode_varint(&mut rest).ok()?;
-    let header = rest.split_off(..header_len as usize)?;
+    let mut header = take_delimited(&mut rest)?;
     if *rest.get(1)? != EntryType::Rowdata as u8 {
         return Some(0);
     }
-    match header.split_at(header.iter().rposition(|byte| !byte.is_ascii_digit())? + 1) {
-        ([before @ .., _key, _len], digits) if before.ends_with(b"rowsCount") => {
-            str::from_utf8(digits).ok()?.parse().ok()
+    // Each field of a header has a key of one byte, and is a varint unless it has a length.
+    while let Some(key) = header.split_off_first() {
+        if key & 7 == WireType::Varint as u8 {
+            decode_varint(&mut header).ok()?;
+        } else if let Some([_len, digits @ ..]) = take_delimited(&mut header)?.strip_prefix(ROWS_COUNT) {
+            return str::from_utf8(digits).ok()?.parse().ok();
         }
-        _ => Some(0),
     }
+    Some(0)
+}
+
+fn take_delimited<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let len = decode_varint(rest).ok()?;
+    rest.split_off(..len as usize)
 }

@@ -10,10 +10,11 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 use crate::Options;
+use crate::backlogs::Backlogs;
 use crate::process::Process;
 use crate::report::{Figure, Quantity, print_table, thousands};
 use crate::statistics::median;
-use crate::workload::{Backlog, Workload};
+use crate::workload::Backlog;
 
 /// Each with its arguments, and how many times as fast as `mysqlbinlog -v` it should be.
 const COMMANDS: [(&str, &[&str], f64); 3] = [
@@ -24,19 +25,11 @@ const COMMANDS: [(&str, &[&str], f64); 3] = [
 const UNDONE_ROWS: u64 = 1_000_000;
 const PEAK_TARGET_MIB: f64 = 128.0;
 
-pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
+pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
     let (mut table, mut figures) = (Vec::new(), Vec::new());
-    for &workload in options.workloads(Workload::STREAMED) {
-        let (mut backlog, commits) = (Backlog::new().await, options.sized(workload.commits()));
-        backlog.add_commits(workload, commits).await;
-        let (files, since) = (files(&mut backlog).await, backlog.start.to_string());
-        backlog.session.rotate_binlog().await;
-        if workload == Workload::Bulk {
-            figures.push(memory_to_undo(&mut backlog, options.sized(UNDONE_ROWS)).await?);
-        }
-        // It would go on writing its pages.
-        backlog.database.kill().await;
-
+    for (workload, backlog) in backlogs.streamed(options).await {
+        let commits = options.sized(workload.commits());
+        let (files, since) = (files(backlog).await, backlog.start.to_string());
         let canal = |arguments: &[&str]| {
             let mut command = Command::new(canal_program());
             command.args(arguments).args(&files).args(["--since", &since]);
@@ -49,7 +42,7 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
 
         let flavor = backlog.database.flavor();
         let (mut theirs, mut ours) = (Vec::new(), COMMANDS.map(|_| Vec::new()));
-        for _ in 0..options.rounds() {
+        for _ in 0..options.slow_rounds() {
             let mut mysqlbinlog = Command::new(flavor.program(if flavor.is_mariadb() {
                 "mariadb-binlog"
             } else {
@@ -82,6 +75,7 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
                 .push(Figure::new(format!("{workload}: {name}, times mysqlbinlog"), ratio).at_least(target));
         }
     }
+    figures.push(memory_to_undo(options.sized(UNDONE_ROWS)).await?);
     print_table(["Workload", "Output", "Seconds", "Rows/s"], table);
     Ok(figures)
 }
@@ -99,11 +93,13 @@ async fn time(mut command: Command) -> Result<Duration> {
 }
 
 /// One DELETE, read from the server, so that all its rows pass through the temporary file.
-async fn memory_to_undo(backlog: &mut Backlog, rows: u64) -> Result<Figure> {
-    let (file, _) = backlog.session.binlog_end().await;
-    backlog.session.run(&format!("DELETE FROM bench.narrow WHERE id < {rows}")).await;
+async fn memory_to_undo(rows: u64) -> Result<Figure> {
+    let mut backlog = Backlog::new().await;
+    backlog.start_in_a_new_file().await;
+    backlog.add_unlogged_rows(rows).await;
+    backlog.session.run("DELETE FROM bench.narrow").await;
     let mut undo = Command::new(canal_program());
-    undo.args(["undo", &backlog.database.url(), "--since", &file]);
+    undo.args(["undo", &backlog.database.url(), "--since", &backlog.start.file]);
     let output = Output::of(undo).await?;
     output.check_undoes(rows)?;
     let name = format!("Peak memory to undo a DELETE of {} rows", thousands(rows as f64));

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use canal_harness::Canal;
-use futures::future::join_all;
+use futures::future::try_join_all;
 
+use crate::backlogs::Backlogs;
 use crate::baseline::in_turns;
 use crate::consumer::{self, CLIENT_ID};
 use crate::process::Process;
@@ -15,23 +16,23 @@ use crate::{Options, sink};
 
 pub(crate) const PEAK_TARGET_MIB: f64 = 64.0;
 
-pub(crate) async fn at_ten_times(workloads: &[Workload]) -> Result<Vec<Figure>> {
-    // Nothing is timed, so the servers fill side by side.
-    let measured = join_all(workloads.iter().map(async |&workload| {
-        let mut backlog = Backlog::new().await;
-        backlog.add(workload).await;
-        let usual = peak_mib(&backlog, Duration::ZERO).await?;
-        for _ in 1..10 {
-            backlog.add(workload).await;
-        }
-        let tenfold = peak_mib(&backlog, Duration::ZERO).await?;
-        let peak = |size, mib| {
-            Figure::new(format!("{workload}: peak memory at {size}"), Quantity::mebibytes(mib))
-                .at_most(PEAK_TARGET_MIB)
+pub(crate) async fn at_ten_times(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
+    let mut sites = Vec::new();
+    for (workload, usual) in backlogs.streamed(options).await {
+        let tenfold = usual.repeated(10).await?;
+        sites.push((workload, &*usual, tenfold));
+    }
+    let measure = async |(workload, usual, tenfold): &(Workload, &Backlog, Backlog)| {
+        let peak = async |size: &str, backlog: &Backlog| {
+            let peak = Quantity::mebibytes(peak_mib(backlog, Duration::ZERO).await?);
+            anyhow::Ok(
+                Figure::new(format!("{workload}: peak memory at {size}"), peak).at_most(PEAK_TARGET_MIB),
+            )
         };
-        Ok([peak("the usual size", usual), peak("ten times the size", tenfold)])
-    }));
-    Ok(measured.await.into_iter().collect::<Result<Vec<_>>>()?.into_flattened())
+        anyhow::Ok([peak("the usual size", usual).await?, peak("ten times the size", tenfold).await?])
+    };
+    // Nothing is timed, so they are read side by side.
+    in_turns(options, async || Ok(try_join_all(sites.iter().map(&measure)).await?.into_flattened())).await
 }
 
 pub(crate) async fn with_a_large_transaction(options: &Options) -> Result<Vec<Figure>> {
@@ -68,10 +69,12 @@ pub(crate) async fn with_interleaved_rows(options: &Options) -> Result<Vec<Figur
     .await
 }
 
-pub(crate) async fn with_stalled_consumers(options: &Options) -> Result<Vec<Figure>> {
+pub(crate) async fn with_stalled_consumers(
+    options: &Options,
+    backlogs: &mut Backlogs,
+) -> Result<Vec<Figure>> {
     const STALLED: i16 = 64;
-    let mut backlog = Backlog::new().await;
-    backlog.add_commits(Workload::Bulk, options.sized(Workload::Bulk.commits())).await;
+    let backlog = &*backlogs.lend(options.size(Workload::Bulk)).await;
     let settings = format!("[delivery]\nmax_subscriptions = {}\n", STALLED + 1);
     let read = async |canal: &Canal| consumer::cost_of(canal, backlog.rows, consumer::announced_rows).await;
     // Not timed: it warms the caches.

@@ -16,6 +16,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use crate::Options;
+use crate::backlogs::Backlogs;
 use crate::baseline::in_turns;
 use crate::consumer::{self, BATCH_SIZE, CLIENT_ID, PATIENCE};
 use crate::report::{Figure, Quantity};
@@ -29,20 +30,19 @@ const DESTINATION: &str = "example";
 const ADMIN_LOGIN: &[u8] = b"\x10\x01\x18\x02";
 const ADMIN_CHECK: &[u8] = b"\x10\x01\x18\x04\x22\x07\x0a\x05check";
 
-pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
-    let mut backlog = Backlog::new().await;
-    backlog.add_commits(Workload::Oltp, options.sized(Workload::Oltp.commits())).await;
+pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
+    let backlog = &*backlogs.lend(options.size(Workload::Oltp)).await;
     let trip = |name: &str, time| {
         Figure::new(format!("With Nagle on: {name}"), Quantity::milliseconds(time)).under(2.0)
     };
     in_turns(options, async || {
         Ok(vec![
-            trip("a get and an ack", plain_trip(&backlog).await?),
-            trip("a get and an ack under TLS", tls_trip(&backlog).await?),
-            trip("a request on the admin port", admin_trip(&backlog).await?),
+            trip("a get and an ack", plain_trip(backlog).await?),
+            trip("a get and an ack under TLS", tls_trip(backlog).await?),
+            trip("a request on the admin port", admin_trip(backlog).await?),
             Figure::new(
                 "With Nagle on: rate on oltp",
-                Quantity::rate(backlog.rows, read_all(&backlog).await?),
+                Quantity::rate(backlog.rows, read_all(backlog).await?),
             ),
         ])
     })

@@ -1,31 +1,37 @@
 //! What the kernel says about a process and the machine.
 
-use std::collections::HashMap;
 use std::fs;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
-use futures::FutureExt;
+use anyhow::{Context, Result, ensure};
+use nix::time::ClockId;
+use nix::unistd::Pid;
 
 use crate::report::{Figure, Quantity};
+use crate::statistics::median;
+
+/// A process that has been idle for so long has done with its start.
+pub(crate) const SETTLING: Duration = Duration::from_millis(20);
+const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Process(pub(crate) u32);
 
 impl Process {
-    /// Each thread's user and system time. The total of the process comes only in steps of 10 ms.
-    fn cpu_by_thread(self) -> Result<HashMap<PathBuf, Duration>> {
-        let mut threads = HashMap::new();
-        for thread in fs::read_dir(format!("/proc/{}/task", self.0))? {
-            let path = thread?.path().join("schedstat");
-            // The thread may just have ended.
-            if let Some((nanos, _)) = fs::read_to_string(&path).unwrap_or_default().split_once(' ') {
-                threads.insert(path, Duration::from_nanos(nanos.parse()?));
-            }
-        }
-        ensure!(threads.values().any(|cpu| !cpu.is_zero()), "the kernel keeps no schedstat");
-        Ok(threads)
+    /// User and system time, also of threads that have ended. `/proc` has that only in steps of 10 ms.
+    fn cpu(self) -> Result<Duration> {
+        let clock = ClockId::pid_cpu_clock_id(Pid::from_raw(self.0.cast_signed()));
+        Ok(clock.and_then(ClockId::now).context("cannot read the CPU time of a process")?.into())
+    }
+
+    /// The part of it that the thread called `name` has used.
+    pub(crate) fn cpu_of_thread(self, name: &str) -> Result<Duration> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0))?.flatten().map(|thread| thread.path());
+        let mut named = threads
+            .filter(|thread| fs::read_to_string(thread.join("comm")).is_ok_and(|it| it.trim() == name));
+        let thread = named.next().with_context(|| format!("no thread is called {name}"))?;
+        let times = fs::read_to_string(thread.join("schedstat")).context("the kernel keeps no schedstat")?;
+        Ok(Duration::from_nanos(times.split(' ').next().unwrap_or_default().parse()?))
     }
 
     /// The most resident memory that it has ever had.
@@ -45,23 +51,43 @@ impl Process {
 
     /// Waits until it has done all that it can, and uses next to no CPU.
     pub(crate) async fn until_idle(self) -> Result<()> {
-        const WATCH: Duration = Duration::from_secs(1);
-        for _ in 0..300 {
-            if self.during(tokio::time::sleep(WATCH).map(Ok)).await?.cpu < WATCH / 20 {
+        self.until_idle_for(Duration::from_secs(1)).await
+    }
+
+    pub(crate) async fn until_idle_for(self, watch: Duration) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let before = self.cpu()?;
+            tokio::time::sleep(watch).await;
+            if self.cpu()? - before < watch / 20 {
                 return Ok(());
             }
+            ensure!(Instant::now() < deadline, "canal is still busy after five minutes");
         }
-        bail!("canal is still busy after five minutes")
+    }
+
+    pub(crate) fn stopwatch(self) -> Result<Stopwatch> {
+        Ok(Stopwatch { process: self, cpu: self.cpu()?, started: Instant::now() })
     }
 
     /// What `work` costs this process.
     pub(crate) async fn during(self, work: impl Future<Output = Result<()>>) -> Result<Cost> {
-        let (before, started) = (self.cpu_by_thread()?, Instant::now());
+        let stopwatch = self.stopwatch()?;
         work.await?;
-        let time = started.elapsed();
-        let spent =
-            |(thread, cpu): (PathBuf, Duration)| cpu - before.get(&thread).copied().unwrap_or_default();
-        Ok(Cost { time, cpu: self.cpu_by_thread()?.into_iter().map(spent).sum(), peak_mib: self.peak_mib()? })
+        stopwatch.cost()
+    }
+}
+
+pub(crate) struct Stopwatch {
+    process: Process,
+    cpu: Duration,
+    started: Instant,
+}
+
+impl Stopwatch {
+    pub(crate) fn cost(&self) -> Result<Cost> {
+        let Self { process, cpu, started } = *self;
+        Ok(Cost { time: started.elapsed(), cpu: process.cpu()? - cpu, peak_mib: process.peak_mib()? })
     }
 }
 
@@ -73,6 +99,23 @@ pub(crate) struct Cost {
 }
 
 impl Cost {
+    /// Each of its figures is the median of the runs.
+    pub(crate) fn median(runs: &[Self]) -> Self {
+        Self {
+            time: median(runs.iter().map(|run| run.time)),
+            cpu: median(runs.iter().map(|run| run.cpu)),
+            peak_mib: median(runs.iter().map(|run| run.peak_mib)),
+        }
+    }
+
+    pub(crate) fn rate(self, rows: u64) -> f64 {
+        rows as f64 / self.time.as_secs_f64()
+    }
+
+    pub(crate) fn rate_by_cpu(self, rows: u64) -> f64 {
+        rows as f64 / self.cpu.as_secs_f64()
+    }
+
     /// What two builds are compared by, when `subject` has handled `rows` rows.
     pub(crate) fn figures(self, subject: &str, rows: u64) -> Vec<Figure> {
         vec![
@@ -81,6 +124,10 @@ impl Cost {
             Figure::new(format!("{subject}: peak memory"), Quantity::mebibytes(self.peak_mib)),
         ]
     }
+}
+
+pub(crate) fn cpu_of_this_thread() -> Result<Duration> {
+    Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
 }
 
 pub(crate) fn machine() -> Result<String> {

@@ -10,58 +10,56 @@ use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedPr
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use crate::Options;
+use crate::backlogs::Backlogs;
 use crate::baseline::in_turns;
 use crate::process::{Cost, Process};
 use crate::report::{Figure, Quantity, print_table, thousands};
 use crate::sink::{DISCARD, publish};
-use crate::statistics::median;
 use crate::throughput::{read_and_discard, target_share};
-use crate::workload::{Backlog, Workload};
 
 const TOPIC: &str = "example";
-const SHARE_OF_BARE: f64 = 0.7;
+/// The most CPU that canal may take for Kafka, over that of the discarding sink and the bare producer together.
+const CPU_OVER_PARTS: f64 = 1.1;
+/// The mock cluster runs in this process, on the thread of this name.
+const BROKER_THREAD: &str = "rdk:mock";
 const PEAK_TARGET_MIB: f64 = 128.0;
 
-pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
+pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
     let (mut table, mut figures) = (Vec::new(), Vec::new());
-    for &workload in options.workloads(Workload::STREAMED) {
-        let mut backlog = Backlog::new().await;
-        backlog.add(workload).await;
+    for (workload, backlog) in backlogs.streamed(options).await {
         let (cluster, to_kafka) = mock_kafka()?;
         let address = cluster.bootstrap_servers();
         // Not timed: it warms the caches, and leaves the messages for the bare producer.
-        let (_, count) = publish(&mut backlog, &to_kafka).await?;
+        let (_, count) = publish(backlog, &to_kafka).await?;
         let messages = last_messages(&address, count)?;
 
         let [mut limit, mut discard, mut bare, mut kafka]: [Vec<Cost>; 4] = Default::default();
         for _ in 0..options.rounds() {
-            limit.push(read_and_discard(&mut backlog).await?);
-            discard.push(publish(&mut backlog, DISCARD).await?.0);
+            limit.push(read_and_discard(backlog).await?);
+            discard.push(publish(backlog, DISCARD).await?.0);
             bare.push(produce(&address, &messages, count).await?);
-            kafka.push(publish(&mut backlog, &to_kafka).await?.0);
+            kafka.push(publish(backlog, &to_kafka).await?.0);
         }
 
-        let per_second = |runs: &[Cost], time: fn(&Cost) -> Duration| {
-            backlog.rows as f64 / median(runs.iter().map(time)).as_secs_f64()
-        };
-        let speed = |runs: &[Cost]| per_second(runs, |run| run.time);
-        for (name, runs) in [
-            ("the limit", &limit),
-            ("canal, discarding", &discard),
-            ("bare rdkafka", &bare),
-            ("canal to Kafka", &kafka),
-        ] {
-            let per_cpu = per_second(runs, |run| run.cpu);
-            table.push([workload.to_string(), name.to_owned(), thousands(speed(runs)), thousands(per_cpu)]);
-        }
-        let share = |runs: &[Cost], of: &[Cost]| Quantity::ratio(speed(runs) / speed(of));
         let peak =
             Quantity::mebibytes(discard.iter().chain(&kafka).map(|run| run.peak_mib).fold(0.0, f64::max));
+        let [limit, discard, bare, kafka] = [limit, discard, bare, kafka].map(|runs| Cost::median(&runs));
+        for (name, cost) in [
+            ("the limit", limit),
+            ("canal, discarding", discard),
+            ("bare rdkafka", bare),
+            ("canal to Kafka", kafka),
+        ] {
+            let [rate, by_cpu] = [cost.rate(backlog.rows), cost.rate_by_cpu(backlog.rows)].map(thousands);
+            table.push([workload.to_string(), name.to_owned(), rate, by_cpu]);
+        }
+        let share = Quantity::share(limit.time.div_duration_f64(discard.time));
+        let cpu = Quantity::ratio(kafka.cpu.div_duration_f64(discard.cpu + bare.cpu));
         figures.extend([
-            Figure::new(format!("{workload}: discarding, share of the limit"), share(&discard, &limit))
+            Figure::new(format!("{workload}: discarding, share of the limit"), share)
                 .at_least(target_share(workload)),
-            Figure::new(format!("{workload}: to Kafka, share of bare rdkafka"), share(&kafka, &bare))
-                .at_least(SHARE_OF_BARE),
+            Figure::new(format!("{workload}: to Kafka, CPU over that of discarding and bare rdkafka"), cpu)
+                .at_most(CPU_OVER_PARTS),
             Figure::new(format!("{workload}: peak memory of a sink"), peak).under(PEAK_TARGET_MIB),
         ]);
     }
@@ -70,17 +68,15 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
 }
 
 /// Only canal runs, since the baseline takes the place of the limit and of the bare producer.
-pub(crate) async fn compare(options: &Options) -> Result<Vec<Figure>> {
+pub(crate) async fn compare(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
-    for &workload in options.workloads(Workload::STREAMED) {
-        let mut backlog = Backlog::new().await;
-        backlog.add(workload).await;
+    for (workload, backlog) in backlogs.streamed(options).await {
         let (_cluster, to_kafka) = mock_kafka()?;
         // Not timed: it warms the caches.
-        publish(&mut backlog, DISCARD).await?;
+        publish(backlog, DISCARD).await?;
         for (name, sink) in [("discarding", DISCARD), ("to Kafka", &to_kafka)] {
             let measure = async || {
-                let (cost, _) = publish(&mut backlog, sink).await?;
+                let (cost, _) = publish(backlog, sink).await?;
                 Ok(cost.figures(&format!("{workload}, {name}"), backlog.rows))
             };
             figures.extend(in_turns(options, measure).await?);
@@ -114,7 +110,7 @@ fn last_messages(address: &str, count: u64) -> Result<Vec<Vec<u8>>> {
     bail!("the topic does not end at message {count}")
 }
 
-/// Sends `count` of `messages`, in turn, as safely as canal does.
+/// Sends `count` of `messages`, in turn, as safely as canal does. As with canal, the broker's CPU does not count.
 async fn produce(address: &str, messages: &[Vec<u8>], count: u64) -> Result<Cost> {
     let producer: ThreadedProducer<DefaultProducerContext> = ClientConfig::new()
         .set("bootstrap.servers", address)
@@ -143,5 +139,9 @@ async fn produce(address: &str, messages: &[Vec<u8>], count: u64) -> Result<Cost
         drain();
         Ok(())
     };
-    Process(std::process::id()).during(sending).await
+    let process = Process(std::process::id());
+    let broker_before = process.cpu_of_thread(BROKER_THREAD)?;
+    let cost = process.during(sending).await?;
+    let broker = process.cpu_of_thread(BROKER_THREAD)? - broker_before;
+    Ok(Cost { cpu: cost.cpu.saturating_sub(broker), ..cost })
 }

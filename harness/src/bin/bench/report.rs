@@ -24,41 +24,49 @@ pub(crate) struct Quantity {
     value: f64,
     decimals: usize,
     unit: &'static str,
+    is_speed: bool,
 }
 
-const RATE: &str = " rows/s";
-
 impl Quantity {
+    fn new(value: f64, decimals: usize, unit: &'static str) -> Self {
+        Self { value, decimals, unit, is_speed: false }
+    }
+
     pub(crate) fn rate(rows: u64, time: Duration) -> Self {
-        Self { value: rows as f64 / time.as_secs_f64(), decimals: 0, unit: RATE }
+        Self { is_speed: true, ..Self::new(rows as f64 / time.as_secs_f64(), 0, " rows/s") }
+    }
+
+    /// One rate over another.
+    pub(crate) fn share(value: f64) -> Self {
+        Self { is_speed: true, ..Self::ratio(value) }
     }
 
     pub(crate) fn count(value: f64) -> Self {
-        Self { value, decimals: 0, unit: "" }
+        Self::new(value, 0, "")
     }
 
     pub(crate) fn ratio(value: f64) -> Self {
-        Self { value, decimals: 2, unit: "" }
+        Self::new(value, 2, "")
     }
 
     pub(crate) fn percent(share: f64) -> Self {
-        Self { value: share * 100.0, decimals: 3, unit: "%" }
+        Self::new(share * 100.0, 3, "%")
     }
 
     pub(crate) fn mebibytes(value: f64) -> Self {
-        Self { value, decimals: 1, unit: " MiB" }
+        Self::new(value, 1, " MiB")
     }
 
     pub(crate) fn seconds(time: Duration) -> Self {
-        Self { value: time.as_secs_f64(), decimals: 2, unit: " s" }
+        Self::new(time.as_secs_f64(), 2, " s")
     }
 
     pub(crate) fn milliseconds(time: Duration) -> Self {
-        Self { value: time.as_secs_f64() * 1e3, decimals: 2, unit: " ms" }
+        Self::new(time.as_secs_f64() * 1e3, 2, " ms")
     }
 
     pub(crate) fn microseconds(time: Duration) -> Self {
-        Self { value: time.as_secs_f64() * 1e6, decimals: 1, unit: " µs" }
+        Self::new(time.as_secs_f64() * 1e6, 1, " µs")
     }
 }
 
@@ -86,7 +94,7 @@ impl Figure {
 
     /// This figure, as the rounds of both builds have measured it.
     pub(crate) fn compared(self, ours: Vec<f64>, baseline: Vec<f64>) -> Self {
-        let is_more_better = self.measured.unit == RATE || matches!(self.target, Some((Bound::AtLeast, _)));
+        let is_more_better = self.measured.is_speed || matches!(self.target, Some((Bound::AtLeast, _)));
         Self { comparison: Some(Comparison { ours, baseline, is_more_better }), ..self }
     }
 
@@ -103,7 +111,7 @@ impl Figure {
     }
 
     fn cells(&self) -> [String; 4] {
-        let Quantity { value, decimals, unit } = self.measured;
+        let Quantity { value, decimals, unit, .. } = self.measured;
         let (target, verdict) = self.target.map_or_else(Default::default, |(bound, target)| {
             let bound = match bound {
                 Bound::AtLeast => "at least",

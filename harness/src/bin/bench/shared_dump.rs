@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use canal_client::Client;
 use canal_harness::{Canal, source_toml};
 use futures::future::try_join_all;
@@ -59,14 +59,14 @@ async fn measure(backlog: &mut Backlog, consumers: &[(String, i16)], steps: u64)
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
 
-    let (logged, sent) = (backlog.bytes().await?, bytes_sent(backlog).await?);
+    let (logged, sent) = (backlog.bytes().await?, backlog.bytes_sent().await?);
     let mut most_dumps = 0.0;
     for _ in 0..steps {
         write_and_read(backlog, &mut clients, Workload::Wide, 1).await?;
         write_and_read(backlog, &mut clients, Workload::Oltp, 100).await?;
         most_dumps = dumps(backlog).await?.max(most_dumps);
     }
-    let sent = bytes_sent(backlog).await? - sent;
+    let sent = backlog.bytes_sent().await? - sent;
     Ok((most_dumps, sent as f64 / (backlog.bytes().await? - logged) as f64))
 }
 
@@ -87,9 +87,4 @@ async fn write_and_read(
 async fn dumps(backlog: &mut Backlog) -> Result<f64> {
     let sql = "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE COMMAND LIKE 'Binlog Dump%'";
     Ok(backlog.session.value(sql).await.parse()?)
-}
-
-async fn bytes_sent(backlog: &mut Backlog) -> Result<u64> {
-    let row = backlog.session.rows("SHOW GLOBAL STATUS LIKE 'Bytes_sent'").await.concat();
-    Ok(row.into_iter().nth(1).flatten().context("the database does not count Bytes_sent")?.parse()?)
 }

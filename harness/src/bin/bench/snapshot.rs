@@ -14,7 +14,7 @@ use crate::consumer::{self, Count};
 use crate::process::{Cost, Process};
 use crate::report::{Figure, Quantity, print_table, thousands};
 use crate::statistics::{median, percentile};
-use crate::workload::{Backlog, Workload};
+use crate::workload::Backlog;
 use crate::{Options, debezium};
 
 const PEAK_TARGET_MIB: f64 = 128.0;
@@ -29,7 +29,7 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
     for round in 0..options.rounds() {
         bare.push(select_and_discard(&table).await?);
         canal.push(copy(&table, consumer::announced_rows).await?);
-        if round % 3 == 0 && !options.no_debezium {
+        if options.has_debezium(round) {
             debezium.push(debezium::copy(&table, "bench.narrow").await?);
         }
     }
@@ -46,20 +46,10 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
 
     let [usual_delay, longest_delay] = delay_figures(&delays_during_a_copy(&mut table).await?);
 
-    table.session.run("SET sql_log_bin = 0").await;
-    for shift in (1..10).map(|times| times * rows) {
-        let more = format!("SELECT id + {shift}, k, c, pad FROM bench.narrow WHERE id < {rows}");
-        table.session.run(&format!("INSERT INTO bench.narrow {more}")).await;
-        table.rows += rows;
-    }
-    let tenfold = copy(&table, consumer::announced_rows).await?.peak_mib;
-
-    let memory = |name: &str, mib| Figure::new(name, Quantity::mebibytes(mib)).under(PEAK_TARGET_MIB);
     Ok(vec![
         Figure::new("Snapshot: share of a bare SELECT", Quantity::ratio(speed(&canal) / speed(&bare)))
             .at_least(0.7),
-        memory("Snapshot: peak memory", peak(&canal)),
-        memory("Snapshot: peak memory at ten times the size", tenfold),
+        memory_figure("Snapshot: peak memory", peak(&canal)),
         usual_delay,
         longest_delay,
     ])
@@ -76,11 +66,30 @@ pub(crate) async fn compare(options: &Options) -> Result<Vec<Figure>> {
     .await
 }
 
+pub(crate) async fn at_ten_times(options: &Options) -> Result<Vec<Figure>> {
+    let mut table = Backlog::new().await;
+    table.add_unlogged_rows(options.snapshot_rows).await;
+    let rows = table.rows;
+    table.session.run("SET sql_log_bin = 0").await;
+    for shift in (1..10).map(|times| times * rows) {
+        let more = format!("SELECT id + {shift}, k, c, pad FROM bench.narrow WHERE id < {rows}");
+        table.session.run(&format!("INSERT INTO bench.narrow {more}")).await;
+        table.rows += rows;
+    }
+    in_turns(options, async || {
+        let peak_mib = copy(&table, consumer::announced_rows).await?.peak_mib;
+        Ok(vec![memory_figure("Snapshot: peak memory at ten times the size", peak_mib)])
+    })
+    .await
+}
+
+fn memory_figure(name: &str, peak_mib: f64) -> Figure {
+    Figure::new(name, Quantity::mebibytes(peak_mib)).under(PEAK_TARGET_MIB)
+}
+
 async fn warm_table(options: &Options) -> Result<Backlog> {
     let mut table = Backlog::new().await;
-    let commits = options.snapshot_rows.div_ceil(Workload::Bulk.rows_per_commit());
-    table.session.run(&format!("SET sql_log_bin = 0; CALL bench.bulk({commits}); SET sql_log_bin = 1")).await;
-    table.rows = commits * Workload::Bulk.rows_per_commit();
+    table.add_unlogged_rows(options.snapshot_rows).await;
     // Not timed: it warms the caches, and shows that the entries hold the rows that they announce.
     copy(&table, consumer::decoded_rows).await?;
     Ok(table)

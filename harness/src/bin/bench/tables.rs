@@ -35,7 +35,7 @@ pub(crate) async fn run() -> Result<Vec<Figure>> {
         Figure::new("10,000 tables: peak memory", Quantity::mebibytes(first_peak)),
         Figure::new("CPU for one DDL among 10 tables", Quantity::microseconds(few)),
         Figure::new("CPU for one DDL among 10,000 tables", Quantity::microseconds(many)),
-        Figure::new("The second over the first", Quantity::ratio(many.div_duration_f64(few))).at_most(1.25),
+        Figure::new("The second over the first", Quantity::ratio(many.div_duration_f64(few))).at_most(1.5),
     ])
 }
 

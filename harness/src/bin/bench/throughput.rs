@@ -1,17 +1,17 @@
-//! The limit, canal and Debezium take turns on the same binlog.
+//! The limit, a relay, canal and Debezium take turns on the same binlog.
 
 use anyhow::{Result, ensure};
 use canal_harness::instance_settings;
 use canal_source::DumpMeter;
 
+use crate::backlogs::Backlogs;
 use crate::baseline::in_turns;
 use crate::consumer::{self, Count};
 use crate::memory::PEAK_TARGET_MIB;
 use crate::process::{Cost, Process};
 use crate::report::{Figure, Quantity, print_table, thousands};
-use crate::statistics::median;
 use crate::workload::{Backlog, Workload};
-use crate::{Options, debezium};
+use crate::{Options, debezium, relay};
 
 pub(crate) fn target_share(workload: Workload) -> f64 {
     match workload {
@@ -21,49 +21,49 @@ pub(crate) fn target_share(workload: Workload) -> f64 {
     }
 }
 
-pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
+pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
     let (mut table, mut figures, mut speeds) = (Vec::new(), Vec::new(), Vec::new());
-    for &workload in options.workloads(Workload::STREAMED) {
-        let mut backlog = warm_backlog(workload).await?;
-        let (mut limit, mut canal, mut debezium) = (Vec::new(), Vec::new(), Vec::new());
+    for (workload, backlog) in backlogs.streamed(options).await {
+        warm(backlog).await?;
+        let [mut limit, mut relay, mut canal, mut debezium]: [Vec<Cost>; 4] = Default::default();
         for round in 0..options.rounds() {
-            limit.push(read_and_discard(&mut backlog).await?);
-            canal.push(read_with_canal(&backlog, consumer::announced_rows).await?);
-            if round % 3 == 0 && !options.no_debezium {
-                debezium.push(debezium::read(&backlog).await?);
+            limit.push(read_and_discard(backlog).await?);
+            relay.push(relay::read(backlog).await?);
+            canal.push(read_with_canal(backlog, consumer::announced_rows).await?);
+            if options.has_debezium(round) {
+                debezium.push(debezium::read(backlog).await?);
             }
         }
 
-        let rows = backlog.rows as f64;
-        let speed = |runs: &[Cost]| rows / median(runs.iter().map(|run| run.time)).as_secs_f64();
-        let peak = |runs: &[Cost]| median(runs.iter().map(|run| run.peak_mib));
-        let line = |reader: &str, runs: &[Cost], peak_memory: String| {
-            let per_cpu = rows / median(runs.iter().map(|run| run.cpu)).as_secs_f64();
-            let share = format!("{:.3}", speed(runs) / speed(&limit));
-            [
+        let (rows, of_limit, mut rates) = (backlog.rows, Cost::median(&limit), Vec::new());
+        // The first two run in this process, so they have no memory of their own.
+        let readers = [
+            ("the limit", &limit, false),
+            ("a copy-only relay", &relay, false),
+            ("canal", &canal, true),
+            ("Debezium", &debezium, true),
+        ];
+        for (reader, runs, has_memory) in readers.into_iter().filter(|(_, runs, _)| !runs.is_empty()) {
+            let cost = Cost::median(runs);
+            rates.push((reader, cost.rate(rows)));
+            table.push([
                 workload.to_string(),
-                reader.into(),
-                thousands(speed(runs)),
-                share,
-                thousands(per_cpu),
-                peak_memory,
-            ]
-        };
-        // The limit runs in this process, so it has no memory of its own.
-        table.push(line("the limit", &limit, String::new()));
-        for (reader, runs) in [("canal", &canal), ("Debezium", &debezium)] {
-            table.extend((!runs.is_empty()).then(|| line(reader, runs, format!("{:.0} MiB", peak(runs)))));
+                reader.to_owned(),
+                thousands(cost.rate(rows)),
+                format!("{:.3}", of_limit.time.div_duration_f64(cost.time)),
+                thousands(cost.rate_by_cpu(rows)),
+                if has_memory { format!("{:.0} MiB", cost.peak_mib) } else { String::new() },
+            ]);
         }
+        speeds.push((workload.to_string(), rates));
 
-        let readers = [("the limit", &limit), ("canal", &canal), ("Debezium", &debezium)].into_iter();
-        let readers = readers.filter(|(_, runs)| !runs.is_empty()).map(|(name, runs)| (name, speed(runs)));
-        speeds.push((workload.to_string(), readers.collect()));
-
-        let (share, peak) =
-            (Quantity::ratio(speed(&canal) / speed(&limit)), Quantity::mebibytes(peak(&canal)));
+        let canal = Cost::median(&canal);
+        let share_of = |other: Cost| Quantity::share(other.time.div_duration_f64(canal.time));
+        let (share, peak) = (share_of(of_limit), Quantity::mebibytes(canal.peak_mib));
         figures.push(
             Figure::new(format!("{workload}: share of the limit"), share).at_least(target_share(workload)),
         );
+        figures.push(Figure::new(format!("{workload}: share of the relay"), share_of(Cost::median(&relay))));
         figures.push(Figure::new(format!("{workload}: peak memory"), peak).at_most(PEAK_TARGET_MIB));
     }
     print_table(
@@ -77,12 +77,12 @@ pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
 }
 
 /// Only canal runs, since the baseline takes the place of the limit.
-pub(crate) async fn compare(options: &Options) -> Result<Vec<Figure>> {
+pub(crate) async fn compare(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
-    for &workload in options.workloads(Workload::STREAMED) {
-        let backlog = warm_backlog(workload).await?;
+    for (workload, backlog) in backlogs.streamed(options).await {
+        warm(backlog).await?;
         let measure = async || {
-            let cost = read_with_canal(&backlog, consumer::announced_rows).await?;
+            let cost = read_with_canal(backlog, consumer::announced_rows).await?;
             Ok(cost.figures(&format!("{workload}, TCP"), backlog.rows))
         };
         figures.extend(in_turns(options, measure).await?);
@@ -91,11 +91,8 @@ pub(crate) async fn compare(options: &Options) -> Result<Vec<Figure>> {
 }
 
 /// One reading warms the caches, and shows that the entries hold the rows that they announce.
-async fn warm_backlog(workload: Workload) -> Result<Backlog> {
-    let mut backlog = Backlog::new().await;
-    backlog.add(workload).await;
-    read_with_canal(&backlog, consumer::decoded_rows).await?;
-    Ok(backlog)
+async fn warm(backlog: &Backlog) -> Result<()> {
+    read_with_canal(backlog, consumer::decoded_rows).await.map(drop)
 }
 
 pub(crate) async fn read_and_discard(backlog: &mut Backlog) -> Result<Cost> {
@@ -108,6 +105,6 @@ pub(crate) async fn read_and_discard(backlog: &mut Backlog) -> Result<Cost> {
     Process(std::process::id()).during(read).await
 }
 
-async fn read_with_canal(backlog: &Backlog, count: Count) -> Result<Cost> {
+pub(crate) async fn read_with_canal(backlog: &Backlog, count: Count) -> Result<Cost> {
     consumer::cost_of(&backlog.canal().await, backlog.rows, count).await
 }

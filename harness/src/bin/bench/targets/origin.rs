@@ -27,6 +27,10 @@ impl Origin {
     pub(super) async fn new(workload: Workload, commits: u64) -> Self {
         let mut backlog = Backlog::new().await;
         backlog.add_commits(workload, commits).await;
+        Self::of(workload, backlog).await
+    }
+
+    pub(super) async fn of(workload: Workload, mut backlog: Backlog) -> Self {
         mark(&mut backlog.session, END).await;
         Self { backlog, workload, table: workload.table() }
     }

@@ -11,6 +11,7 @@ use super::destination::{Commits, Destination, memory_figure};
 use super::origin::{Origin, usual_commits};
 use super::ready_made;
 use crate::Options;
+use crate::backlogs::Backlogs;
 use crate::baseline::in_turns;
 use crate::process::Process;
 use crate::report::{Figure, Quantity, print_table};
@@ -45,11 +46,13 @@ struct Outcome {
     peak: Figure,
 }
 
-pub(crate) async fn into_mysql(options: &Options) -> Result<Vec<Figure>> {
+pub(crate) async fn into_mysql(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
     let (kind, mut table, mut figures) = (TargetKind::mysql(), Vec::new(), Vec::new());
-    for &workload in options.workloads(Workload::value_variants()) {
-        let commits = usual_commits(options, workload);
-        let origin = Origin::new(workload, commits).await;
+    let workloads = options.workloads(Workload::value_variants());
+    let sizes = workloads.iter().map(|&workload| (workload, usual_commits(options, workload)));
+    backlogs.fill(sizes.clone()).await;
+    for size @ (workload, _) in sizes {
+        let origin = Origin::of(workload, backlogs.take(size).await).await;
         if options.baseline.is_some() {
             figures.extend(compare(options, &origin, kind).await?);
             continue;
@@ -79,9 +82,9 @@ pub(crate) async fn into_mysql(options: &Options) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-pub(crate) async fn into_postgres(options: &Options) -> Result<Vec<Figure>> {
+pub(crate) async fn into_postgres(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
     let (kind, mut table) = (TargetKind::Postgres, Vec::new());
-    let origin = Origin::new(Workload::Bulk, options.sized(Workload::Bulk.commits())).await;
+    let origin = Origin::of(Workload::Bulk, backlogs.take(options.size(Workload::Bulk)).await).await;
     if options.baseline.is_some() {
         return compare(options, &origin, kind).await;
     }
@@ -100,10 +103,15 @@ async fn race(
     table: &mut Vec<[String; 4]>,
 ) -> Result<Outcome> {
     let (mut canal, mut others) = (Vec::new(), vec![Vec::new(); peers.len()]);
-    for _ in 0..options.target_rounds() {
+    for round in 0..options.slow_rounds() {
         canal.push(write_with_canal(origin, kind).await?);
         for (&(peer, origin), times) in peers.iter().zip(&mut others) {
-            times.push(write_with_peer(peer, origin, kind).await?);
+            let mut destination = Destination::start(origin, kind, Commits::Durable).await;
+            times.push(write_with_peer(peer, &mut destination).await?);
+            // Once shows that the peer does the same work as canal.
+            if round == 0 {
+                destination.expect_equal().await?;
+            }
         }
     }
     let mut rate = |writer: String, origin: &Origin, time: Duration| {
@@ -151,16 +159,13 @@ async fn write_with_canal(origin: &Origin, kind: TargetKind) -> Result<(Duration
     Ok(cost)
 }
 
-async fn write_with_peer(peer: Peer, origin: &Origin, kind: TargetKind) -> Result<Duration> {
-    let mut destination = Destination::start(origin, kind, Commits::Durable).await;
-    let time = match peer {
-        Peer::Replica { workers } => replicate(&mut destination, workers).await?,
-        Peer::Insert => ready_made::insert(&mut destination).await?,
-        Peer::LoadData => ready_made::load_data(&mut destination).await?,
-        Peer::Copy => ready_made::copy(&mut destination).await?,
-    };
-    destination.expect_equal().await?;
-    Ok(time)
+async fn write_with_peer(peer: Peer, destination: &mut Destination<'_>) -> Result<Duration> {
+    match peer {
+        Peer::Replica { workers } => replicate(destination, workers).await,
+        Peer::Insert => ready_made::insert(destination).await,
+        Peer::LoadData => ready_made::load_data(destination).await,
+        Peer::Copy => ready_made::copy(destination).await,
+    }
 }
 
 async fn replicate(destination: &mut Destination<'_>, workers: u32) -> Result<Duration> {

@@ -8,6 +8,7 @@ use super::destination::memory_figure;
 use super::speed::print_rates;
 use super::store::Store;
 use crate::Options;
+use crate::backlogs::Backlogs;
 use crate::baseline::in_turns;
 use crate::process::Cost;
 use crate::report::{Figure, Quantity};
@@ -35,7 +36,7 @@ const DOCUMENTS: &str = "[[sinks.copy.documents]]\nindex = 'bench.sales'\nid = '
 struct Task<'a> {
     name: String,
     store: &'a Store,
-    backlog: Backlog,
+    backlog: &'a mut Backlog,
     /// More keys of the sink.
     settings: String,
     /// As for [`Store::expect`].
@@ -49,7 +50,11 @@ struct Outcome {
     peak: Figure,
 }
 
-pub(crate) async fn with_tables(options: &Options, store: Store) -> Result<Vec<Figure>> {
+pub(crate) async fn with_tables(
+    options: &Options,
+    backlogs: &mut Backlogs,
+    store: Store,
+) -> Result<Vec<Figure>> {
     let (mut table, mut figures) = (Vec::new(), Vec::new());
     for workload in [Workload::Bulk, Workload::Oltp] {
         let (column, commits) = match (workload, &store) {
@@ -58,8 +63,8 @@ pub(crate) async fn with_tables(options: &Options, store: Store) -> Result<Vec<F
             (_, Store::Redis(_)) => ("k", 500),
             _ => ("k", 1_000),
         };
-        let (mut backlog, source) = (Backlog::new().await, format!("bench.{}", workload.table()));
-        backlog.add_commits(workload, options.sized(commits)).await;
+        let backlog = backlogs.lend((workload, options.sized(commits))).await;
+        let source = format!("bench.{}", workload.table());
         let mut task = Task {
             name: format!("{workload}: into {}", store.name()),
             store: &store,
@@ -73,8 +78,8 @@ pub(crate) async fn with_tables(options: &Options, store: Store) -> Result<Vec<F
         }
         let Outcome { canal, ready_made, peak } = task.race(options).await?;
         let mut times = Vec::new();
-        for _ in 0..options.target_rounds() {
-            times.push(publish(&mut task.backlog, DISCARD).await?.0.time);
+        for _ in 0..options.slow_rounds() {
+            times.push(publish(task.backlog, DISCARD).await?.0.time);
         }
         let discarding = median(times);
         for (writer, time) in
@@ -97,7 +102,7 @@ pub(crate) async fn with_documents(options: &Options) -> Result<Vec<Figure>> {
     let mut task = Task {
         name: "Joined documents".to_owned(),
         store: &store,
-        backlog,
+        backlog: &mut backlog,
         settings: DOCUMENTS.to_owned(),
         expected: ["sales", "stars", "bench.sale JOIN bench.shop"],
     };
@@ -131,14 +136,14 @@ impl Task<'_> {
     }
 
     async fn check_and_empty(&mut self) -> Result<()> {
-        self.store.expect(&mut self.backlog, self.expected).await?;
+        self.store.expect(self.backlog, self.expected).await?;
         self.store.empty().await;
         Ok(())
     }
 
     async fn write_with_canal(&mut self, port: u16) -> Result<Cost> {
         let section = self.section(port);
-        let (cost, _) = publish(&mut self.backlog, &section).await?;
+        let (cost, _) = publish(self.backlog, &section).await?;
         self.check_and_empty().await?;
         Ok(cost)
     }
@@ -147,7 +152,7 @@ impl Task<'_> {
         let (store, mut costs, mut times) = (self.store, Vec::new(), Vec::new());
         // This also warms the store up.
         let recording = store.record(async |port| self.write_with_canal(port).await.map(drop)).await?;
-        for _ in 0..options.target_rounds() {
+        for _ in 0..options.slow_rounds() {
             times.push(recording.replay(store.port()).await?);
             self.check_and_empty().await.context("after the ready-made requests")?;
             costs.push(self.write_with_canal(store.port()).await?);

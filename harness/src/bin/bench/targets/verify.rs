@@ -8,6 +8,7 @@ use canal_harness::{Canal, TargetKind};
 use super::destination::{Commits, Destination, SINK, both_kinds, memory_figure};
 use super::origin::Origin;
 use crate::Options;
+use crate::backlogs::Backlogs;
 use crate::baseline::in_turns;
 use crate::process::Process;
 use crate::report::{Figure, Quantity};
@@ -17,10 +18,10 @@ use crate::workload::Workload;
 
 const COMMITS: u64 = 1_000;
 
-pub(crate) async fn run(options: &Options) -> Result<Vec<Figure>> {
-    let (origin, mut figures) = (Origin::new(Workload::Bulk, options.sized(COMMITS)).await, Vec::new());
-    // With a baseline, `in_turns` makes the rounds.
-    let rounds = if options.baseline.is_some() { 1 } else { options.target_rounds() };
+pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
+    let backlog = backlogs.take((Workload::Bulk, options.sized(COMMITS))).await;
+    let origin = Origin::of(Workload::Bulk, backlog).await;
+    let (rounds, mut figures) = (options.inner_rounds(options.slow_rounds()), Vec::new());
     for kind in both_kinds() {
         figures.extend(in_turns(options, async || measure(&origin, kind, rounds).await).await?);
     }
