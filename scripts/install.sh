@@ -120,8 +120,9 @@ install_postgres() {
     have postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || install_packages postgresql
 }
 
-# It brings its own Java.
+# It brings its own Java. The guide to searching asks it with curl.
 install_opensearch() {
+    have curl || install_packages curl || return
     [[ -x $CANAL_TEST_HOME/opensearch-3.5.0/bin/opensearch ]] || install_conda opensearch-3.5.0 opensearch=3.5.0
 }
 

@@ -19,6 +19,8 @@ mod mock_kafka;
 mod opensearch;
 #[cfg(feature = "full")]
 mod oracle;
+#[cfg(feature = "full")]
+mod page;
 mod port;
 #[cfg(feature = "full")]
 mod postgres;
@@ -55,6 +57,8 @@ pub use mock_kafka::mock_kafka;
 pub use opensearch::OpenSearch;
 #[cfg(feature = "full")]
 pub use oracle::{Entry, Oracle, StoreKind};
+#[cfg(feature = "full")]
+pub use page::{Block, Page};
 pub use port::free_port;
 #[cfg(feature = "full")]
 pub use postgres::Postgres;

@@ -89,6 +89,11 @@ impl Redis {
         nodes.try_into().ok().expect("there are three")
     }
 
+    /// The path of one of its programs, such as `redis-cli`.
+    pub fn program(name: &str) -> PathBuf {
+        test_home().join("redis-8.8.0/bin").join(name)
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }
@@ -151,7 +156,7 @@ impl Redis {
     pub async fn resume(&mut self) {
         assert!(self.server.is_none(), "the server is already running");
         let log = || File::options().create(true).append(true).open(self.folder.join("log")).expect("no log");
-        let mut command = Command::new(test_home().join("redis-8.8.0/bin/redis-server"));
+        let mut command = Command::new(Self::program("redis-server"));
         command.arg("redis.conf").current_dir(&self.folder).stdin(Stdio::null()).stdout(log()).stderr(log());
         let mut server = command.spawn().expect("Redis is missing; scripts/test installs it");
         self.janitor.watch(Some(&server));

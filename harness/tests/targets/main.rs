@@ -28,6 +28,7 @@ mod ddl;
 mod elasticsearch;
 mod failovers;
 mod faults;
+mod guides;
 mod keys;
 mod logins;
 mod operator;

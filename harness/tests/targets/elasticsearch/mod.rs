@@ -35,7 +35,13 @@ fn document(index: &str, sql: &str, more: &str) -> String {
 }
 
 /// The index must have a document for each row of `selects`, whose first item is the id, and no others.
-async fn assert_holds(search: &OpenSearch, index: &str, source: &mut Session, selects: &[&str], after: &str) {
+pub(crate) async fn assert_holds(
+    search: &OpenSearch,
+    index: &str,
+    source: &mut Session,
+    selects: &[&str],
+    after: &str,
+) {
     let (mut expected, mut found) = (BTreeMap::new(), BTreeMap::new());
     for select in selects {
         expected.extend(source.rows(select).await.into_iter().map(|row| (row[0].clone().unwrap(), row)));
