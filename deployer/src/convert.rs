@@ -12,6 +12,10 @@ use crate::text::shell_word;
 #[derive(clap::Subcommand)]
 pub(crate) enum ConfigCommand {
     /// Turn a folder of .properties files into the equal TOML, and keep the old files as *.properties.bak
+    #[command(after_help = examples!(
+        "canal config convert --conf /opt/canal/conf",
+        "canal config convert --conf /opt/canal/conf --adapter /opt/adapter/conf --dry-run",
+    ))]
     Convert {
         /// The folder that holds canal.properties or canal.toml
         #[arg(long, value_name = "DIR", default_value = "conf", env = "CANAL_CONF")]

@@ -1,5 +1,11 @@
 //! The `canal` command: arguments and wiring only.
 
+/// The end of a command's help. A test has each line parsed.
+macro_rules! examples {
+    ($only:literal $(,)?) => { concat!("Example:\n  ", $only) };
+    ($($line:literal),+ $(,)?) => { concat!("Examples:", $("\n  ", $line),+) };
+}
+
 mod changes;
 mod check;
 mod completions;
@@ -27,14 +33,21 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::log_files::LogFiles;
 use crate::logging::LogFormat;
 
-/// Follows a MySQL or MariaDB binlog, and delivers every change to Canal clients, message queues, databases,
-/// search indexes, caches and webhooks.
+/// Keeps other systems in step with MySQL or MariaDB, by following its binlog.
+///
+/// It delivers every change to Alibaba Canal's clients, to message queues and to webhooks, and keeps live
+/// copies in databases, search indexes and caches. It can prove that a copy is exact, show what has
+/// happened to a row, and write the SQL that undoes an accident.
 #[derive(Parser)]
-#[command(
-    name = "canal",
-    version,
-    after_help = "CANAL_LOG sets the log level: error, warn, info or debug. CANAL_LOG_FORMAT sets its form: text or json."
-)]
+#[command(name = "canal", version, verbatim_doc_comment, after_help = concat!(
+    examples!(
+        "canal tail mysql://canal@db/shop    # see changes, with no configuration",
+        "canal init mysql://canal@db/shop    # write a configuration into ./conf",
+        "canal run                           # start the server on it",
+    ),
+    "\n\nA destination is one subfolder of the configuration: a database, its tables, and where their changes go.",
+    "\nCANAL_LOG sets the log level: error, warn, info or debug. CANAL_LOG_FORMAT sets its form: text or json."
+))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -43,46 +56,87 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Write a configuration that follows a database, and may feed a database, an index, a cache or a webhook from it
+    #[command(after_help = examples!(
+        "MYSQL_PWD=secret canal init mysql://canal@db/shop",
+        "canal init mysql://canal@db/shop --to postgres://writer@warehouse/reports",
+    ))]
     Init(init::Init),
     /// Check a configuration, and try every server that it names. Nothing is changed
+    #[command(after_help = examples!("canal check --conf /etc/canal"))]
     Check(check::Check),
     /// Run the server
+    #[command(after_help = examples!(
+        "canal run --conf /etc/canal",
+        "canal run --conf /opt/canal/conf -Dcanal.port=11200",
+    ))]
     Run(conf::Conf),
     /// Show what each stream of a running server is doing, and how far it is behind
+    #[command(after_help = examples!(
+        "canal status",
+        "canal status shop --server cdc1:11112 --json",
+    ))]
     Status(repair::StatusCommand),
     /// Run a manager, which holds the configuration of many servers
+    #[command(after_help = examples!("CANAL_MANAGER_PASSWORD=secret canal manager --listen 127.0.0.1:8089"))]
     Manager(manager::Arguments),
     /// List what has happened in a database or in binlog files: transactions, rows, SQL or a summary
+    #[command(after_help = examples!(
+        "canal history mysql://canal@db/shop --since 10m",
+        r"canal history mysql://canal@db/shop --tables 'shop\.orders' --where 'id = 7' --format text",
+    ))]
     History(changes::History),
     /// Print the SQL that reverses some changes. Nothing is written to any database
+    #[command(after_help = examples!(
+        "canal undo mysql://canal@db/shop --transactions mysql-bin.000042:1790 > undo.sql",
+        "canal undo mysql://canal@db/shop --since 14:05 --until 14:06 --operations delete > undo.sql",
+    ))]
     Undo(changes::Undo),
     /// Print a database's changes as they happen, with no configuration
+    #[command(after_help = examples!(
+        "MYSQL_PWD=secret canal tail mysql://canal@db/shop",
+        "canal tail mysql://canal@db/shop --since 5m --where 'id = 7' --format json",
+    ))]
     Tail(changes::Tail),
     /// Print the changes in binlog files, with no database
+    #[command(after_help = examples!("canal replay mysql-bin.000041 mysql-bin.000042 --schema dump.sql"))]
     Replay(changes::History),
     /// Show or move a destination's cursors
+    #[command(after_help = examples!(
+        "canal position show shop",
+        "canal position set shop --sink report --end",
+    ))]
     #[command(subcommand)]
     Position(repair::PositionCommand),
     /// Show or mend a destination's table definitions
+    #[command(after_help = examples!("canal schema show shop shop.orders"))]
     #[command(subcommand)]
     Schema(repair::SchemaCommand),
     /// Copy the rows that tables already hold into a subscription, or show how far that has got
+    #[command(after_help = examples!(
+        r"canal snapshot shop 'shop\.orders' --sink report",
+        "canal snapshot shop    # shows the progress",
+    ))]
     Snapshot(repair::SnapshotCommand),
     /// Prove that a sink's copy equals its source, or list and repair the rows that differ
     Verify(repair::VerifyCommand),
     /// Let a sink that has stopped go on
+    #[command(after_help = examples!("canal sink retry shop --sink report"))]
     #[command(subcommand)]
     Sink(repair::SinkCommand),
     /// List or drop a destination's subscriptions
+    #[command(after_help = examples!("canal subscription list shop"))]
     #[command(subcommand)]
     Subscription(repair::SubscriptionCommand),
     /// Carry a destination's cursors and schema history to another storage
+    #[command(after_help = examples!("canal state move shop --from files --to mysql"))]
     #[command(subcommand)]
     State(state::StateCommand),
     /// Work on configuration files
+    #[command(after_help = examples!("canal config convert --conf /opt/canal/conf"))]
     #[command(subcommand)]
     Config(convert::ConfigCommand),
     /// Print a script that completes these commands in a shell
+    #[command(after_help = examples!("canal completions bash > canal.bash"))]
     Completions(completions::Completions),
 }
 

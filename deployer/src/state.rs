@@ -12,6 +12,7 @@ use crate::conf::Conf;
 #[derive(clap::Subcommand)]
 pub(crate) enum StateCommand {
     /// Copy the cursors and the schema history of a stopped destination, and check the copy
+    #[command(after_help = examples!("canal state move shop --from zookeeper --to mysql"))]
     Move {
         /// The destination's name
         destination: String,

@@ -53,9 +53,14 @@ impl Whose {
 #[derive(clap::Subcommand)]
 pub(crate) enum PositionCommand {
     /// Show where each subscription would resume
+    #[command(after_help = examples!("canal position show shop"))]
     Show(Target),
     /// Move a cursor. Moving it back repeats changes, and moving it on skips them
     #[command(group = clap::ArgGroup::new("where").required(true))]
+    #[command(after_help = examples!(
+        "canal position set shop --time '2025-01-31 08:00' --dry-run",
+        "canal position set shop --client 1001 --file mysql-bin.000042",
+    ))]
     Set {
         #[command(flatten)]
         target: Target,
@@ -86,6 +91,7 @@ impl PositionCommand {
 #[derive(clap::Subcommand)]
 pub(crate) enum SchemaCommand {
     /// Show the tables' columns at a place, by default at the oldest cursor
+    #[command(after_help = examples!("canal schema show shop shop.orders --time '2025-01-31 08:00'"))]
     Show {
         #[command(flatten)]
         target: Target,
@@ -97,6 +103,7 @@ pub(crate) enum SchemaCommand {
         place: Place,
     },
     /// Give one table a new definition at the cursor, by default the one that the database has now
+    #[command(after_help = examples!("canal schema reset shop shop.orders --create-file orders.sql"))]
     Reset {
         #[command(flatten)]
         target: Target,
@@ -132,8 +139,10 @@ impl SchemaCommand {
 #[derive(clap::Subcommand)]
 pub(crate) enum SubscriptionCommand {
     /// Show each client id, with its filter and its state
+    #[command(after_help = examples!("canal subscription list shop"))]
     List(Target),
     /// Forget a client id and its cursor
+    #[command(after_help = examples!("canal subscription drop shop 1002"))]
     Drop {
         #[command(flatten)]
         target: Target,

@@ -10,8 +10,10 @@ use crate::text::harmless;
 #[derive(clap::Subcommand)]
 pub(crate) enum SinkCommand {
     /// Go on from the change that a sink has stopped at, once the cause is mended
+    #[command(after_help = examples!("canal sink retry shop --sink report"))]
     Retry(Which),
     /// Pass over the one change that a target has refused. MySQL and PostgreSQL record that in the table `refusals`
+    #[command(after_help = examples!("canal sink skip shop --sink report"))]
     Skip(Which),
 }
 

@@ -18,9 +18,10 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const LOGGED_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "The exit code is 0 if the two are equal, 1 if they differ, and 2 if that could not be told."
-)]
+#[command(after_help = concat!(
+    examples!("canal verify shop --sink report", "canal verify shop --sink report --repair"),
+    "\n\nThe exit code is 0 if the two are equal, 1 if they differ, and 2 if that could not be told."
+))]
 pub(crate) struct VerifyCommand {
     /// The destination's name
     destination: String,

@@ -9,6 +9,7 @@ mod edits;
 mod folders;
 mod history;
 mod init;
+mod manual;
 mod output;
 mod silences;
 mod targets;
