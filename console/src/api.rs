@@ -137,6 +137,14 @@ impl IntoResponse for Error {
         let status = match self {
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::Stale { version, .. } => {
+                body["newest_version"] = version.into();
+                StatusCode::CONFLICT
+            }
+            Self::NeedsForce(_) => {
+                body["needs_force"] = true.into();
+                StatusCode::CONFLICT
+            }
             Self::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::BadText(problem) => {
                 body["problem"] = json!(problem);

@@ -15,6 +15,13 @@ pub(crate) enum Error {
     /// The request does not fit what is stored now.
     #[error("{0}")]
     Conflict(String),
+    #[error(
+        "{id} has been changed meanwhile, and is now at {version}; look at that version, and then try again"
+    )]
+    Stale { id: String, version: u64 },
+    /// The edit parts an instance from its cursors.
+    #[error("{0}")]
+    NeedsForce(String),
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
@@ -37,7 +44,7 @@ impl Error {
 }
 
 /// An error or a warning about a text. It holds no secret.
-#[derive(Debug, Serialize)]
+#[derive(Debug, PartialEq, Serialize)]
 pub(crate) struct Problem {
     /// The text, as in `instances/orders`.
     pub origin: String,

@@ -2,7 +2,7 @@
 //!
 //! It holds the configuration of clusters, nodes and instances. Operators change it through `api`, and
 //! nodes read it through `polling`. `service` passes each change through the rules of `registry` and the
-//! checks of `validation`, and then writes it to `store`. Orders for running nodes go through `nodes`.
+//! checks of `validation` and `placement`, and then writes it to `store`. Orders for running nodes go through `nodes`.
 //!
 //! `pages` serves the folder `web`, for the manager and for `canal run`.
 
@@ -10,6 +10,7 @@ mod api;
 mod error;
 mod nodes;
 mod pages;
+mod placement;
 mod polling;
 mod properties;
 mod record;

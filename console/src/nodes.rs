@@ -1,6 +1,6 @@
 //! What operators ask of running nodes, through their admin ports.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,17 +10,20 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use canal_server::admin::Client;
-use serde::Deserialize;
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::Manager;
 use crate::error::{Error, Result};
-use crate::record::{Id, Kind};
+use crate::record::{Id, Kind, Record};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(3);
 /// Stopping a server includes saving its cursors.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+const TAKEOVER_TIMEOUT: Duration = Duration::from_secs(15);
+const TAKEOVER_POLL: Duration = Duration::from_millis(200);
 const DEFAULT_LOG_LINES: u16 = 100;
 
 /// A node's admin port takes the login that the node polls with.
@@ -43,9 +46,29 @@ struct Tail {
     lines: Option<u16>,
 }
 
+/// Where a node is called.
+struct Node {
+    id: Id,
+    ip: String,
+    port: u16,
+}
+
+/// What a node says of itself.
+#[derive(Serialize)]
+struct Report {
+    running: bool,
+    instances: Vec<Value>,
+    /// Those of the whole server, such as a change that waits for a restart. Not every node can tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    errors: Option<Vec<String>>,
+    /// Java Canal tells only which instances run.
+    #[serde(skip)]
+    is_java: bool,
+}
+
 pub(crate) fn routes(manager: &Manager, user: &str, password: &str) -> Router {
     let (node, instance) = ("/api/v1/nodes/{name}", "/api/v1/nodes/{name}/instances/{instance}");
-    let orders = [(node, "start"), (node, "stop"), (instance, "restart"), (instance, "release")];
+    let orders = [(node, "start"), (node, "stop"), (instance, "restart")];
     let routes = orders.into_iter().fold(Router::new(), |routes, (subject, action)| {
         routes.route(
             &format!("{subject}/{action}"),
@@ -54,8 +77,10 @@ pub(crate) fn routes(manager: &Manager, user: &str, password: &str) -> Router {
     });
     routes
         .route(&format!("{node}/status"), get(status))
+        .route(&format!("{node}/refresh"), post(refresh))
         .route(&format!("{node}/log"), get(log))
         .route(&format!("{instance}/log"), get(log))
+        .route(&format!("{instance}/release"), post(release))
         .with_state(Arc::new(Caller {
             manager: manager.clone(),
             user: user.to_owned(),
@@ -63,23 +88,26 @@ pub(crate) fn routes(manager: &Manager, user: &str, password: &str) -> Router {
         }))
 }
 
-async fn status(State(caller): State<Arc<Caller>>, Path(subject): Path<Subject>) -> Result<Json<Value>> {
+async fn status(State(caller): State<Arc<Caller>>, Path(name): Path<String>) -> Result<Json<Report>> {
+    caller.call(&caller.node(name).await?, Report::ask).await.map(Json)
+}
+
+/// Has a node poll now, also one that was deleted, and tells what has come of it.
+async fn refresh(State(caller): State<Arc<Caller>>, Path(name): Path<String>) -> Result<Json<Report>> {
+    let id = Id::new(Kind::Node, name);
+    let node = caller.manager.with(move |service| match service.registry().get(&id) {
+        Ok(record) => Ok(Node::new(&id, record)),
+        Err(unknown) => {
+            let (ip, port) = service.former_node(|it| it.name == id.name)?.ok_or(unknown)?;
+            Ok(Node { id, ip, port })
+        }
+    });
     let ask = |mut node: Client| async move {
-        let is_running = node.server("check").await? == "1";
-        let names = node.server("list").await?;
-        // This comes last, so that nothing depends on what a node does after refusing it.
-        let instances: Vec<Value> = match node.server("status").await {
-            Ok(statuses) => serde_json::from_str(&statuses)?,
-            // Java Canal tells only which instances run.
-            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-                let names = names.split(',').filter(|name| !name.is_empty());
-                names.map(|name| json!({ "name": name, "state": "running" })).collect()
-            }
-            Err(error) => return Err(error),
-        };
-        Ok(Json(json!({ "running": is_running, "instances": instances })))
+        let cause = "it cannot be told to poll, and takes changes up at its next poll";
+        if_known(node.server("refresh").await)?.ok_or_else(|| io::Error::other(cause))?;
+        Report::ask(node).await
     };
-    caller.call(&subject.name, ask).await
+    caller.call(&node.await?, ask).await.map(Json)
 }
 
 async fn order(
@@ -87,16 +115,42 @@ async fn order(
     Path(Subject { name, instance }): Path<Subject>,
     action: &str,
 ) -> Result<StatusCode> {
-    let ask = |mut node: Client| async move {
-        match &instance {
-            Some(instance) => node.instance(instance, action).await,
-            None => node.server(action).await,
-        }
+    caller.order(&caller.node(name).await?, instance.as_deref(), action).await
+}
+
+/// In a cluster it succeeds only when another node runs the instance.
+async fn release(
+    State(caller): State<Arc<Caller>>,
+    Path((name, instance)): Path<(String, String)>,
+) -> Result<StatusCode> {
+    let (owner, instance) = (caller.node(name).await?, &*instance);
+    let Some(peers) = caller.peers(owner.id.clone()).await? else {
+        return caller.order(&owner, Some(instance), "release").await;
     };
-    if caller.call(&name, ask).await? == "1" {
-        return Ok(StatusCode::NO_CONTENT);
+    if !caller.call(&owner, Report::ask).await?.runs(instance) {
+        return Err(Error::Conflict(format!(
+            "{} does not run {instance}; release it where it runs",
+            owner.id
+        )));
     }
-    Err(Error::Conflict(format!("nodes/{name} has not carried out `{action}`; see its status and its log")))
+    let standbys = caller.those(peers.iter().collect(), |it| it.stands_by(instance)).await;
+    if standbys.is_empty() {
+        return Err(Error::Conflict(format!(
+            "no other node stands by for {instance}, so it stays on {}; start another node of the cluster, with its \
+             admin port open",
+            owner.id
+        )));
+    }
+    caller.order(&owner, Some(instance), "release").await?;
+    let takeover = async {
+        while caller.those(standbys.clone(), |it| it.runs(instance)).await.is_empty() {
+            sleep(TAKEOVER_POLL).await;
+        }
+        StatusCode::NO_CONTENT
+    };
+    timeout(TAKEOVER_TIMEOUT, takeover).await.map_err(|_| {
+        Error::Conflict(format!("{instance} was released, but no other node has taken over; see their logs"))
+    })
 }
 
 async fn log(
@@ -105,24 +159,126 @@ async fn log(
     tail: Result<Query<Tail>, QueryRejection>,
 ) -> Result<Json<Value>> {
     let lines = tail.map_err(|it| Error::Unreadable(it.into()))?.lines.unwrap_or(DEFAULT_LOG_LINES);
-    let ask = |mut node: Client| async move { node.log(instance.as_deref(), lines).await };
-    Ok(Json(json!({ "text": caller.call(&name, ask).await? })))
+    let ask = |mut node: Client| async move {
+        match node.log(instance.as_deref(), lines).await {
+            // The file is made with its first line.
+            Err(error) if error.to_string().ends_with("(os error 2)") => Ok(String::new()),
+            text => text,
+        }
+    };
+    Ok(Json(json!({ "text": caller.call(&caller.node(name).await?, ask).await? })))
+}
+
+impl Node {
+    fn new(id: &Id, record: &Record) -> Self {
+        let (ip, port) = record.address().unwrap_or_default();
+        Self { id: id.clone(), ip: ip.to_owned(), port }
+    }
+}
+
+impl Report {
+    async fn ask(mut node: Client) -> io::Result<Self> {
+        let running = node.server("check").await? == "1";
+        let names = node.server("list").await?;
+        // Nothing follows a refused request, so nothing depends on what a node does after one.
+        let Some(statuses) = if_known(node.server("status").await)? else {
+            let names = names.split(',').filter(|name| !name.is_empty());
+            let instances = names.map(|name| json!({ "name": name, "state": "running" })).collect();
+            return Ok(Self { running, instances, errors: None, is_java: true });
+        };
+        let errors =
+            if_known(node.server("errors").await)?.map(|it| serde_json::from_str(&it)).transpose()?;
+        Ok(Self { running, instances: serde_json::from_str(&statuses)?, errors, is_java: false })
+    }
+
+    fn runs(&self, instance: &str) -> bool {
+        self.instances.iter().any(|it| it["name"] == instance && it["state"] == "running")
+    }
+
+    fn stands_by(&self, instance: &str) -> bool {
+        let is_ready = |it: &Value| it["name"] == instance && it["state"] == "standby" && it["ready"] == true;
+        self.instances.iter().any(is_ready) || self.is_java && self.running && !self.runs(instance)
+    }
+}
+
+/// `None` if the node does not know the request.
+fn if_known(answer: io::Result<String>) -> io::Result<Option<String>> {
+    match answer {
+        Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(None),
+        answer => answer.map(Some),
+    }
 }
 
 impl Caller {
-    async fn call<T, F>(&self, name: &str, ask: impl FnOnce(Client) -> F) -> Result<T>
+    async fn node(&self, name: String) -> Result<Node> {
+        let id = Id::new(Kind::Node, name);
+        self.manager.with(move |it| Ok(Node::new(&id, it.registry().get(&id)?))).await
+    }
+
+    /// The other nodes of a node's cluster, if it is in one.
+    async fn peers(&self, node: Id) -> Result<Option<Vec<Node>>> {
+        let peers = self.manager.with(move |service| {
+            let Some(cluster) = service.registry().get(&node)?.cluster.as_ref() else { return Ok(None) };
+            let others = service.registry().all(Kind::Node).filter(|(id, _)| **id != node);
+            let peers = others.filter(|(_, it)| it.cluster.as_ref() == Some(cluster));
+            Ok(Some(peers.map(|(id, it)| Node::new(id, it)).collect()))
+        });
+        peers.await
+    }
+
+    /// Those of `nodes` that answer, and whose report passes `check`.
+    async fn those<'a>(&self, nodes: Vec<&'a Node>, check: impl Fn(&Report) -> bool) -> Vec<&'a Node> {
+        let mut calls = Vec::new();
+        for node in &nodes {
+            calls.push(self.call(node, Report::ask));
+        }
+        let reports = join_all(calls).await;
+        nodes
+            .into_iter()
+            .zip(reports)
+            .filter(|(_, it)| it.as_ref().is_ok_and(&check))
+            .map(|it| it.0)
+            .collect()
+    }
+
+    async fn order(&self, node: &Node, instance: Option<&str>, action: &str) -> Result<StatusCode> {
+        let ask = |mut node: Client| async move {
+            match instance {
+                Some(instance) => node.instance(instance, action).await,
+                None => node.server(action).await,
+            }
+        };
+        if self.call(node, ask).await? == "1" {
+            return Ok(StatusCode::NO_CONTENT);
+        }
+        Err(Error::Conflict(format!(
+            "{} has not carried out `{action}`; see its status and its log",
+            node.id
+        )))
+    }
+
+    async fn call<T, F>(&self, node: &Node, ask: impl FnOnce(Client) -> F) -> Result<T>
     where
         F: Future<Output = io::Result<T>>,
     {
-        let id = Id::new(Kind::Node, name);
-        let node = self.manager.with(move |it| it.registry().get(&id).cloned()).await?;
-        let (ip, port) = (node.ip.unwrap_or_default(), node.admin_port.unwrap_or_default());
-        let failed = |error, remedy| Error::Node(format!("nodes/{name} at {ip}:{port}: {error}{remedy}"));
-        let connecting = Client::connect(ip.trim_matches(['[', ']']), port, &self.user, &self.password);
+        let Node { id, ip, port } = node;
+        let failed = |error, remedy| Error::Node(format!("{id} at {ip}:{port}: {}{remedy}", cause(&error)));
+        let connecting = Client::connect(ip.trim_matches(['[', ']']), *port, &self.user, &self.password);
         let client = timeout(LOGIN_TIMEOUT, connecting).await.map_err(io::Error::from).flatten();
         let remedy = "; check that it runs, with its admin port open and the manager's login";
         let client = client.map_err(|error| failed(error, remedy))?;
         let answer = timeout(REPLY_TIMEOUT, ask(client)).await.map_err(io::Error::from).flatten();
         answer.map_err(|error| failed(error, ""))
+    }
+}
+
+fn cause(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::ConnectionRefused => "nothing listens there".to_owned(),
+        ErrorKind::TimedOut => "it does not answer in time".to_owned(),
+        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
+            "it has hung up".to_owned()
+        }
+        _ => error.to_string(),
     }
 }

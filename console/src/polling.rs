@@ -102,7 +102,12 @@ async fn server(State(manager): State<Manager>, Query(poll): Query<Poll>) -> Rep
 async fn instances(State(manager): State<Manager>, Query(poll): Query<Poll>) -> Reply {
     let data = manager.with(move |service| {
         let registry = service.registry();
-        let Some(node) = registry.node_at(&poll.ip, poll.admin_port()?) else { return Ok(Value::Null) };
+        let port = poll.admin_port()?;
+        let Some(node) = registry.node_at(&poll.ip, port) else {
+            // A stranger is told nothing, so that a manager which has lost its database stops no instance.
+            let former = service.former_node(|it| it.ip == poll.ip && it.admin_port == port)?;
+            return Ok(former.map(|_| poll.data("")).into());
+        };
         let places: Vec<_> = registry.lineage(node).map(Some).collect();
         let assigned =
             registry.enabled_instances().filter(|(_, instance)| places.contains(&instance.parent()));

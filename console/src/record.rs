@@ -75,6 +75,12 @@ pub(crate) struct Edit {
     pub enabled: Option<bool>,
     pub ip: Option<String>,
     pub admin_port: Option<u16>,
+    /// Later versions are no conflict, unless they differ in a field that the edit gives.
+    #[serde(default)]
+    pub merge: bool,
+    /// Save what `placement` would refuse.
+    #[serde(default)]
+    pub force: bool,
     /// It is checked, and not saved.
     #[serde(skip)]
     pub is_dry_run: bool,
@@ -85,16 +91,29 @@ fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>
     Option::deserialize(field).map(Some)
 }
 
+impl Edit {
+    /// Whether it gives a field in which the two differ. Passwords count, which those who edit cannot see.
+    pub(crate) fn clashes(&self, base: &Record, newest: &Record) -> bool {
+        (self.content.is_some() || self.rollback_to.is_some()) && base.content != newest.content
+            || (self.cluster.is_some() || self.node.is_some()) && base.parent() != newest.parent()
+            || (self.ip.is_some() || self.admin_port.is_some()) && base.address() != newest.address()
+            || self.enabled.is_some() && base.enabled != newest.enabled
+    }
+}
+
 impl Record {
     /// What an edit that creates one starts from.
     pub(crate) fn new(kind: Kind, admin_port: Option<u16>) -> Self {
         if kind == Kind::Instance {
             return Self { enabled: Some(true), ..Self::default() };
         }
+        if kind == Kind::Cluster {
+            return Self { content: format!("{FIRST_SERVER_TEXT}{SHARED_CURSORS}"), ..Self::default() };
+        }
         let ports = admin_port.filter(|port| (1..=u16::MAX - 2).contains(port));
         let ports =
             ports.map(|port| format!("canal.port = {}\ncanal.metrics.pull.port = {}\n", port + 1, port + 2));
-        Self { content: ports.unwrap_or_default() + FIRST_SERVER_TEXT, ..Self::default() }
+        Self { content: ports.unwrap_or_default() + FIRST_SERVER_TEXT + OWN_CURSORS, ..Self::default() }
     }
 
     /// Takes all of `edit` but the content.
@@ -109,6 +128,11 @@ impl Record {
         self.admin_port = edit.admin_port.or(self.admin_port);
     }
 
+    /// Of a node: its ip and its admin port.
+    pub(crate) fn address(&self) -> Option<(&str, u16)> {
+        self.ip.as_deref().zip(self.admin_port)
+    }
+
     /// The cluster or node that it belongs to.
     pub(crate) fn parent(&self) -> Option<Id> {
         let cluster = self.cluster.as_ref().map(|name| Id::new(Kind::Cluster, name));
@@ -121,5 +145,6 @@ const FIRST_SERVER_TEXT: &str = "\
 canal.serverMode = tcp
 canal.auto.scan = true
 canal.instance.global.manager.address = ${canal.admin.manager}
-canal.instance.global.spring.xml = classpath:spring/file-instance.xml
 ";
+const OWN_CURSORS: &str = "canal.instance.global.spring.xml = classpath:spring/file-instance.xml\n";
+const SHARED_CURSORS: &str = "canal.instance.global.spring.xml = classpath:spring/default-instance.xml\n";

@@ -38,8 +38,7 @@ impl Registry {
     }
 
     pub(crate) fn node_at(&self, ip: &str, admin_port: u16) -> Option<&Id> {
-        let is_there = |node: &Record| node.ip.as_deref() == Some(ip) && node.admin_port == Some(admin_port);
-        self.all(Kind::Node).find(|(_, node)| is_there(node)).map(|(id, _)| id)
+        self.all(Kind::Node).find(|(_, node)| node.address() == Some((ip, admin_port))).map(|(id, _)| id)
     }
 
     /// `id`, then what it belongs to, and so on.
@@ -56,6 +55,11 @@ impl Registry {
 
     pub(crate) fn enabled_instances(&self) -> impl Iterator<Item = (&Id, &Record)> {
         self.all(Kind::Instance).filter(|(_, instance)| instance.enabled == Some(true))
+    }
+
+    /// The instances that run under `id`, or that are it.
+    pub(crate) fn instances_under(&self, id: &Id) -> impl Iterator<Item = (&Id, &Record)> {
+        self.all(Kind::Instance).filter(move |(instance, _)| self.lineage(instance).any(|it| it == *id))
     }
 
     pub(crate) fn check_removal(&self, id: &Id) -> Result<()> {
@@ -95,13 +99,17 @@ impl Registry {
             return invalid(&format!("there is no {parent}; create it first"));
         }
         if record.content.trim().is_empty() {
-            return invalid("nodes read an empty `content` as none; write at least a comment");
+            return invalid("nodes read an empty text as none; write at least a comment");
         }
         if id.kind == Kind::Node {
-            let (Some(ip), Some(port)) = (record.ip.as_deref().filter(|ip| is_host(ip)), record.admin_port)
-            else {
+            let Some((ip, port)) = record.address() else {
                 return invalid("a node needs the `ip` that it registers under, and its `admin_port`");
             };
+            if !is_host(ip) {
+                return invalid(
+                    "the address is no IP address or host name; write the one that the node registers under",
+                );
+            }
             if let Some(other) = self.node_at(ip, port).filter(|other| *other != id) {
                 return Err(Error::Conflict(format!(
                     "{other} has this ip and admin port; change one of them"

@@ -38,7 +38,14 @@ pub(crate) fn unmask(id: &Id, text: &str, stored: &str) -> Result<String, Proble
     let hidden: HashMap<_, _> =
         masks(&old).into_iter().map(|(entry, mask)| ((&entry.key, mask), entry)).collect();
     let refusal =
-        |entry: &Entry| entry.problem(id, "this mask stands for no stored password; write the value out");
+        |entry: &Entry| entry.problem(id, "these stars stand for no stored password; write the value out");
+    let is_stored = |entry: &Entry| old.iter().any(|it| (&it.key, &it.tail) == (&entry.key, &entry.tail));
+    let mut secrets = masks(&new).into_iter().map(|(entry, _)| entry).filter(|entry| !entry.is_comment);
+    if let Some(entry) = secrets.find(|entry| is_marred_mask(&entry.tail) && !is_stored(entry)) {
+        let message = "this looks like the stars that hide a password, but is not the same; \
+            write ******** to keep the stored one, or replace all of it";
+        return Err(entry.problem(id, message));
+    }
     let mut pairs = Vec::new();
     for entry in new.iter().filter(|entry| is_mask(&entry.tail)) {
         match hidden.get(&(&entry.key, entry.tail.clone())) {
@@ -117,6 +124,11 @@ fn masks(entries: &[Entry]) -> Vec<(&Entry, String)> {
 
 fn is_mask(text: &str) -> bool {
     text.strip_prefix(MASK).is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// What a slip of the keyboard makes of a mask.
+fn is_marred_mask(text: &str) -> bool {
+    !is_mask(text) && (text.contains("****") || text.bytes().all(|byte| byte == b'*'))
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use canal_server::check_destination;
 use crate::error::{Error, Problem, Result};
 use crate::record::{Edit, Id, Kind, Record};
 use crate::registry::Registry;
-use crate::store::{OpenError, Store};
-use crate::{secrets, validation};
+use crate::store::{FormerNode, OpenError, Store};
+use crate::{placement, secrets, validation};
 
 pub(crate) struct Service {
     store: Store,
@@ -39,9 +39,18 @@ impl Service {
         found.pop().ok_or_else(|| Error::NotFound(format!("there is no version {version} of {id}")))
     }
 
+    pub(crate) fn former_node(
+        &self,
+        is_wanted: impl Fn(&FormerNode) -> bool,
+    ) -> Result<Option<(String, u16)>> {
+        self.store.former_node(is_wanted).map_err(Error::internal)
+    }
+
     pub(crate) fn create(&mut self, id: &Id, edit: Edit) -> Result<Saved> {
         if self.registry.find(id).is_some() {
-            return Err(Error::Conflict(format!("{id} exists already; change it with PATCH")));
+            return Err(Error::Conflict(format!(
+                "{id} exists already; choose another name, or edit that one"
+            )));
         }
         if edit.version.is_some() {
             return Err(Error::Invalid("a new record has no `version`; remove it".to_owned()));
@@ -50,13 +59,18 @@ impl Service {
     }
 
     pub(crate) fn edit(&mut self, id: &Id, edit: Edit) -> Result<Saved> {
-        let record = self.based_on(id, edit.version)?.clone();
-        self.save(id, record, edit)
+        let newest = self.registry.get(id)?.clone();
+        let base = edit.version.filter(|_| edit.merge).and_then(|version| self.version(id, version).ok());
+        if base.is_none_or(|base| edit.clashes(&base, &newest)) {
+            self.check_base(id, edit.version)?;
+        }
+        self.save(id, newest, edit)
     }
 
     pub(crate) fn delete(&mut self, id: &Id, version: Option<u64>) -> Result<()> {
-        self.based_on(id, version)?;
+        self.check_base(id, version)?;
         self.registry.check_removal(id)?;
+        self.note_departure(id, None)?;
         self.store.delete(id).map_err(Error::internal)?;
         self.registry.remove(id);
         tracing::info!("deleted {id}");
@@ -76,16 +90,57 @@ impl Service {
         self.create(&id, edit).map(|_| id)
     }
 
-    fn based_on(&self, id: &Id, version: Option<u64>) -> Result<&Record> {
-        let record = self.registry.get(id)?;
+    fn check_base(&self, id: &Id, version: Option<u64>) -> Result<()> {
+        let newest = self.registry.get(id)?.version;
         match version {
             None => Err(Error::Invalid("give the `version` that this change is based on".to_owned())),
-            Some(version) if version == record.version => Ok(record),
-            Some(version) => Err(Error::Conflict(format!(
-                "this is based on version {version} of {id}, which is now at {}; fetch it, and repeat the change",
-                record.version
-            ))),
+            Some(version) if version == newest => Ok(()),
+            Some(_) => Err(Error::Stale { id: id.to_string(), version: newest }),
         }
+    }
+
+    /// Remembers the address that a node is about to leave, so that the server there can be told to stop.
+    fn note_departure(&self, id: &Id, next: Option<(&str, u16)>) -> Result<()> {
+        let left = self.registry.find(id).and_then(Record::address).filter(|it| Some(*it) != next);
+        let Some((ip, admin_port)) = left else { return Ok(()) };
+        self.store.add_former_node(&FormerNode { name: &id.name, ip, admin_port }).map_err(Error::internal)
+    }
+
+    /// Refuses to go on to `after` if that parts an instance under `id` from its cursors.
+    fn check_cursors(&self, after: &Registry, id: &Id) -> Result<()> {
+        for (instance, record) in after.instances_under(id).filter(|(_, it)| it.parent().is_some()) {
+            let loss = match self.registry.find(instance) {
+                Some(former) if former.parent().is_some() => {
+                    placement::loss(instance, (&self.registry, former), (after, record))
+                }
+                Some(_) => self
+                    .last_placed(instance)?
+                    .and_then(|(then, former)| placement::loss(instance, (&then, &former), (after, record))),
+                None => None,
+            };
+            let Some(loss) = loss else { continue };
+            let may_have_run = |it: Record| it.enabled == Some(true) && it.parent().is_some();
+            if self.history(instance, may_have_run)?.contains(&true) {
+                return Err(Error::NeedsForce(loss));
+            }
+        }
+        Ok(())
+    }
+
+    /// For an instance that has no node or cluster: its last version that had, and those as they were when it left.
+    fn last_placed(&self, instance: &Id) -> Result<Option<(Registry, Record)>> {
+        let versions = self.history(instance, |it| it)?;
+        let Some([placed, left]) = versions.windows(2).rfind(|pair| pair[0].parent().is_some()) else {
+            return Ok(None);
+        };
+        let (mut then, mut next) = (Registry::default(), placed.parent());
+        while let Some(id) = next {
+            let versions = self.store.versions(&id, 0..=u64::MAX, |it| it).map_err(Error::internal)?;
+            let Some(holder) = versions.into_iter().rfind(|it| it.saved_at <= left.saved_at) else { break };
+            next = holder.parent();
+            then.insert(id, holder);
+        }
+        Ok(Some((then, placed.clone())))
     }
 
     fn save(&mut self, id: &Id, mut record: Record, mut edit: Edit) -> Result<Saved> {
@@ -97,13 +152,13 @@ impl Service {
             (None, Some(version)) => record.content = self.version(id, version)?.content,
             (None, None) => {}
         }
-        let is_dry_run = edit.is_dry_run;
+        let Edit { is_dry_run, force, .. } = edit;
         record.apply(edit);
         self.registry.check(id, &record)?;
 
         let (before, mut after) = (self.registry.find(id), self.registry.clone());
         after.insert(id.clone(), record.clone());
-        let warnings = match validation::check(&after, id) {
+        let mut warnings = match validation::check(&after, id) {
             // An instance that has become unusable, say by an upgrade, can still be switched off.
             Err(problem)
                 if record.enabled == Some(false) && before.is_some_and(|it| it.content == record.content) =>
@@ -112,7 +167,12 @@ impl Service {
             }
             checked => checked?,
         };
+        warnings.extend(placement::check(&self.registry, &after, id, force)?);
+        if !force {
+            self.check_cursors(&after, id)?;
+        }
         if before != Some(&record) && !is_dry_run {
+            self.note_departure(id, record.address())?;
             record.saved_at = format!("{:.0}", jiff::Timestamp::now());
             self.store.append(id, &mut record).map_err(Error::internal)?;
             self.registry.insert(id.clone(), record.clone());

@@ -7,7 +7,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use redb::backends::FileBackend;
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+use redb::{Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition, TableError};
 
 use crate::record::{Id, Kind, Record};
 use crate::registry::Registry;
@@ -15,12 +15,15 @@ use crate::registry::Registry;
 const FORMAT_VERSION: u64 = 1;
 const OWNER_ONLY: u32 = 0o600;
 const CACHE_BYTES: usize = 16 << 20;
+const MAX_FORMER_NODES: u64 = 10_000;
 
 const FORMAT: TableDefinition<&str, u64> = TableDefinition::new("format");
 /// By kind and name. A deleted record keeps its number, so that an edit of it never fits a new namesake.
 const NEWEST: TableDefinition<(&str, &str), u64> = TableDefinition::new("newest");
 /// A [`Record`] in JSON, by kind, name and version.
 const VERSIONS: TableDefinition<(&str, &str, u64), &[u8]> = TableDefinition::new("versions");
+/// The name, ip and admin port of each [`FormerNode`], oldest first. It is missing until there is one.
+const FORMER_NODES: TableDefinition<u64, (&str, &str, u16)> = TableDefinition::new("former nodes");
 
 type Result<T, E = redb::Error> = std::result::Result<T, E>;
 
@@ -30,6 +33,13 @@ type Result<T, E = redb::Error> = std::result::Result<T, E>;
 pub struct OpenError {
     path: PathBuf,
     message: String,
+}
+
+/// Where a node was before it was deleted or given another address. A server may still run there.
+pub(crate) struct FormerNode<'a> {
+    pub name: &'a str,
+    pub ip: &'a str,
+    pub admin_port: u16,
 }
 
 pub(crate) struct Store(Database);
@@ -121,6 +131,38 @@ impl Store {
         let transaction = self.0.begin_write()?;
         transaction.open_table(VERSIONS)?.retain_in(key(id, 0)..=key(id, u64::MAX), |_, _| false)?;
         Ok(transaction.commit()?)
+    }
+
+    pub(crate) fn add_former_node(&self, node: &FormerNode) -> Result<()> {
+        let transaction = self.0.begin_write()?;
+        {
+            let mut table = transaction.open_table(FORMER_NODES)?;
+            let number = table.last()?.map_or(0, |(number, _)| number.value() + 1);
+            table.insert(number, (node.name, node.ip, node.admin_port))?;
+            if table.len()? > MAX_FORMER_NODES {
+                table.pop_first()?;
+            }
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// The ip and admin port of the newest one that is wanted.
+    pub(crate) fn former_node(
+        &self,
+        is_wanted: impl Fn(&FormerNode) -> bool,
+    ) -> Result<Option<(String, u16)>> {
+        let table = match self.0.begin_read()?.open_table(FORMER_NODES) {
+            Err(TableError::TableDoesNotExist(_)) => return Ok(None),
+            table => table?,
+        };
+        for row in table.iter()?.rev() {
+            let (_, row) = row?;
+            let (name, ip, admin_port) = row.value();
+            if is_wanted(&FormerNode { name, ip, admin_port }) {
+                return Ok(Some((ip.to_owned(), admin_port)));
+            }
+        }
+        Ok(None)
     }
 }
 

@@ -6,11 +6,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use canal_instance_manager::{ConfigError, Document, Overrides, ServerConfig, Warning};
+use canal_instance_manager::{ConfigError, Document, Overrides, ServerConfig, ServerSettings, Warning};
+use canal_server::{InstanceSettings, StorageSettings};
+use md5::{Digest, Md5};
 
 use crate::error::Problem;
 use crate::properties::{self, Entry};
-use crate::record::{Id, Kind};
+use crate::record::{Id, Kind, Record};
 use crate::registry::Registry;
 use crate::secrets;
 
@@ -40,39 +42,39 @@ pub(crate) fn check(registry: &Registry, id: &Id) -> Checked {
         _ => {}
     }
     let server = server_of(id);
-    for (instance, _) in registry.enabled_instances() {
-        if registry.lineage(instance).any(|parent| parent == *id) {
-            check_instance(server.as_ref(), &text_of(instance))?;
-        }
+    for (instance, _) in registry.instances_under(id).filter(|(_, it)| it.enabled == Some(true)) {
+        check_instance(server.as_ref(), &text_of(instance))?;
     }
     warnings.sort_by_key(|warning| warning.line);
     Ok(warnings)
 }
 
+/// The server's settings and the storage that `instance` has as `record`. If its own text is unusable, they are those
+/// that any instance would have in its place.
+pub(crate) fn settings(
+    registry: &Registry,
+    instance: &Id,
+    record: &Record,
+) -> Option<(ServerSettings, StorageSettings)> {
+    let server = record.parent().and_then(|parent| registry.server_text(&parent));
+    let server = server.map(|(owner, content)| Text::new(owner, content));
+    let parsed = [&*record.content, ""].into_iter().find_map(|content| {
+        let text = Text::new(instance.clone(), content);
+        Parsed::instance(server.as_ref(), &text, &Unknowns::of(server.iter().chain([&text]))).ok()
+    })?;
+    Some((parsed.server, parsed.instance.storage))
+}
+
 fn check_server(text: &Text) -> Checked {
-    let unknowns = Unknowns::of(&[text]);
+    let unknowns = Unknowns::of([text]);
     let config =
         node(Some(&unknowns.document(text)), &Overrides::default()).map_err(|it| Problem::from(&it))?;
     Ok(unknowns.warnings(text, config.warnings()))
 }
 
 fn check_instance(server: Option<&Text>, text: &Text) -> Checked {
-    let unknowns = Unknowns::of(&server.into_iter().chain([text]).collect::<Vec<_>>());
-    let (above, document) = (server.map(|server| unknowns.document(server)), unknowns.document(text));
-    let (mut overrides, mut missing) = (Overrides::default(), Vec::<ConfigError>::new());
-    let found = loop {
-        let node = node(above.as_ref(), &overrides);
-        let error = match node.and_then(|node| node.parse_instance(&text.id.name, None, Some(&document))) {
-            Ok((_, warnings)) => break warnings,
-            Err(error) => error,
-        };
-        let is_missing =
-            |key: &&str| error.line().is_none() && REQUIRED.contains(key) && !missing.contains(&error);
-        let key = error.key().filter(is_missing).ok_or_else(|| Problem::from(&error))?;
-        overrides = overrides.define(key, stand_in(key, 0));
-        missing.push(error);
-    };
-
+    let unknowns = Unknowns::of(server.into_iter().chain([text]));
+    let Parsed { warnings: found, missing, .. } = Parsed::instance(server, text, &unknowns)?;
     let mut warnings = unknowns.warnings(text, &found);
     for error in &missing {
         // Beside a misspelling of it, the key was meant to be here.
@@ -94,6 +96,36 @@ fn check_instance(server: Option<&Text>, text: &Text) -> Checked {
     }
     warnings.sort_by_key(|warning| warning.line);
     Ok(warnings)
+}
+
+/// What a node would make of an instance's text.
+struct Parsed {
+    server: ServerSettings,
+    instance: InstanceSettings,
+    warnings: Vec<Warning>,
+    /// About the required keys that have got a stand-in.
+    missing: Vec<ConfigError>,
+}
+
+impl Parsed {
+    fn instance(server: Option<&Text>, text: &Text, unknowns: &Unknowns) -> Result<Self, Problem> {
+        let (above, document) = (server.map(|server| unknowns.document(server)), unknowns.document(text));
+        let (mut overrides, mut missing) = (Overrides::default(), Vec::<ConfigError>::new());
+        loop {
+            let node = node(above.as_ref(), &overrides).map_err(|it| Problem::from(&it))?;
+            let error = match node.parse_instance(&text.id.name, None, Some(&document)) {
+                Ok((instance, warnings)) => {
+                    return Ok(Self { server: node.settings, instance, warnings, missing });
+                }
+                Err(error) => error,
+            };
+            let is_missing =
+                |key: &&str| error.line().is_none() && REQUIRED.contains(key) && !missing.contains(&error);
+            let key = error.key().filter(is_missing).ok_or_else(|| Problem::from(&error))?;
+            overrides = overrides.define(key, stand_in(key, 0));
+            missing.push(error);
+        }
+    }
 }
 
 /// A node that has fetched `server_text`.
@@ -131,7 +163,8 @@ struct Unknowns<'a> {
 }
 
 impl<'a> Unknowns<'a> {
-    fn of(texts: &[&'a Text]) -> Self {
+    fn of(texts: impl IntoIterator<Item = &'a Text<'a>>) -> Self {
+        let texts: Vec<_> = texts.into_iter().collect();
         let entries = || texts.iter().flat_map(|text| &text.entries).filter(|entry| !entry.value.is_empty());
         let given: HashSet<&str> =
             entries().map(|entry| &*entry.key).chain(["canal.instance.destination"]).collect();
@@ -182,7 +215,8 @@ impl<'a> Unknowns<'a> {
         let is_replaced =
             |entry: &&Entry| self.covers(entry) || !self.can_decrypt && entry.key.ends_with(".enableDruid");
         let changes = text.entries.iter().filter(is_replaced).map(|entry| {
-            let value = self.url(&entry.key).unwrap_or_else(|| stand_in(&entry.key, entry.lines.start));
+            let value = self.url(&entry.key).or_else(|| meeting_place(&text.id, entry));
+            let value = value.unwrap_or_else(|| stand_in(&entry.key, entry.lines.start));
             let blank_lines = "\r\n".repeat(entry.lines.len() - 1);
             (entry, format!("{}{value}{blank_lines}", entry.head))
         });
@@ -205,13 +239,23 @@ impl<'a> Unknowns<'a> {
     }
 }
 
+/// A stand-in for where a cluster meets. Two are the same place only if one text has written them alike.
+fn meeting_place(text: &Id, entry: &Entry) -> Option<String> {
+    let host = hex::encode(Md5::digest(format!("{text} {}", entry.value)));
+    match &*entry.key {
+        "canal.zkServers" => Some(host),
+        "canal.cluster.url" => Some(format!("mysql://stand-in@{host}/stand-in")),
+        _ => None,
+    }
+}
+
 /// A value with which nothing else fails. For most keys that is the default, which a blank gives.
 fn stand_in(key: &str, line: usize) -> String {
     match key.rsplit('.').next().unwrap_or_default() {
         // The members of a group must differ.
         "address" if key.contains(".master") => format!("stand-in-{line}:3306"),
         "passwd" => "0".repeat(40),
-        "gtidon" => "true".to_owned(),
+        "gtidon" | "scan" => "true".to_owned(),
         "dbUsername" | "password" | "passwordFile" | "name" | "sslCert" => "stand-in".to_owned(),
         _ => String::new(),
     }

@@ -129,6 +129,10 @@ impl Administration for Controller {
         self.monitor.order(Some(destination), order).await
     }
 
+    async fn refresh(&self) {
+        self.monitor.refresh().await;
+    }
+
     async fn release(&self, destination: &str) -> bool {
         self.server.release(destination).await.is_ok() || self.order_instance(destination, Order::Stop).await
     }

@@ -38,6 +38,12 @@ pub trait ConfigSource: Send + 'static {
     /// Returns when it is worth asking again. The future may be dropped unfinished.
     fn changed(&mut self) -> impl Future<Output = ()> + Send;
 
+    /// Fetches now whatever it would otherwise learn at a later poll.
+    #[doc(hidden)]
+    fn catch_up(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// What is wrong with the source as a whole, though it still answers.
     fn problems(&self) -> Vec<String> {
         Vec::new()

@@ -25,7 +25,8 @@ pub struct Monitor {
 
 struct Request {
     destination: Option<String>,
-    order: Order,
+    /// With none, the source's newest definitions are all that is asked for.
+    order: Option<Order>,
     /// Gets `None` if the order does not apply.
     reply: oneshot::Sender<Option<Vec<Outcome>>>,
 }
@@ -56,6 +57,16 @@ impl Monitor {
     /// Carries out an order of the admin port, for one destination or for all.
     #[doc(hidden)]
     pub async fn order(&self, destination: Option<&str>, order: Order) -> bool {
+        self.request(destination, Some(order)).await
+    }
+
+    /// Asks the source now, and returns once all that it defines has been tried.
+    #[doc(hidden)]
+    pub async fn refresh(&self) {
+        self.request(None, None).await;
+    }
+
+    async fn request(&self, destination: Option<&str>, order: Option<Order>) -> bool {
         let (reply, answer) = oneshot::channel();
         let _ =
             self.requests.send(Request { destination: destination.map(str::to_owned), order, reply }).await;
@@ -82,9 +93,16 @@ impl<S: ConfigSource, A: InstanceAction> Fleet<S, A> {
                 () = self.source.changed() => None,
                 Some(request) = inbox.recv() => Some(request),
             };
+            // A stop must not wait for a silent manager.
+            if request.as_ref().is_some_and(|it| it.order != Some(Order::Stop)) {
+                self.source.catch_up().await;
+            }
             self.refresh().await;
             if let Some(Request { destination, order, reply }) = request {
-                let _ = reply.send(self.obey(destination.as_deref(), order));
+                let _ = reply.send(match order {
+                    Some(order) => self.obey(destination.as_deref(), order),
+                    None => Some(self.outcomes()),
+                });
             }
         }
     }
@@ -135,6 +153,10 @@ impl<S: ConfigSource, A: InstanceAction> Fleet<S, A> {
                 goal.restarts += u64::from(is_restart);
             });
         }
-        Some(self.workers.values().map(Worker::outcome).collect())
+        Some(self.outcomes())
+    }
+
+    fn outcomes(&self) -> Vec<Outcome> {
+        self.workers.values().map(Worker::outcome).collect()
     }
 }

@@ -36,11 +36,14 @@ pub(super) struct Answers {
     /// `None` for an instance that the manager does not know.
     pub(super) instances: BTreeMap<String, Option<String>>,
     pub(super) failure: Option<String>,
+    /// How often a round had been urged when the last one began.
+    urges: u64,
 }
 
 /// Dropping it ends the polling.
 pub(super) struct Manager {
     questions: watch::Sender<Questions>,
+    urges: watch::Sender<u64>,
     answers: watch::Receiver<Arc<Answers>>,
     _task: AbortOnDropHandle<()>,
 }
@@ -48,21 +51,27 @@ pub(super) struct Manager {
 impl Manager {
     pub(super) fn poll(caller: Caller, address: String, questions: Questions, changed: Arc<Notify>) -> Self {
         let (questions, mut asked) = watch::channel(questions);
+        let (urges, mut urged) = watch::channel(0);
         let (publisher, answers) = watch::channel(Arc::new(Answers::default()));
         let task = tokio::spawn(async move {
             loop {
                 let (questions, mut answers) =
                     (asked.borrow_and_update().clone(), Answers::clone(&publisher.borrow()));
+                answers.urges = *urged.borrow_and_update();
                 answers.failure = ask(&caller, &address, &questions, &mut answers).await.err();
                 let interval = answers.asked.insert(questions).interval;
                 if answers != **publisher.borrow() {
                     publisher.send_replace(Arc::new(answers));
                     changed.notify_one();
                 }
-                let _ = tokio::time::timeout(interval, asked.changed()).await;
+                tokio::select! {
+                    () = tokio::time::sleep(interval) => {}
+                    _ = asked.changed() => {}
+                    _ = urged.changed() => {}
+                }
             }
         });
-        Self { questions, answers, _task: AbortOnDropHandle::new(task) }
+        Self { questions, urges, answers, _task: AbortOnDropHandle::new(task) }
     }
 
     pub(super) fn ask(&self, questions: Questions) {
@@ -71,6 +80,13 @@ impl Manager {
 
     pub(super) fn answers(&self) -> Arc<Answers> {
         self.answers.borrow().clone()
+    }
+
+    /// Returns after a round that began after this call.
+    pub(super) async fn poll_now(&self) {
+        self.urges.send_modify(|urges| *urges += 1);
+        let urges = *self.urges.borrow();
+        let _ = self.answers.clone().wait_for(|answers| answers.urges >= urges).await;
     }
 
     /// Returns once the present questions have been put.
@@ -88,19 +104,19 @@ pub(super) async fn ask(
 ) -> Result<(), String> {
     let unknown_node =
         || format!("it does not know the node {}; add that there, or turn on registration", caller.node());
-    if let Some(manager) = &questions.server {
-        match caller.server(manager, answers.server.as_deref()).await? {
-            Reply::Text(text) => answers.server = Some(text),
-            Reply::Refused(cause) => return Err(cause),
-            _ if answers.server.is_none() => return Err(unknown_node()),
-            _ => {}
-        }
-    }
-    let mut complaint = None;
+    ask_for_server(caller, questions, answers).await?;
+    // The list is asked for all the same, since a manager that has deleted this node answers with an empty one.
+    let mut complaint = (questions.server.is_some() && answers.server.is_none()).then(unknown_node);
     if questions.list {
         match caller.list(address).await? {
             Reply::Text(text) => {
-                (answers.list, complaint) = parse_list(&text).map(|(list, odd)| (Some(list), odd))?
+                let (list, odd) = parse_list(&text)?;
+                if answers.list.as_ref() != Some(&list) {
+                    // This node may have joined a cluster just now, whose instances must not run under the old text.
+                    ask_for_server(caller, questions, answers).await?;
+                }
+                answers.list = Some(list);
+                complaint = complaint.or(odd);
             }
             Reply::Unchanged => {}
             Reply::Unknown => complaint = Some(unknown_node()),
@@ -127,6 +143,16 @@ pub(super) async fn ask(
         }
     }
     complaint.map_or(Ok(()), Err)
+}
+
+async fn ask_for_server(caller: &Caller, questions: &Questions, answers: &mut Answers) -> Result<(), String> {
+    let Some(manager) = &questions.server else { return Ok(()) };
+    match caller.server(manager, answers.server.as_deref()).await? {
+        Reply::Text(text) => answers.server = Some(text),
+        Reply::Refused(cause) => return Err(cause),
+        Reply::Unchanged | Reply::Unknown => {}
+    }
+    Ok(())
 }
 
 /// The names that can be used, and a complaint about the first that cannot.

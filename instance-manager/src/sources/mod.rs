@@ -203,6 +203,16 @@ impl ConfigSource for FolderSource {
         tokio::time::sleep(DEBOUNCE).await;
     }
 
+    async fn catch_up(&mut self) {
+        if self.managers.is_empty() {
+            return;
+        }
+        join_all(self.managers.values().map(Manager::poll_now)).await;
+        // A new server text may raise new questions. The next scan tells of a failure.
+        let _ = self.scan().await;
+        join_all(self.managers.values().map(Manager::answered)).await;
+    }
+
     fn problems(&self) -> Vec<String> {
         self.problems.clone()
     }

@@ -147,8 +147,8 @@ fn md5(text: Option<&str>) -> String {
     text.map(|text| hex::encode(Md5::digest(text))).unwrap_or_default()
 }
 
-/// An error with its causes, among which is the one that matters.
+/// The first cause of an error. The others only name the layers that it has passed.
 fn describe(error: impl std::error::Error) -> String {
     let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain.last().map(ToString::to_string).unwrap_or_default()
 }

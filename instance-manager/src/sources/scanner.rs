@@ -41,6 +41,12 @@ impl Scanner {
         self.problems.clear();
         self.cover();
         self.read_main(answers);
+        let settings = &self.main.config.settings;
+        if settings.manager.is_some() && !settings.auto_scan && settings.listed.is_empty() {
+            let problem =
+                "scanning is off, so the manager is not asked for instances; set canal.auto.scan to true";
+            self.problems.push(problem.to_owned());
+        }
         for (address, answers) in answers {
             if let Some(list) = &answers.list {
                 self.cache
@@ -100,8 +106,7 @@ impl Scanner {
                 return self.changed.notify_one();
             }
         }
-        let fresh = self.home.0.as_ref().and_then(|address| answers.get(address)?.server.clone());
-        let remote = fresh.or_else(|| self.main.remote.clone());
+        let remote = self.newest_server_text(answers).cloned();
         match local.and_then(|local| Main::parse(&self.dir, local, remote, &self.overrides)) {
             // Instances would go by the new manager or ensemble, while the server is still with the old.
             Ok(Main { config, .. })
@@ -127,9 +132,32 @@ impl Scanner {
         }
     }
 
+    fn newest_server_text<'a>(&'a self, answers: &'a BTreeMap<String, Arc<Answers>>) -> Option<&'a String> {
+        let fresh = self.home.0.as_ref().and_then(|address| answers.get(address)?.server.as_ref());
+        fresh.or(self.main.remote.as_ref())
+    }
+
+    /// While the manager's server text is not in force, its new instances wait. That text may put this server into
+    /// a cluster, and without it the server would run them beside their owner.
+    fn read(&self, answers: &BTreeMap<String, Arc<Answers>>) -> Result<Reading, ConfigError> {
+        let mut reading = Reading::take(&self.main.config, &Remote { answers, cache: &self.cache })?;
+        if self.newest_server_text(answers) == self.main.remote.as_ref() {
+            return Ok(reading);
+        }
+        for (name, definition) in &mut reading.definitions {
+            if let Definition::Valid(_, Some((address, _))) = &*definition
+                && !self.cache.managers.get(address).is_some_and(|kept| kept.instances.contains_key(name))
+            {
+                let cause =
+                    "it waits until the server's new text is in force; mend that, or restart the server";
+                *definition = Definition::Broken(cause.to_owned());
+            }
+        }
+        Ok(reading)
+    }
+
     fn read_instances(&mut self, answers: &BTreeMap<String, Arc<Answers>>) -> Result<(), ConfigError> {
-        let take = || Reading::take(&self.main.config, &Remote { answers, cache: &self.cache });
-        let mut first = take()?;
+        let mut first = self.read(answers)?;
         self.problems.append(&mut first.problems);
         self.questions = first.questions;
         let names = first.definitions.keys().chain(self.definitions.keys());
@@ -148,7 +176,7 @@ impl Scanner {
             return Ok(());
         }
         std::thread::sleep(SETTLE);
-        let mut second = take()?.definitions;
+        let mut second = self.read(answers)?.definitions;
         for name in changed {
             let definition = second.remove(&name);
             if self.is_being_written(&self.main.config.settings.conf_dir.join(&name)) {

@@ -49,6 +49,9 @@ pub trait Administration: Send + Sync + 'static {
     /// Whether `destination` is known, and nothing failed.
     fn order_instance(&self, destination: &str, order: Order) -> impl Future<Output = bool> + Send;
 
+    /// Asks for the configuration now, and returns once all of it has been tried.
+    fn refresh(&self) -> impl Future<Output = ()> + Send;
+
     /// Hands an instance to another server of the cluster, or stops it where there is no cluster.
     fn release(&self, destination: &str) -> impl Future<Output = bool> + Send;
 }
@@ -122,7 +125,12 @@ impl<T: Administration> Port<T> {
         let order = match action.as_str() {
             "check" => return Ok(digit(self.target.is_running())),
             "list" => return Ok(self.target.server().running().join(",")),
-            // Java Canal lacks this one.
+            // Java Canal lacks these three.
+            "errors" => return Ok(serde_json::json!(self.target.server().problems(None)).to_string()),
+            "refresh" => {
+                self.target.refresh().await;
+                return Ok(digit(true));
+            }
             "status" => {
                 self.target.server().measure_all().await;
                 return Ok(serde_json::json!(self.target.server().statuses()).to_string());
