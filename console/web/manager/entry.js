@@ -2,14 +2,15 @@
 
 import { path } from "../common/api.js";
 import { h, refresh, show } from "../common/dom.js";
-import { noticesOf, stateBadge } from "../common/health.js";
+import { stateBadge } from "../common/health.js";
 import { card, heading, notice, tabs } from "../common/widgets.js";
 import { editorTab } from "./editor.js";
-import { active, fleet, instanceState, kindOf, nodeState, postings, statuses } from "./fleet.js";
+import { active, fleet, instanceState, kindOf, nodeState, nodesOf, postings } from "./fleet.js";
 import { t } from "./i18n.js";
 import { link, list } from "./lists.js";
 import { logTab } from "./log.js";
 import { orderButtons } from "./orders.js";
+import { instanceNotices, nodeTroubles } from "./troubles.js";
 import { versionsTab } from "./versions.js";
 
 /** @typedef {import("./fleet.js").Fleet} Fleet */
@@ -21,6 +22,8 @@ export function entryPage(main, [segment, name, tab = ""], signal) {
   const pages = [["", t("Configuration"), editorTab], ["versions", t("Versions"), versionsTab]];
   if (kind !== "instances") pages.push(["members", kind === "nodes" ? t("Instances") : t("Members"), membersTab]);
   if (kind !== "clusters") pages.push(["log", t("Log"), logTab]);
+  const page = pages.find(([it]) => it === tab)?.[2];
+  if (!page) throw new Error(t("There is no such page."));
   const [top, body] = [h("div"), h("div", { class: "stack" })];
   show(main, top, tabs(pages.map(([it, label]) => [label, path`#/${kind}/${name}/${it}`, it === tab])), body);
   fleet.follow(signal, (all) => {
@@ -30,27 +33,22 @@ export function entryPage(main, [segment, name, tab = ""], signal) {
       heading([name, state && stateBadge(state)], about, entry && orderButtons(kind, all, entry)),
       h("div", { class: "notices" }, fleet.error && notice("bad", fleet.error), notices));
   });
-  return pages.find(([it]) => it === tab)?.[2](body, [kind, name], signal);
+  return page(body, [kind, name], signal);
 }
 
 /** @param {Kind} kind @param {Fleet} all @param {Entry} entry @returns {{ state?: string, about?: Child, notices?: Child }} */
 function summary(kind, all, entry) {
   const version = t("Version {n}", { n: entry.version });
   const cluster = entry.cluster && [" · ", t("Cluster"), " ", link("clusters", entry.cluster)];
-  const silence = (/** @type {Entry} */ node) => {
-    const error = statuses.get(node.name)?.error;
-    return error && notice("bad", error);
-  };
-  if (kind === "clusters") return { about: version };
+  if (kind === "clusters") return { about: version, notices: nodesOf(all, kind, entry.name).map(nodeTroubles) };
   if (kind === "nodes") {
-    return { state: nodeState(entry), about: [`${version} · ${entry.ip}:${entry.admin_port}`, cluster], notices: silence(entry) };
+    return { state: nodeState(entry), about: [`${version} · ${entry.ip}:${entry.admin_port}`, cluster], notices: nodeTroubles(entry.name) };
   }
-  const running = active(all, entry);
-  const nodes = entry.node ? [entry.node] : running.map(({ node }) => node.name);
+  const nodes = entry.node ? [entry.node] : active(all, entry).map(({ node }) => node.name);
   return {
     state: instanceState(all, entry),
     about: [version, cluster, nodes.map((node) => [" · ", t("Node"), " ", link("nodes", node)])],
-    notices: [running.map(({ status }) => noticesOf(status)), postings(all, entry).map(({ node }) => silence(node))],
+    notices: instanceNotices(all, entry),
   };
 }
 

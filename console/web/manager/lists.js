@@ -3,10 +3,11 @@
 import { path } from "../common/api.js";
 import { h, refresh, show } from "../common/dom.js";
 import { UNKNOWN, count, duration, moment } from "../common/format.js";
-import { lagOf, noticesOf, stateBadge, total } from "../common/health.js";
+import { lagOf, stateBadge, total } from "../common/health.js";
 import { detail, empty, heading, notice, table } from "../common/widgets.js";
 import { active, fleet, instanceState, kindOf, nodeState, statuses } from "./fleet.js";
 import { t } from "./i18n.js";
+import { instanceNotices, nodeTroubles } from "./troubles.js";
 
 /** @typedef {import("./fleet.js").Fleet} Fleet */
 
@@ -50,7 +51,7 @@ function instances(all, entries) {
   const rows = entries.flatMap((it) => {
     const [state, running] = [instanceState(all, it), active(all, it)];
     const subscriptions = running.flatMap(({ status }) => status.subscriptions ?? []);
-    const notices = running.flatMap(({ status }) => noticesOf(status));
+    const notices = instanceNotices(all, it);
     const figures = [
       link("instances", it.name, "name"),
       state && stateBadge(state),
@@ -76,7 +77,8 @@ function nodes(_, entries) {
       h("div", { class: "chips" }, running.map(({ name }) => link("instances", name))),
       saved(it),
     ];
-    return status?.error ? [figures, [notice("bad", status.error)]] : [figures];
+    const notices = nodeTroubles(it.name);
+    return notices.length ? [figures, [notices]] : [figures];
   });
   return table([t("Node"), t("State"), t("Cluster"), t("Running instances"), [t("Saved")]], rows);
 }

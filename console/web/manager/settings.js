@@ -1,4 +1,4 @@
-// The fields of an instance or a node beside its text.
+// The fields beside a text.
 
 import { h } from "../common/dom.js";
 import { field, select } from "../common/widgets.js";
@@ -24,10 +24,22 @@ export function settingFields(kind, all, entry) {
   }
   const present = entry.cluster ? `cluster/${entry.cluster}` : entry.node ? `node/${entry.node}` : "";
   const places = [...options(all.clusters, "cluster/", `${t("Cluster")} `), ...options(all.nodes, "node/", `${t("Node")} `)];
-  const place = select("place", [...places, ["", t("None")]], entry.name ? present : undefined);
+  const place = select("place", [...places, ["", t("None")]], "node" in entry ? present : undefined);
   const read = () => {
     const [what, name] = place.value.split("/");
     return { cluster: what === "cluster" ? name : null, node: what === "node" ? name : null };
   };
   return { fields: field(t("Runs on"), place), read };
+}
+
+/** Where a new cluster meets. It writes its line of the text. @param {ReturnType<typeof import("./textbox.js").textBox>} text */
+export function meetingField(text) {
+  const line = /^canal\.(?:zkServers|cluster\.url)[ \t]*=[ \t]*(.*)\n?/m;
+  const input = h("input", { name: "meeting", value: line.exec(text.read())?.[1], required: true, size: 60, autocapitalize: "off" });
+  input.placeholder = t("mysql://user:password@db:3306/canal_cluster, or zk1:2181,zk2:2181");
+  input.oninput = () => {
+    const key = input.value.includes("://") ? "canal.cluster.url" : "canal.zkServers";
+    text.write(`${key} = ${input.value.trim()}\n${text.read().replace(line, "")}`);
+  };
+  return field(t("The MySQL database or the ZooKeeper in which its nodes meet"), input);
 }

@@ -13,12 +13,17 @@ export function textBox(label, text) {
     area.rows = Math.max(12, lines.length + 1);
     refresh(gutter, lines.map((_, index) => h("div", { class: marks.get(index + 1) }, `${index + 1}`)));
   };
-  area.value = text;
+  const write = (/** @type {string} */ value) => {
+    area.value = value;
+    number();
+  };
   area.oninput = number;
-  number();
+  write(text);
   return {
     element: h("div", { class: "textbox" }, gutter, area),
     read: () => area.value,
+    write,
+    focus: () => area.focus(),
     /** @param {typeof marks} lines */
     mark(lines) {
       marks = lines;
