@@ -1,10 +1,12 @@
 //! The manager's JSON API: records, versions and the login.
 
+use canal_harness::{Authority, eventually};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
 use crate::manager::{Manager, complaint};
-use crate::{HASH, PASSWORD, assert_has, instance_text};
+use crate::node::Node;
+use crate::{CLUSTER_TEXT, HASH, PASSWORD, assert_has, instance_text};
 
 fn column(rows: &Value, field: &str) -> Value {
     rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
@@ -13,7 +15,7 @@ fn column(rows: &Value, field: &str) -> Value {
 #[tokio::test]
 async fn records_are_created_assigned_and_deleted() {
     let manager = Manager::running().await;
-    manager.create("clusters/east", json!({})).await;
+    manager.create("clusters/east", json!({ "content": CLUSTER_TEXT })).await;
     manager.create("nodes/one", json!({ "ip": "10.0.0.1", "admin_port": 11110, "cluster": "east" })).await;
     let mut orders = manager.create("instances/订单 1", json!({ "content": instance_text(3306, "") })).await;
     assert!(orders["saved_at"].take().as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
@@ -62,7 +64,7 @@ async fn a_bad_request_says_why_and_stores_nothing() {
         (422, "PATCH", "clusters/c", json!({ "content": "#" }), "`version`"),
         (422, "DELETE", "clusters/c", Value::Null, "`version`"),
         (422, "PATCH", "clusters/c", json!({ "version": 1, "contnet": "#" }), "unknown field `contnet`"),
-        (422, "PATCH", "clusters/c", json!({ "version": 1, "content": " " }), "empty `content`"),
+        (422, "PATCH", "clusters/c", json!({ "version": 1, "content": " " }), "empty text"),
         (422, "PATCH", "clusters/c", json!({ "version": 1, "content": "#", "rollback_to": 1 }), "not both"),
         (404, "PATCH", "clusters/c", json!({ "version": 1, "rollback_to": 7 }), "no version 7"),
         (422, "PATCH", "clusters/c", json!({ "version": 1, "enabled": false }), "have no `enabled`"),
@@ -70,14 +72,14 @@ async fn a_bad_request_says_why_and_stores_nothing() {
         (400, "GET", "clusters/c?version=x", Value::Null, "version"),
         (422, "PUT", "nodes/m", json!({ "ip": "10.0.0.1" }), "`admin_port`"),
         (409, "PUT", "nodes/m", json!({ "ip": "10.0.0.1", "admin_port": 1 }), "nodes/n has this ip"),
-        (422, "PUT", "instances/i", json!({}), "empty `content`"),
+        (422, "PUT", "instances/i", json!({}), "empty text"),
         (422, "PUT", "instances/i", json!({ "content": text, "node": "m" }), "there is no nodes/m"),
         (422, "PUT", "instances/i", json!({ "content": text, "node": "n", "cluster": "c" }), "remove one"),
         (422, "PUT", "instances/..%2Fi", json!({ "content": text }), "no slash"),
         (422, "PUT", "instances/i,j", json!({ "content": text }), "comma"),
         (422, "PUT", "instances/i%20", json!({ "content": text }), "space"),
-        (413, "PUT", "instances/i", json!({ "content": "#".repeat(2 << 20) }), "limit"),
-        (404, "GET", "users", Value::Null, "no such route"),
+        (413, "PUT", "instances/i", json!({ "content": "#".repeat(2 << 20) }), "too large"),
+        (404, "GET", "users", Value::Null, "nothing is at"),
     ] {
         assert_has(manager.refusal(status, method, path, body).await, cause);
     }
@@ -117,6 +119,25 @@ async fn every_version_is_kept_and_a_stale_edit_is_refused() {
     manager.create(path, json!({ "content": text(4) })).await;
     manager.refusal(409, "PATCH", path, stale).await;
     assert_eq!(column(&manager.get("instances/a/versions").await, "version"), json!([5]));
+}
+
+#[tokio::test]
+async fn a_merge_passes_over_other_fields_and_never_over_a_password() {
+    let manager = Manager::running().await;
+    let (path, text) = ("instances/a", |password| format!("canal.instance.dbPassword={password}"));
+    let edit = |version, password| json!({ "version": version, "merge": true, "content": text(password) });
+    manager.create(path, json!({ "content": text("first") })).await;
+    manager.edit(path, json!({ "enabled": false })).await;
+    let (status, saved) = manager.call("PATCH", path, edit(1, "second")).await;
+    assert_eq!((status, &saved["enabled"]), (200, &json!(false)));
+
+    let (status, refusal) = manager.call("PATCH", path, edit(2, "third")).await;
+    assert_eq!((status, &refusal["newest_version"]), (409, &json!(3)));
+    for slip in ["*******", "*********", "********third", "third********", "*"] {
+        assert_has(manager.refusal(422, "PATCH", path, edit(3, slip)).await, "write ******** to keep");
+    }
+    assert_eq!(manager.served("a").await, text("second"));
+    assert_eq!(manager.call("PATCH", path, edit(3, r"\u002a\u002a\u002a\u002a")).await.0, 200);
 }
 
 #[tokio::test]
@@ -160,4 +181,35 @@ async fn there_is_no_default_password() {
         let reply = manager.request("GET", "nodes").basic_auth("ops", Some(password)).send().await.unwrap();
         assert_eq!(reply.status(), status);
     }
+}
+
+#[tokio::test]
+async fn over_https_a_node_registers_and_a_session_expires() {
+    let (mut manager, authority) = (Manager::new(), Authority::new("ca"));
+    let (certificate, key) = authority.issue("localhost");
+    manager.process.write("tls.pem", certificate + &key);
+    let mut command = manager.command();
+    command.arg("--tls-certificate").arg(manager.process.conf().join("tls.pem"));
+    command.env("CANAL_TEST_SESSION_SECONDS", "3");
+    manager.process.start_with(command).await;
+
+    let url = format!("https://localhost:{}", manager.process.client_port);
+    let mut node = Node::new(&url, &Node::registration("n"));
+    node.canal.write("ca.pem", authority.pem());
+    let mut command = node.command();
+    command.env("SSL_CERT_FILE", node.canal.conf().join("ca.pem"));
+    node.canal.start_with(command).await;
+
+    let trusted = reqwest::Certificate::from_pem(authority.pem().as_bytes()).unwrap();
+    let https = reqwest::Client::builder().no_proxy().tls_certs_only([trusted]).build().unwrap();
+    let login =
+        https.post(format!("{url}/api/v1/session")).json(&json!({ "user": "admin", "password": PASSWORD }));
+    let reply = login.send().await.unwrap();
+    let (cookie, attributes) = reply.headers()["set-cookie"].to_str().unwrap().split_once(';').unwrap();
+    assert_has(attributes, "Secure");
+    let status = async || {
+        https.get(format!("{url}/api/v1/nodes/n")).header("cookie", cookie).send().await.unwrap().status()
+    };
+    assert_eq!(status().await, 200);
+    eventually("the session's end", async || (status().await == 401).then_some(())).await;
 }

@@ -9,6 +9,8 @@ use crate::{assert_has, instance_text, mode_of};
 
 /// Written by the first release.
 const FORMAT_1: &[u8] = include_bytes!("../../data/manager/format-1.redb");
+/// With the table of former nodes, which the first release lacks and does not mind.
+const WITH_FORMER_NODE: &[u8] = include_bytes!("../../data/manager/format-1-former-node.redb");
 
 #[tokio::test]
 async fn what_was_confirmed_survives_a_crash_and_belongs_to_one_owner() {
@@ -44,6 +46,15 @@ async fn format_1_opens_whole() {
     assert_eq!(manager.edit("instances/orders", json!({ "rollback_to": 1 })).await["version"], 3);
     assert_eq!(manager.served("orders").await, "canal.instance.dbPassword=first");
     assert_eq!(manager.create("instances/deleted", json!({ "content": "#" })).await["version"], 2);
+}
+
+#[tokio::test]
+async fn a_former_node_is_remembered() {
+    let mut manager = Manager::new();
+    fs::write(manager.database(), WITH_FORMER_NODE).unwrap();
+    manager.start().await;
+    assert_eq!(manager.content("instances_polling?ip=10.0.0.1&port=11110&md5=").await, "");
+    assert_has(manager.poll("instances_polling?ip=10.0.0.2&port=11110&md5=").await, r#""data":null"#);
 }
 
 #[tokio::test]

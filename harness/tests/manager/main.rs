@@ -13,12 +13,16 @@ mod live;
 mod manager;
 mod mock;
 mod node;
+mod placement;
 mod polling;
+mod quick_start;
 mod texts;
 
 const PASSWORD: &str = "secret";
 /// SHA1(SHA1("secret")), in capitals as Canal's manual writes a hash.
 const HASH: &str = "14E65567ABDB5135D0CFD9A70B3032C179A49EE7";
+/// For a cluster that has no running node, so that nobody looks for its ZooKeeper.
+const CLUSTER_TEXT: &str = "canal.auto.scan=true\ncanal.zkServers=zk:2181\n";
 
 /// The text of an instance that follows the server on `port`.
 fn instance_text(port: u16, more: &str) -> String {

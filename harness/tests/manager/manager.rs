@@ -85,6 +85,11 @@ impl Manager {
         self.expect(204, "DELETE", &format!("{path}?version={version}"), Value::Null).await;
     }
 
+    /// Has `node` poll now, and returns its status after that.
+    pub(crate) async fn refresh(&self, node: &str) -> Value {
+        self.expect(200, "POST", &format!("nodes/{node}/refresh"), Value::Null).await
+    }
+
     /// The message of a call that must fail with `status`.
     pub(crate) async fn refusal(&self, status: u16, method: &str, path: &str, body: Value) -> String {
         self.expect(status, method, path, body).await["error"].as_str().unwrap().to_owned()

@@ -4,6 +4,7 @@ use canal_harness::{Canal, eventually, free_port, http};
 use serde_json::Value;
 use tokio::process::Command;
 
+use crate::manager::Manager;
 use crate::{HASH, PASSWORD};
 
 pub(crate) struct Node {
@@ -32,6 +33,17 @@ impl Node {
         let mut node = Self::new(manager, more);
         node.start().await;
         node
+    }
+
+    /// One that has registered as `name`, and polls again only when it is told to.
+    pub(crate) async fn named(manager: &Manager, name: &str) -> Self {
+        Self::running(&manager.address(), &Self::registration(name)).await
+    }
+
+    pub(crate) fn registration(name: &str) -> String {
+        format!(
+            "canal.admin.register.auto=true\ncanal.admin.register.name={name}\ncanal.auto.scan.interval=1h"
+        )
     }
 
     pub(crate) fn command(&self) -> Command {

@@ -4,7 +4,7 @@ use canal_harness::Database;
 use serde_json::{Value, json};
 
 use crate::manager::Manager;
-use crate::{assert_has, instance_text};
+use crate::{CLUSTER_TEXT, assert_has, instance_text};
 
 const SHIPPED: [&str; 2] = [
     include_str!("../../../instance-manager/tests/data/shipped/canal.properties"),
@@ -37,15 +37,18 @@ async fn a_bad_text_is_refused_with_its_line_and_a_doubtful_one_gets_warnings() 
         json!([null, "canal.instance.master.address"])
     );
 
-    manager.create("clusters/c", json!({ "content": "canal.instance.dbUsername=shared" })).await;
+    let shared = format!("{CLUSTER_TEXT}canal.instance.dbUsername=shared");
+    manager.create("clusters/c", json!({ "content": shared })).await;
     let text = instance_text(3306, "canal.instance.gtidn=true");
     let saved = manager.create("instances/a", json!({ "content": text, "cluster": "c" })).await;
     assert_eq!(warned_lines(&saved), json!([2, 4]));
     assert_has(&saved["warnings"][0]["message"], "clusters/c sets this too and wins");
     assert_has(&saved["warnings"][1]["message"], "nearest known one is canal.instance.gtidon");
 
-    manager.create("clusters/shipped", json!({ "content": SHIPPED[0] })).await;
-    manager.create("instances/example", json!({ "content": SHIPPED[1], "cluster": "shipped" })).await;
+    manager
+        .create("nodes/shipped", json!({ "content": SHIPPED[0], "ip": "10.0.0.1", "admin_port": 1 }))
+        .await;
+    manager.create("instances/example", json!({ "content": SHIPPED[1], "node": "shipped" })).await;
     assert_eq!(manager.served("example").await, SHIPPED[1]);
 }
 
