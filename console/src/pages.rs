@@ -20,9 +20,11 @@ const FILES: &[(&str, &str)] = files! {
     "common/widgets.js" "common/messages.js" "common/chinese-messages.js"
     "server/changes.js" "server/charts.js" "server/instance.js" "server/main.js" "server/orders.js"
     "server/overview.js" "server/place.js" "server/schema.js" "server/status.js" "server/streams.js"
+    "server/lines.js" "server/rewind.js" "server/targets.js" "server/turns.js" "server/verification.js"
     "manager/diff.js" "manager/editor.js" "manager/entry.js" "manager/fleet.js" "manager/lists.js"
     "manager/log.js" "manager/main.js" "manager/orders.js" "manager/settings.js" "manager/textbox.js"
-    "manager/versions.js" "manager/chinese.js" "manager/i18n.js"
+    "manager/versions.js" "manager/chinese.js" "manager/i18n.js" "manager/chinese-messages.js"
+    "manager/conflict.js" "manager/drafts.js" "manager/effect.js" "manager/review.js" "manager/troubles.js"
 };
 
 /// The console of `canal run`.

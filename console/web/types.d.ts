@@ -27,7 +27,17 @@ interface Subscription {
   last_error: { message: string; time: number } | null;
   warnings: string[];
   sink: { name: string; broker: string; published: number; dead_letters: number } | null;
-  sources: { node: string | null; cursor: Place | null; read: Place | null }[];
+  sources: { node: string | null; cursor: Place | null; read: Place | null; dump: number | null }[];
+}
+
+interface Move {
+  client_id: number | null;
+  source: number;
+  from: Place | null;
+  to: Place;
+  effect: "skips" | "repeats" | "nothing" | "unknown";
+  bytes: number | null;
+  seconds: number | null;
 }
 
 interface Snapshot {
@@ -40,6 +50,7 @@ interface Snapshot {
   tables_left: number | null;
   table: string | null;
   table_rows: number;
+  starts_over: boolean;
   estimated_rows: number | null;
   seconds_left: number | null;
   queue: { tables: string; where: string }[];
@@ -69,6 +80,7 @@ interface ChangedColumn {
   name: string;
   key: boolean;
   changed: boolean;
+  binary?: true;
   before?: string | null;
   after?: string | null;
 }
@@ -84,6 +96,38 @@ interface Change {
 }
 
 type LiveLine = Change | { type: "skipped"; count: number } | { type: "end"; error: string | null };
+
+type Verdict = "equal" | "different" | "unknown";
+
+interface Difference {
+  kind: "missing" | "surplus" | "differing";
+  key: string;
+  columns: string[];
+}
+
+interface TableReport {
+  type: "table";
+  table: string;
+  verdict: Verdict;
+  rows: number;
+  missing: number;
+  surplus: number;
+  differing: number;
+  repaired: number;
+  differences: Difference[];
+  notes: string[];
+}
+
+interface VerifyProgress {
+  type: "progress";
+  activity: string;
+  table: string;
+  tables_done: number;
+  tables: number;
+  rows: number;
+}
+
+type VerifyLine = VerifyProgress | TableReport | { type: "end"; verdict: Verdict; error: string | null };
 
 type Kind = "instances" | "nodes" | "clusters";
 
@@ -110,6 +154,8 @@ interface Problem {
 interface NodeStatus {
   running: boolean;
   instances: Instance[];
+  /** What is wrong with the server as a whole. Not every node can tell. */
+  errors?: string[];
   /** Why the node does not answer. */
   error?: string;
 }

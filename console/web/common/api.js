@@ -3,11 +3,12 @@
 import { t } from "./i18n.js";
 
 export class Refusal extends Error {
-  /** @param {number} status @param {{ error?: string, problem?: Problem }} answer */
-  constructor(status, { error, problem }) {
-    super(error ?? `HTTP ${status}`);
+  /** @param {number} status @param {{ error?: string, problem?: Problem, newest_version?: number, needs_force?: true }} answer */
+  constructor(status, answer) {
+    // Each refusal of canal has a message.
+    super(answer.error ?? t("A proxy in front of canal answers with the status {status}. Check that canal is running, and the proxy's settings.", { status }));
     this.status = status;
-    this.problem = problem;
+    this.answer = answer;
   }
 }
 
@@ -28,20 +29,32 @@ export async function send(method, route, { body, signal } = {}) {
   // The first header keeps the browser's own login box away.
   const headers = { "x-requested-with": "console", "content-type": "application/json" };
   const response = await fetch(`api/v1/${route}`, { method, headers, signal, body: body && JSON.stringify(body) })
-    .catch(() => Promise.reject(new Refusal(0, { error: t("canal does not answer. Check that it is running.") })));
+    .catch((cause) => Promise.reject(new Refusal(0, { error: silence(method, cause) })));
   if (response.ok) return response;
   if (response.status === 401 && route !== "session") dispatchEvent(new Event("loggedout"));
   throw new Refusal(response.status, await response.json().catch(() => ({})));
 }
 
+/** @param {string} method @param {Error} cause */
+function silence(method, cause) {
+  if (method !== "GET") return t("No answer has come from canal, so it is not known whether this took effect. Check that it is running, and look at the state.");
+  if (cause.name === "TimeoutError") return t("canal is slow to answer. It may be busy, or the network may be down.");
+  return t("canal does not answer. Check that it is running.");
+}
+
 /** @template T @param {string} method @param {string} route @param {object} [body] @returns {Promise<T>} */
 export async function call(method, route, body) {
-  return (await send(method, route, { body })).json();
+  return read(await send(method, route, { body }));
 }
 
 /** @template T @param {string} route @param {number} patience In milliseconds. @returns {Promise<T>} */
 export async function get(route, patience = 10_000) {
-  return (await send("GET", route, { signal: AbortSignal.timeout(patience) })).json();
+  return read(await send("GET", route, { signal: AbortSignal.timeout(patience) }));
+}
+
+/** @param {Response} response */
+function read(response) {
+  return response.json().catch(() => Promise.reject(new Error(t("The answer is cut off, or does not come from canal."))));
 }
 
 /** @param {unknown} error */

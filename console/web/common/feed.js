@@ -19,6 +19,7 @@ export class Feed extends EventTarget {
   keepFresh(millis, signal) {
     [this.value, this.error] = [undefined, undefined];
     every(millis, signal, () => this.update());
+    return this;
   }
 
   async update() {

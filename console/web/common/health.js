@@ -1,5 +1,6 @@
 // What an instance's status comes to, at a glance.
 
+import { h } from "./dom.js";
 import { t } from "./i18n.js";
 import { badge, notice } from "./widgets.js";
 
@@ -61,9 +62,22 @@ export function total(subscriptions, figure) {
   return subscriptions.reduce((sum, it) => sum + it[figure], 0);
 }
 
-/** Its errors and warnings, each once. @param {Instance} instance */
+/** @param {Subscription} subscription */
+export function consumerName({ sink, client_id }) {
+  return sink?.name ?? t("Client {id}", { id: client_id });
+}
+
+/** Whether it keeps a copy of tables, which can be verified, and can pass over one change. @param {Subscription} subscription */
+export function isTarget({ sink }) {
+  return ["mysql", "postgres", "elasticsearch", "clickhouse", "redis"].includes(sink?.broker ?? "");
+}
+
+/** Its errors and warnings, each once, with the consumers that have them. @param {Instance} instance */
 export function noticesOf({ errors = [], warnings = [], subscriptions = [] }) {
-  const failures = new Set([...errors, ...subscriptions.flatMap((it) => it.error ?? [])]);
-  const doubts = new Set([...warnings, ...subscriptions.flatMap((it) => it.warnings)]);
-  return [...[...failures].map((it) => notice("bad", it)), ...[...doubts].map((it) => notice("warn", it))];
+  /** @param {Tone} tone @param {string[]} own @param {(subscription: Subscription) => string[]} textsOf */
+  const notices = (tone, own, textsOf) => [...new Set([...own, ...subscriptions.flatMap(textsOf)])].map((text) => {
+    const whose = subscriptions.filter((it) => textsOf(it).includes(text)).map(consumerName).join(", ");
+    return notice(tone, whose !== "" && h("div", { class: "name" }, whose), text);
+  });
+  return [...notices("bad", errors, (it) => (it.error ? [it.error] : [])), ...notices("warn", warnings, (it) => it.warnings)];
 }

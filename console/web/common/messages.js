@@ -1,26 +1,29 @@
 // The server's errors, warnings and remedies, as a person should read them. `notice` passes its texts through here.
 
-import { chineseMessages } from "./chinese-messages.js";
+import { foreignClauses, ownClauses } from "./chinese-messages.js";
 import { isChinese } from "./i18n.js";
 
 /** What libraries and the system add for programmers, and what stands in its place. @type {[RegExp, string][]} */
 const JARGON = [
   [/ \(os error \d+\)/g, ""],
+  [/destination:(.+?) should start first/g, "$1 does not run on this server"],
   [/peer closed connection without sending TLS close_notify(: https:[^\s;,)]+)?/g, "the other side has closed the connection"],
+  [/tls handshake eof/g, "the other side has closed the connection"],
   [/invalid peer certificate: UnknownIssuer/g, "its certificate is not signed by an authority that is trusted here"],
   [/invalid peer certificate: BadSignature/g, "its certificate has a wrong signature"],
   [/invalid peer certificate/g, "its certificate is refused"],
   [/received corrupt message of type \w+/g, "the other side does not speak TLS"],
   [/received fatal alert: (\w+)/g, "the other side has refused TLS with the alert $1"],
 ];
+const SIGNS = new Map([["; ", "；"], [". ", "。"]]);
 const BLANK = /\{(\w+)\}/g;
 
 /** @type {{ words: string[], pattern: RegExp, chinese: string }[]} */
 const templates = [];
 
 /**
- * Adds translations. A key is one clause of a message, which ends at a semicolon. A `{name}` in it stands for any
- * text, which is translated in its turn.
+ * Adds translations. A key is one clause of a message, which ends at a semicolon or a full stop, and may end at a
+ * colon. A `{name}` in it stands for any text, which is translated in its turn.
  * @param {Record<string, string>} clauses
  */
 export function learn(clauses) {
@@ -35,7 +38,10 @@ export function learn(clauses) {
 /** A clause that has no translation, such as a database's own words, stays in English. @param {string} message */
 export function explain(message) {
   const plain = JARGON.reduce((text, [jargon, words]) => text.replace(jargon, words), message);
-  return isChinese ? plain.split("; ").map(translate).join("; ").replace(/(?<=\p{sc=Han}); |; (?=\p{sc=Han})/gu, "；") : plain;
+  if (!isChinese) return plain;
+  // What a rejected edit leads to is added in brackets.
+  const clauses = plain.replace(/ \(((?:it|the server) (?:runs on as it was|is not running))\)/g, "; $1");
+  return clauses.split(/(; |\. (?=[A-Z]))/).map((part) => SIGNS.get(part) ?? translate(part)).join("");
 }
 
 /** @param {string} clause @returns {string} */
@@ -59,4 +65,4 @@ function fill(clause, isEligible) {
   return undefined;
 }
 
-learn(chineseMessages);
+learn({ ...ownClauses, ...foreignClauses });

@@ -1,16 +1,18 @@
 // What is around every page: the top bar, the login, and the choice of a page by the address after `#`.
 
 import { Refusal, get, messageOf, send } from "./api.js";
-import { h, show } from "./dom.js";
+import { h, refresh, show } from "./dom.js";
 import { isChinese, locale, switchLanguage, t } from "./i18n.js";
 import { loginForm } from "./login.js";
-import { actions, button, notice, tabs } from "./widgets.js";
+import { actions, button, empty, notice, tabs } from "./widgets.js";
+
+const RETRY_MILLIS = 2000;
 
 /**
  * @typedef {object} Console
  * @property {string} role
  * @property {[segment: string, label: string][]} sections The first is the home page.
- * @property {(signal: AbortSignal) => void} watch Fetches what all pages share, while the login lasts.
+ * @property {(signal: AbortSignal) => import("./feed.js").Feed<unknown>} watch Fetches what all pages share, while the login lasts.
  * @property {Page} page
  */
 
@@ -26,6 +28,7 @@ export async function start(app) {
     const needsLogin = error instanceof Refusal && error.status === 401;
     const content = needsLogin ? loginForm(app.role, () => start(app)) : notice("bad", messageOf(error));
     show(document.body, topBar(app), h("main", {}, content));
+    if (!needsLogin) setTimeout(() => start(app), RETRY_MILLIS);
   }
 }
 
@@ -56,11 +59,18 @@ function enter(app, { user }) {
       show(next, notice("bad", messageOf(error)));
     }
   };
-  const logOut = user !== null && button(t("Log out"), () => send("DELETE", "session").finally(leave), "quiet");
-  show(document.body, topBar(app, navigation, logOut), main);
+  const logOut = user !== null && button(t("Log out"), () => {
+    // Unsaved edits may hold passwords.
+    sessionStorage.clear();
+    return send("DELETE", "session").finally(leave);
+  }, "quiet");
+  const waiting = h("div", { class: "waiting" }, empty(t("Loading…")));
+  show(document.body, topBar(app, navigation, logOut), waiting, main);
   addEventListener("hashchange", navigate, { signal: login.signal });
   addEventListener("loggedout", leave, { signal: login.signal });
-  app.watch(login.signal);
+  const feed = app.watch(login.signal);
+  // The pages have nothing to draw until a fetch has succeeded.
+  feed.addEventListener("update", () => refresh(waiting, !feed.value && notice("bad", feed.error)), { signal: login.signal });
   navigate();
 }
 

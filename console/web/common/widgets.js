@@ -51,14 +51,15 @@ export function empty(text) {
 }
 
 /**
- * A column is a title, or for numbers a title in a list. A row of one cell spans them all.
+ * A column is a title, or for numbers a title in a list. A row of one cell spans them all. On a narrow screen
+ * each row becomes a block, whose cells carry their titles.
  * @param {(string | [string])[]} columns @param {Child[][]} rows
  */
 export function table(columns, rows) {
   const style = columns.map((column) => Array.isArray(column) && "number");
   const line = (/** @type {Child[]} */ cells) => cells.length === 1
     ? h("tr", { class: "note" }, h("td", { colspan: columns.length }, cells))
-    : h("tr", {}, cells.map((cell, index) => h("td", { class: style[index] }, cell)));
+    : h("tr", {}, cells.map((cell, index) => h("td", { class: style[index], "data-label": `${columns[index]}` }, cell)));
   const titles = columns.map((title, index) => h("th", { scope: "col", class: style[index] }, title));
   return h("div", { class: "scroll" },
     h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, rows.map(line))));

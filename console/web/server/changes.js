@@ -1,10 +1,12 @@
 // The live view: changes as they happen, newest first.
 
-import { messageOf, path, send } from "../common/api.js";
+import { messageOf, path } from "../common/api.js";
 import { h, refresh, show } from "../common/dom.js";
 import { count, moment } from "../common/format.js";
 import { t } from "../common/i18n.js";
 import { badge, button, card, field, form, notice } from "../common/widgets.js";
+import { readLines } from "./lines.js";
+import { MAX_VIEWS, takeTurn } from "./turns.js";
 
 const MAX_SHOWN = 200;
 /** @type {Record<Change["type"], Tone>} */
@@ -29,6 +31,12 @@ export function changesTab(body, [name], signal) {
     draw("paused");
   }
 
+  /** @param {Child} why */
+  function end(why) {
+    show(notices, why);
+    pause();
+  }
+
   async function watch() {
     viewing.abort();
     [viewing, skipped] = [new AbortController(), 0];
@@ -36,10 +44,10 @@ export function changesTab(body, [name], signal) {
     let ending = notice("idle", t("The view has ended, as it does after 15 minutes and when the instance changes."));
     show(notices);
     draw("connecting");
+    takeTurn(stopped, () =>
+      end(notice("idle", t("This view has paused, since a browser can keep only {n} open and newer ones have begun.", { n: MAX_VIEWS }))));
     try {
-      const response = await send("GET", path`instances/${name}/changes?table=${search.value}`, { signal: stopped });
-      for await (const line of lines(response)) {
-        if (stopped.aborted) break;
+      await readLines("GET", path`instances/${name}/changes?table=${search.value}`, stopped, (/** @type {LiveLine} */ line) => {
         if (line.type === "skipped") {
           skipped += line.count;
           draw("live");
@@ -49,13 +57,11 @@ export function changesTab(body, [name], signal) {
         } else if (line.error) {
           ending = notice("bad", line.error);
         }
-      }
+      });
     } catch (error) {
       ending = notice("bad", messageOf(error));
     }
-    if (stopped.aborted) return;
-    show(notices, ending);
-    pause();
+    if (!stopped.aborted) end(ending);
   }
 
   show(body,
@@ -65,36 +71,30 @@ export function changesTab(body, [name], signal) {
   watch();
 }
 
-/** @param {Response} response @returns {AsyncGenerator<LiveLine>} */
-async function* lines(response) {
-  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {
-    const parts = (rest + read.value).split("\n");
-    rest = parts.pop() ?? "";
-    yield* parts.map((line) => JSON.parse(line));
-  }
-}
-
 /** @param {Change} change */
 function entry({ type, time, position, database, table, columns = [], sql }) {
   return h("li", {},
     h("header", {},
       badge(TONES[type], type.toUpperCase()),
-      h("code", { class: "name" }, `${database}.${table}`),
+      h("code", { class: "name" }, [database, table].filter(Boolean).join(".")),
       h("small", {}, `${position} · ${moment(time)}`)),
     sql ? h("pre", {}, sql) : h("dl", {}, columns.map(cell)));
 }
 
 /** @param {ChangedColumn} column */
-function cell({ name, key, changed, before, after }) {
+function cell({ name, key, changed, binary, before, after }) {
+  /** What is not text looks unlike any text. @param {string | null | undefined} text */
+  const value = (text) => {
+    if (!text) return h("i", {}, text === null ? "NULL" : text === "" ? t("empty") : t("not logged"));
+    return binary ? hexadecimal(text) : text;
+  };
   const values = changed
     ? [h("del", {}, value(before)), " → ", h("ins", {}, value(after))]
     : value(after === undefined ? before : after);
   return h("div", {}, h("dt", { class: key && "key" }, name), h("dd", {}, values));
 }
 
-/** What is not text looks unlike any text. @param {string | null | undefined} text */
-function value(text) {
-  return text || h("i", {}, text === null ? "NULL" : text === "" ? t("empty") : t("not logged"));
+/** @param {string} bytes One character for each, and an ellipsis if they are cut. */
+function hexadecimal(bytes) {
+  return `0x${bytes.replace(/[^…]/g, (byte) => byte.charCodeAt(0).toString(16).padStart(2, "0"))}`;
 }

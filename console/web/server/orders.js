@@ -1,37 +1,32 @@
-// What an operator can do to an instance. Each asks first.
+// What an operator can do to an instance. Each asks first, and then says what has come of it.
 
-import { path, send } from "../common/api.js";
+import { call, path, send } from "../common/api.js";
 import { ask } from "../common/dialog.js";
 import { h } from "../common/dom.js";
+import { count } from "../common/format.js";
+import { consumerName, isTarget } from "../common/health.js";
 import { t } from "../common/i18n.js";
-import { field, notice, select } from "../common/widgets.js";
-import { placeFields, sourceField } from "./place.js";
-
-/** @param {Subscription} subscription */
-export function consumerName({ sink, client_id }) {
-  return sink?.name ?? t("Client {id}", { id: client_id });
-}
+import { button, field, notice, select } from "../common/widgets.js";
+import { sourceField } from "./place.js";
+import { status } from "./status.js";
 
 /** @param {Instance} instance */
 export function reload({ name }) {
   const text = t("Its configuration is read again, and whatever has failed is tried again. Consumers keep their place.");
-  ask({ title: t("Reload {name}?", { name }), text, verb: t("Reload") }, () => send("POST", path`instances/${name}/reload`));
+  ask({ title: t("Reload {name}?", { name }), text, verb: t("Reload") }, async () => {
+    await send("POST", path`instances/${name}/reload`);
+    await status.update();
+    return outcome(t("Its settings are in force."), t("It is reloaded, but not all of the server's settings are in force:"), status.value?.server.errors);
+  });
 }
 
 /** @param {Instance} instance */
 export function release({ name }) {
-  const text = t("Its cursors are saved, and a standby takes over. Clients reconnect there.");
-  ask({ title: t("Release {name}?", { name }), text, verb: t("Release") }, () => send("POST", path`instances/${name}/release`));
-}
-
-/** @param {Instance} instance */
-export function rewind(instance) {
-  const { name } = instance;
-  const [whose, where] = [whoseFields(instance), placeFields([["end", t("The end of the binlog")]], "time")];
-  const text = t("Moving a cursor back repeats changes. Moving it forward skips them for good.");
-  ask(
-    { title: t("Rewind {name}?", { name }), text, content: [whose.fields, where.fields], verb: t("Move the cursor"), isRisky: true },
-    () => send("PUT", path`instances/${name}/position`, { body: { ...whose.read(), ...where.read() } }));
+  const text = t("Its cursors are saved, and a standby takes over. If there is none, it pauses for some seconds and then runs here again.");
+  ask({ title: t("Release {name}?", { name }), text, verb: t("Release") }, async () => {
+    await send("POST", path`instances/${name}/release`);
+    return t("Another server has taken it over.");
+  });
 }
 
 /** @param {Instance} instance */
@@ -46,19 +41,30 @@ export function snapshot(instance) {
   ];
   const text = t("The rows that the tables hold now are sent as inserts, between the live changes.");
   ask({ title: t("Take a snapshot of {name}?", { name }), text, content, verb: t("Start") }, async () => {
-    const body = { ...whose.read(), tables: tables.value, where: condition.value };
     /** @type {{ omitted?: string[] }} */
-    const { omitted = [] } = await (await send("PUT", path`instances/${name}/snapshot`, { body })).json();
-    return omitted.join(" ");
+    const { omitted } = await call("PUT", path`instances/${name}/snapshot`, { ...whose.read(), tables: tables.value, where: condition.value });
+    return outcome(t("The snapshot is ordered. Status shows its progress."), t("The snapshot is ordered, but not for all:"), omitted);
   });
 }
 
 /** @param {Instance} instance @param {Snapshot} snapshot @param {"pause" | "resume" | "cancel"} action @param {string} verb */
-export function steerSnapshot({ name }, { client_id, source }, action, verb) {
-  const isRisky = action === "cancel";
-  const text = isRisky ? t("Its progress is lost, and so are the snapshots that wait behind it.") : t("Its progress is kept.");
-  ask({ title: t("{verb} the snapshot?", { verb }), text, verb, isRisky }, () =>
-    send("PUT", path`instances/${name}/snapshot`, { body: { action, client: client_id, source } }));
+export function steerSnapshot({ name }, { client_id, source, starts_over, table, table_rows }, action, verb) {
+  const text = {
+    pause: t("Finished tables stay finished. A table with a key goes on where it was, and one without starts over."),
+    resume: t("It goes on with the rows that are left."),
+    cancel: t("Its progress is lost, and so are the snapshots that wait behind it."),
+  }[action];
+  const isCostly = action === "pause" && starts_over;
+  const content = isCostly && notice("warn",
+    t("{table} has no usable key, so it starts over. The {n} rows that were delivered come again.", { table: table ?? "", n: count(table_rows) }));
+  ask({ title: t("{verb} the snapshot?", { verb }), text, content, verb, isRisky: isCostly || action === "cancel" }, async () => {
+    /** @type {Instance} */
+    const { snapshots } = await call("GET", path`instances/${name}`);
+    if (!snapshots.some((it) => it.client_id === client_id && it.source === source && it.state !== "done")) {
+      throw new Error(t("The snapshot has ended meanwhile, so nothing was done."));
+    }
+    await send("PUT", path`instances/${name}/snapshot`, { body: { action, client: client_id, source } });
+  });
 }
 
 /** @param {Instance} instance @param {Subscription} subscription */
@@ -68,23 +74,38 @@ export function drop({ name }, { client_id }) {
     send("DELETE", path`instances/${name}/subscriptions/${client_id}`));
 }
 
-/** @param {Instance} instance @param {string} sink */
-export function retry({ name }, sink) {
-  const text = t("It goes on from the change that it has stopped at. Mend the cause first.");
-  ask({ title: t("Retry the sink {sink}?", { sink }), text, verb: t("Retry") }, () =>
-    send("PUT", path`instances/${name}/sinks/${sink}`, { body: { action: "retry" } }));
-}
-
-/** @param {Instance} instance @param {string} sink @param {string} refusal */
-export function skip({ name }, sink, refusal) {
-  const text = t("This one change is left out for good. The copy then differs from its source until it is repaired.");
-  const title = t("Skip the change that {sink} has stopped at?", { sink });
-  ask({ title, text, content: notice("bad", refusal), verb: t("Skip"), isRisky: true }, () =>
-    send("PUT", path`instances/${name}/sinks/${sink}`, { body: { action: "skip" } }));
+/** Retry and Skip, for a sink that has stopped. @param {Instance} instance @param {Subscription} subscription @param {"" | "quiet"} style */
+export function sinkButtons({ name }, subscription, style) {
+  const { state, error } = subscription;
+  const sink = consumerName(subscription);
+  /** @param {"retry" | "skip"} action @returns {Promise<{ skipped?: string }>} */
+  const order = (action) => call("PUT", path`instances/${name}/sinks/${sink}`, { action });
+  const retry = () => ask({
+    title: t("Retry the sink {sink}?", { sink }),
+    text: t("It goes on from the change that it has stopped at. Mend the cause first."),
+    verb: t("Retry"),
+  }, () => order("retry").then(() => t("It is trying again. Its state will show whether that works.")));
+  const skip = () => ask({
+    title: t("Skip the change that {sink} has stopped at?", { sink }),
+    text: t("This one change is left out for good. The copy then differs from its source until it is repaired."),
+    content: notice("bad", error),
+    verb: t("Skip"),
+    isRisky: true,
+  }, async () => {
+    // Another operator may have skipped it meanwhile, and the next one is not what this one has agreed to.
+    /** @type {Instance} */
+    const { subscriptions } = await call("GET", path`instances/${name}`);
+    if (!subscriptions.some((it) => it.sink?.name === sink && it.error === error)) {
+      throw new Error(t("The sink is no longer stopped at this change, so nothing was skipped."));
+    }
+    await order("skip");
+    return t("The change is skipped.");
+  });
+  return state === "failed" && [button(t("Retry"), retry, style), isTarget(subscription) && button(t("Skip"), skip, style)];
 }
 
 /** @param {Instance} instance */
-function whoseFields({ subscriptions, sources }) {
+export function whoseFields({ subscriptions, sources }) {
   /** @type {[string, string][]} */
   const each = subscriptions.map((it) => [`${it.client_id}`, consumerName(it)]);
   const [client, source] = [select("client", each.length > 1 ? [...each, ["", t("All")]] : each), sourceField(sources, true)];
@@ -92,4 +113,9 @@ function whoseFields({ subscriptions, sources }) {
     fields: [each.length > 0 && field(t("Consumer"), client), source.fields],
     read: () => ({ ...(client.value ? { client: Number(client.value) } : { all: true }), ...source.read() }),
   };
+}
+
+/** What `ask` shows of an order that may have been met only in part. @param {string} whole @param {string} part @param {string[]} exceptions */
+function outcome(whole, part, exceptions = []) {
+  return exceptions.length ? h("div", { class: "notices" }, h("p", {}, part), exceptions.map((it) => notice("warn", it))) : whole;
 }

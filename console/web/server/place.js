@@ -10,15 +10,15 @@ import { field, select } from "../common/widgets.js";
  * @param {string} chosen
  */
 export function placeFields(others, chosen) {
-  const time = h("input", { name: "time", type: "datetime-local", step: 1, required: true });
+  const time = h("input", { name: "time", type: "datetime-local", step: 1, min: "1970-01-02T00:00", max: "2106-01-01T00:00", required: true });
   const file = h("input", { name: "file", placeholder: "mysql-bin.000042", required: true });
-  const offset = h("input", { name: "offset", type: "number", min: 4, value: 4, required: true });
+  const offset = h("input", { name: "offset", type: "number", min: 4, max: Number.MAX_SAFE_INTEGER, value: 4, required: true });
   const gtid = h("input", { name: "gtid", required: true });
   /** @type {Record<string, [Child, () => Record<string, string | number | boolean>]>} */
   const ways = {
     cursor: [null, () => ({})],
     end: [null, () => ({ end: true })],
-    time: [field(t("Local time"), time), () => ({ time: new Date(time.value).getTime() })],
+    time: [field(t("Time in {zone}", { zone: Intl.DateTimeFormat().resolvedOptions().timeZone }), time), () => ({ time: new Date(time.value).getTime() })],
     file: [[field(t("File"), file), field(t("Offset"), offset)], () => ({ file: file.value.trim(), offset: offset.valueAsNumber })],
     gtid: [field(t("GTID set"), gtid), () => ({ gtid: gtid.value.trim() })],
   };

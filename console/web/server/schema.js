@@ -8,6 +8,7 @@ import { placeFields, sourceField } from "./place.js";
 import { status } from "./status.js";
 
 const MAX_SHOWN = 200;
+const SYSTEM_DATABASES = ["information_schema", "mysql", "performance_schema", "sys"];
 /** Finding a place can mean reading much of the binlog. */
 const PATIENCE_MILLIS = 600_000;
 
@@ -18,6 +19,8 @@ export async function schemaTab(body, [name]) {
   const where = placeFields([["cursor", t("The oldest cursor")], ["end", t("The end of the binlog")]], "cursor");
   const [search, result] = [h("input", { name: "table", type: "search" }), h("div")];
   const load = async () => {
+    search.oninput = null;
+    show(result, empty(t("Loading…")));
     try {
       const query = Object.entries({ ...where.read(), ...source.read() }).map(([key, value]) => path`${key}=${value}`);
       /** @type {{ position: string, tables: SchemaTable[] }} */
@@ -26,7 +29,6 @@ export async function schemaTab(body, [name]) {
       search.oninput = draw;
       draw();
     } catch (error) {
-      search.oninput = null;
       show(result, notice("bad", messageOf(error)));
     }
   };
@@ -38,7 +40,12 @@ export async function schemaTab(body, [name]) {
 
 /** @param {SchemaTable[]} tables @param {string} wanted */
 function list(tables, wanted) {
-  const found = tables.filter((it) => `${it.database}.${it.table}`.toLowerCase().includes(wanted.trim().toLowerCase()));
+  const part = wanted.trim().toLowerCase();
+  const isSystem = (/** @type {SchemaTable} */ it) => SYSTEM_DATABASES.includes(it.database);
+  // The server's own tables show only to somebody who searches, and then last.
+  const found = tables
+    .filter((it) => (part ? `${it.database}.${it.table}`.toLowerCase().includes(part) : !isSystem(it)))
+    .sort((a, b) => Number(isSystem(a)) - Number(isSystem(b)));
   if (!found.length) return empty(t("No table matches."));
   return [
     found.slice(0, MAX_SHOWN).map((it) => definition(it, found.length <= 3)),
@@ -49,7 +56,7 @@ function list(tables, wanted) {
 /** @param {SchemaTable} definition @param {boolean} open */
 function definition({ database, table: name, unknown, columns }, open) {
   const rows = columns.map((it) => [
-    [h("code", {}, it.name), " ", it.key && badge("busy", t("Key"))],
+    [h("code", { class: "name" }, it.name), " ", it.key && badge("busy", t("Key"))],
     h("code", {}, it.type),
     it.charset,
     it.nullable ? "NULL" : "NOT NULL",

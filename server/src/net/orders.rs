@@ -42,9 +42,9 @@ async fn reload<A: Administration>(
 
 /// Succeeds only once another server is the owner.
 async fn release(State(server): State<Server>, Path(name): Path<String>) -> Result<StatusCode, Refusal> {
-    // A standby has nothing to hand over.
-    server.instance(&name)?;
     let (slot, released) = (server.slot(&name)?, name.clone());
+    // A standby has nothing to hand over.
+    slot.instance().map_err(|error| Refusal(StatusCode::CONFLICT, error.for_operators()))?;
     to_the_end(async move { server.release(&released).await }).await?;
     let is_taken_over = match &*slot {
         Slot::Contested(candidacy) => candidacy.is_taken_over().await,
