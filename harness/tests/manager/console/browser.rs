@@ -5,7 +5,9 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use canal_harness::{eventually, free_port, http};
+use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -27,6 +29,10 @@ const FLAGS: [&str; 10] = [
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 /// While a dialog is open, nothing else can be used.
 const USABLE: &str = "(//dialog[@open] | //body[not(.//dialog[@open])])";
+/// Where the page's text or controls lie outside the window, or are hidden behind a scroll bar.
+const OVERFLOW: &str = "[document.documentElement, ...document.querySelectorAll('.scroll, .card, dialog')]
+    .filter(it => it.scrollWidth > it.clientWidth).map(it => it.innerText)";
+pub(super) const TAB: char = '\u{e004}';
 pub(super) const ENTER: char = '\u{e007}';
 pub(super) const ESCAPE: char = '\u{e00c}';
 
@@ -54,6 +60,7 @@ impl Browser {
         let flags: Vec<_> = FLAGS.into_iter().chain(is_root.then_some("--no-sandbox")).collect();
         let wishes = json!({
             "goog:chromeOptions": { "args": flags, "prefs": { "intl.accept_languages": "en" } },
+            "acceptInsecureCerts": true,
             "goog:loggingPrefs": { "browser": "SEVERE" },
         });
         let session = browser.post("session", json!({ "capabilities": { "alwaysMatch": wishes } })).await;
@@ -62,14 +69,89 @@ impl Browser {
     }
 
     async fn post(&self, command: &str, body: Value) -> Result<Value, String> {
-        let reply = self.http.post(format!("{}/{command}", self.url)).json(&body).send().await.unwrap();
+        self.send(self.request(Method::POST, command).json(&body)).await
+    }
+
+    fn request(&self, method: Method, command: &str) -> reqwest::RequestBuilder {
+        self.http.request(method, format!("{}/{command}", self.url))
+    }
+
+    async fn get(&self, command: &str) -> Value {
+        self.send(self.request(Method::GET, command)).await.unwrap()
+    }
+
+    async fn send(&self, request: reqwest::RequestBuilder) -> Result<Value, String> {
+        let reply = request.send().await.unwrap();
         let is_success = reply.status().is_success();
         let value = reply.json::<Value>().await.unwrap()["value"].take();
         if is_success { Ok(value) } else { Err(value["message"].to_string()) }
     }
 
     pub(super) async fn open(&self, port: u16, path: &str) {
-        self.post("url", json!({ "url": format!("http://127.0.0.1:{port}/{path}") })).await.unwrap();
+        self.visit(&format!("http://127.0.0.1:{port}/{path}")).await;
+    }
+
+    pub(super) async fn visit(&self, url: &str) {
+        self.post("url", json!({ "url": url })).await.unwrap();
+    }
+
+    pub(super) async fn tab(&self) -> Value {
+        self.get("window").await
+    }
+
+    pub(super) async fn new_tab(&self) {
+        let opened = self.post("window/new", json!({ "type": "tab" })).await.unwrap();
+        self.post("window", json!({ "handle": opened["handle"] })).await.unwrap();
+    }
+
+    /// Closes every other tab.
+    pub(super) async fn keep_only(&self, tab: &Value) {
+        for other in self.get("window/handles").await.as_array().unwrap().iter().filter(|it| *it != tab) {
+            self.post("window", json!({ "handle": other })).await.unwrap();
+            self.send(self.request(Method::DELETE, "window")).await.unwrap();
+        }
+        self.post("window", json!({ "handle": tab })).await.unwrap();
+    }
+
+    /// Asserts that nothing must be scrolled sideways, from a phone to a desktop. If `CANAL_TEST_SCREENSHOTS` names a
+    /// folder, a picture at each width is left there.
+    pub(super) async fn fits(&self, name: &str) {
+        let emulate = async |command: &str, params: Value| {
+            let command = json!({ "cmd": format!("Emulation.{command}"), "params": params });
+            self.post("goog/cdp/execute", command).await.unwrap();
+        };
+        for width in [360, 1000, 1280] {
+            let screen = json!({ "width": width, "height": 1100, "deviceScaleFactor": 1, "mobile": false });
+            emulate("setDeviceMetricsOverride", screen).await;
+            if let Ok(folder) = std::env::var("CANAL_TEST_SCREENSHOTS") {
+                let picture = BASE64_STANDARD.decode(self.get("screenshot").await.as_str().unwrap()).unwrap();
+                std::fs::write(format!("{folder}/{name}-{width}.png"), picture).unwrap();
+            }
+            assert_eq!(self.evaluate(OVERFLOW).await, json!([]), "{name} at {width} px");
+        }
+        emulate("clearDeviceMetricsOverride", json!({})).await;
+    }
+
+    /// Types into whatever has the focus.
+    pub(super) async fn press(&self, keys: &str) {
+        let stroke = |key: char| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key }));
+        let strokes: Vec<_> = keys.chars().flat_map(stroke).collect();
+        let keyboard = json!({ "type": "key", "id": "keyboard", "actions": strokes });
+        self.post("actions", json!({ "actions": [keyboard] })).await.unwrap();
+    }
+
+    pub(super) async fn tab_to(&self, label: &str) {
+        self.until(label, async || {
+            self.press(&TAB.to_string()).await;
+            let focused = self.evaluate("document.activeElement.innerText").await;
+            if focused == label { Ok(()) } else { Err(focused.to_string()) }
+        })
+        .await;
+    }
+
+    /// The text of the dialog, which must be open.
+    pub(super) async fn dialog(&self) -> String {
+        self.evaluate("document.querySelector('dialog[open]').innerText").await.as_str().unwrap().to_owned()
     }
 
     pub(super) async fn resize(&self, width: u32) {

@@ -17,7 +17,7 @@ const SERVER_ROUTES: &str = "GET session, GET server, GET instances, GET instanc
     DELETE instances/a/subscriptions/1, PUT instances/a/position, PUT instances/a/snapshot, \
     GET instances/a/schema, PUT instances/a/schema, POST instances/a/reload, POST instances/a/release";
 const NODE_ROUTES: &str = "GET session, GET nodes/a/status, GET nodes/a/log, POST nodes/a/start, POST nodes/a/stop, \
-    GET nodes/a/instances/b/log, POST nodes/a/instances/b/restart, POST nodes/a/instances/b/release";
+    POST nodes/a/refresh, GET nodes/a/instances/b/log, POST nodes/a/instances/b/restart, POST nodes/a/instances/b/release";
 const KIND_ROUTES: &str =
     "GET KIND, GET KIND/a, GET KIND/a/versions, PUT KIND/a, PATCH KIND/a, DELETE KIND/a";
 /// What browsers send for a page of another site, or of another port.
@@ -65,7 +65,7 @@ impl Port {
             for request in [own_page, self.request(route).basic_auth("admin", Some(PASSWORD))] {
                 let reply = request.send().await.unwrap();
                 assert!(![401, 403, 405].contains(&reply.status().as_u16()), "{route}");
-                assert!(!reply.text().await.unwrap().contains("no such route"), "{route}");
+                assert!(!reply.text().await.unwrap().contains("nothing is at"), "{route}");
             }
         }
     }

@@ -4,7 +4,7 @@ use canal_harness::{Canal, Database, Feed, Flavor, Session, eventually, http, ro
 use canal_protocol::entry::Entry;
 use serde_json::{Value, json};
 
-use crate::assert_has;
+use crate::{PASSWORD, assert_has};
 
 const FILTER: &str = r"[filter]
 tables = ['shop\.users']
@@ -24,7 +24,11 @@ fn url(canal: &Canal, rest: &str) -> String {
 impl View {
     /// The status if it is refused.
     async fn open(canal: &Canal, query: &str) -> Result<Self, u16> {
-        let reply = http().get(url(canal, &format!("example/changes{query}"))).send().await.unwrap();
+        Self::of(http().get(url(canal, &format!("example/changes{query}")))).await
+    }
+
+    async fn of(request: reqwest::RequestBuilder) -> Result<Self, u16> {
+        let reply = request.send().await.unwrap();
         let status = reply.status().as_u16();
         if status == 200 { Ok(Self { reply, unread: Vec::new(), skipped: 0 }) } else { Err(status) }
     }
@@ -38,6 +42,11 @@ impl View {
             }
             self.unread.extend(self.reply.chunk().await.unwrap().expect("the view has closed"));
         }
+    }
+
+    async fn ends(&mut self) {
+        eventually("the view to end", async || self.reply.chunk().await.unwrap().is_none().then_some(()))
+            .await;
     }
 
     /// The next line that is not a count.
@@ -82,6 +91,12 @@ async fn the_live_view_shows_what_the_instance_may_send_within_its_limits() {
     assert_eq!(http().post(url(&canal, "example/release")).send().await.unwrap().status(), 400);
 
     seats_are_few_and_given_back(&canal).await;
+    tokio::join!(
+        shows_each_statement_about_its_table(&database),
+        ends_with_a_logout(&database),
+        ends_with_its_session(&database),
+        ends_in_time(&database),
+    );
 
     let mut view = View::open(&canal, "").await.unwrap();
     session.run("UPDATE shop.users SET phone = '556' WHERE id = 1").await;
@@ -124,6 +139,75 @@ async fn counts_what_comes_too_fast(view: &mut View, session: &mut Session) {
     })
     .await;
     assert!((1..=100).contains(&shown), "{shown}");
+}
+
+/// A server with a password, on which `variable` makes something last two seconds.
+async fn guarded(database: &Database, variable: Option<&str>) -> Canal {
+    let mut canal = Canal::new();
+    canal.write_main(&format!("admin.password = '{PASSWORD}'"));
+    canal.write("example/instance.toml", source_toml(database.port()));
+    let mut command = canal.command(&["run"]);
+    command.envs(variable.map(|name| (name, "2")));
+    canal.start_with(command).await;
+    canal
+}
+
+fn session_url(canal: &Canal) -> String {
+    format!("http://127.0.0.1:{}/api/v1/session", canal.http_port)
+}
+
+/// A new session's cookie, and a view in that session.
+async fn log_in_and_watch(canal: &Canal) -> (String, View) {
+    let login = http().post(session_url(canal)).json(&json!({ "user": "admin", "password": PASSWORD }));
+    let reply = login.send().await.unwrap();
+    let cookie = reply.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned();
+    let view = View::of(http().get(url(canal, "example/changes")).header("cookie", &cookie)).await.unwrap();
+    (cookie, view)
+}
+
+async fn ends_with_a_logout(database: &Database) {
+    let canal = guarded(database, None).await;
+    let ((cookie, mut view), (_, mut other)) =
+        (log_in_and_watch(&canal).await, log_in_and_watch(&canal).await);
+    http().delete(session_url(&canal)).header("cookie", cookie).send().await.unwrap();
+    view.ends().await;
+    database.session().await.run("CREATE TABLE shop.after_logout (id INT)").await;
+    while other.next().await["table"] != "after_logout" {}
+}
+
+async fn ends_with_its_session(database: &Database) {
+    let canal = guarded(database, Some("CANAL_TEST_SESSION_SECONDS")).await;
+    let (cookie, mut view) = log_in_and_watch(&canal).await;
+    view.ends().await;
+    assert_eq!(
+        View::of(http().get(url(&canal, "example/changes")).header("cookie", cookie)).await.err(),
+        Some(401)
+    );
+}
+
+async fn ends_in_time(database: &Database) {
+    let canal = guarded(database, Some("CANAL_TEST_VIEW_SECONDS")).await;
+    let request = http().get(url(&canal, "example/changes?table=none")).basic_auth("admin", Some(PASSWORD));
+    assert_eq!(View::of(request).await.unwrap().next().await, json!({ "type": "end", "error": null }));
+}
+
+async fn shows_each_statement_about_its_table(database: &Database) {
+    let (canal, mut session) =
+        (Canal::with_instance(&source_toml(database.port())).await, database.session().await);
+    session.run("CREATE DATABASE d; CREATE TABLE d.t1 (id INT); CREATE TABLE d.t2 (id INT)").await;
+    let mut view = View::open(&canal, "?table=t2").await.unwrap();
+    for sql in [
+        "RENAME TABLE d.t2 TO d.t3",
+        "ALTER TABLE d.t3 RENAME TO d.t2",
+        "DROP TABLE d.t1, d.t2",
+        "CREATE TABLE d.t2 (id INT)",
+        "DROP DATABASE d",
+    ] {
+        session.run(sql).await;
+        let line = view.next().await;
+        assert_eq!(line["table"], "t2");
+        assert_has(&line["sql"], &sql[..10]);
+    }
 }
 
 async fn seats_are_few_and_given_back(canal: &Canal) {

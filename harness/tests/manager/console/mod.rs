@@ -1,9 +1,13 @@
 //! The web console, and the routes that it calls.
 
 mod browser;
+mod editing;
+mod gateway;
 mod guard;
 mod live_view;
+mod messages;
 mod nodes;
+mod server;
 mod story;
 
 /// Ends the file of a node that registers as `first`.

@@ -1,7 +1,7 @@
 //! An operator's day in a real browser, with a manager, a node and a database.
 
 use canal_client::Client;
-use canal_harness::{Canal, Database, Feed, Flavor, eventually, row_ids, source_toml};
+use canal_harness::{Database, Feed, Flavor, eventually, row_ids};
 use serde_json::json;
 
 use super::REGISTRATION;
@@ -38,7 +38,6 @@ async fn an_operator_creates_watches_breaks_and_mends_an_instance() {
     scene.create_and_delete_a_cluster().await;
     scene.change_the_looks().await;
     scene.log_out().await;
-    scene.skip_and_retry().await;
     assert_eq!(json!(scene.browser.faults().await), json!([]));
 }
 
@@ -75,7 +74,8 @@ impl Scene {
         browser.click("Review and save").await;
         browser.confirm("Save").await;
         browser.sees("No subscriber").await;
-        let text = browser.evaluate("document.querySelector('textarea').value").await;
+        let text = async || browser.evaluate("document.querySelector('textarea')?.value").await;
+        let text = eventually("the editor", async || Some(text().await).filter(|it| it.is_string())).await;
         assert_has(text, "dbPassword=********");
     }
 
@@ -125,7 +125,9 @@ impl Scene {
         browser.sees("mysql-bin.000099").await;
         browser.fill("file", &file).await;
         browser.fill("offset", &offset.to_string()).await;
-        browser.confirm("Move the cursor").await;
+        browser.click("Preview").await;
+        browser.click("Move the cursor").await;
+        browser.confirm("Close").await;
         assert_eq!(next_row().await, 2);
 
         browser.click("Snapshot").await;
@@ -189,7 +191,8 @@ impl Scene {
         let browser = &self.browser;
         browser.click("Clusters").await;
         browser.click("New cluster").await;
-        browser.fill("name", &format!("east{ENTER}")).await;
+        browser.fill("name", "east").await;
+        browser.fill("meeting", &format!("zk:2181{ENTER}")).await;
         browser.sees("+ canal.auto.scan = true").await;
         browser.confirm("Save").await;
         browser.click("Members").await;
@@ -219,39 +222,5 @@ impl Scene {
         self.browser.sees("密码").await;
         self.open_manager().await;
         self.browser.sees("New instance").await;
-    }
-
-    async fn skip_and_retry(&self) {
-        let (browser, port, mut session) =
-            (&self.browser, self.database.port(), self.database.session().await);
-        session
-            .run(
-                "CREATE USER writer; GRANT ALL ON *.* TO writer; CREATE DATABASE reports;
-                 CREATE TABLE shop.t (id INT PRIMARY KEY, n INT); CREATE TABLE reports.t (id INT PRIMARY KEY, n TINYINT)",
-            )
-            .await;
-        let sink = format!(
-            "[sinks.copy]\ntype = 'mysql'\nurl = 'mysql://writer@127.0.0.1:{port}'\nsnapshot = 'never'\n\
-             tables = 'shop.t'\nroutes = [{{ from = 'shop.t', to = 'reports' }}]"
-        );
-        let canal = Canal::with_instance(&(source_toml(port) + &sink)).await;
-        browser.open(canal.http_port, "#/instances/example").await;
-        browser.sees("Streaming").await;
-        assert!(!browser.text().await.contains("Skip"));
-
-        session.run("INSERT INTO shop.t VALUES (1, 1000); INSERT INTO shop.t VALUES (2, 2000)").await;
-        browser.click("Skip").await;
-        assert_has(browser.evaluate("document.querySelector('dialog').innerText").await, "id = 1");
-        browser.confirm("Skip").await;
-        browser.sees("id = 2").await;
-        session.run("ALTER TABLE reports.t MODIFY n INT").await;
-        browser.click("中文").await;
-        browser.sees("跳过").await;
-        browser.click("重试").await;
-        browser.confirm("重试").await;
-        let copied = eventually("the row", async || {
-            session.rows("SELECT id FROM reports.t ORDER BY id DESC").await.pop()
-        });
-        assert_eq!(copied.await, [Some("2".to_owned())]);
     }
 }
