@@ -34,6 +34,9 @@ impl Selection {
                 || filter.skip_deletes
                 || filter.skip_ddl,
             keeps_statements: !std::mem::take(&mut filter.skip_ddl),
+            keeps_inserts: !filter.skip_inserts,
+            keeps_updates: !filter.skip_updates,
+            keeps_deletes: !filter.skip_deletes,
             has_table_filter: !(filter.tables.is_empty() && filter.exclude_tables.is_empty()),
             missing: search.only.as_ref().map(|only| only.count()),
             condition,
@@ -50,6 +53,9 @@ pub struct Picker {
     condition: Option<Condition>,
     values: ValueSettings,
     keeps_statements: bool,
+    keeps_inserts: bool,
+    keeps_updates: bool,
+    keeps_deletes: bool,
     /// It has anything to take out.
     sifts: bool,
     has_table_filter: bool,
@@ -126,11 +132,17 @@ impl Picker {
         Ok(())
     }
 
-    /// With a condition, only the statements count that can change rows without logging them.
+    /// A write that is logged as SQL text counts as its operation too, and no condition can rule it out. With a
+    /// condition, only the statements count that can change rows without logging them.
     fn keeps(&self, kind: StatementKind) -> bool {
-        use StatementKind::{CreateIndex, CreateTable, DropIndex};
-        self.keeps_statements
-            && (self.condition.is_none() || !matches!(kind, CreateTable | CreateIndex | DropIndex))
+        use StatementKind::{CreateIndex, CreateTable, Delete, DropIndex, Insert, Update};
+        match kind {
+            Insert if self.keeps_inserts => true,
+            Update if self.keeps_updates => true,
+            Delete if self.keeps_deletes => true,
+            CreateTable | CreateIndex | DropIndex if self.condition.is_some() => false,
+            _ => self.keeps_statements,
+        }
     }
 
     fn find(&mut self, change: &Change, plan: &Arc<TablePlan>, rows: &Rows) -> Result<Vec<Rows>> {

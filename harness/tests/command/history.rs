@@ -168,6 +168,51 @@ async fn an_accident_is_found_and_undone(scene: &mut Scene) {
     assert!(copied.contains("INSERT INTO `shop`.`log` (`n`) VALUES\n(1),\n(2),\n(3);"), "{copied}");
 }
 
+async fn nothing_is_passed_over_in_silence(scene: &mut Scene) {
+    let (name, path) = scene.next_file().await;
+    let (_, start) = scene.session.binlog_end().await;
+    scene.session.run("UPDATE log SET n = n + 10").await;
+    let events = scene.session.rows(&format!("SHOW BINLOG EVENTS IN '{name}' FROM {start}")).await;
+    let offsets = Vec::from_iter(events.iter().map(|event| event[1].clone().unwrap()));
+    let ((_, end), url) = (scene.session.binlog_end().await, &*scene.url.clone());
+    let places = format!("begins at {name}:{start}, and what follows it at {name}:{end}");
+    // The BEGIN, and the commit.
+    for inside in [&offsets[1], offsets.last().unwrap()].map(|offset| format!("{name}:{offset}")) {
+        for source in [url, &path] {
+            assert_refuses(&["history", source, "--since", &inside], &places).await;
+            assert_refuses(&["history", source, "--transactions", &inside], &places).await;
+        }
+        assert_refuses(&["undo", url, "--since", &inside], &places).await;
+        let (listing, warning) = run_canal(&["history", &path, "--until", &inside]).await.unwrap();
+        assert!(listing.contains("UPDATE shop.log 3"), "{listing}");
+        assert!(warning.contains(&format!("To leave it out, give {name}:{start}")), "{warning}");
+    }
+    let [since, until] = [start, end].map(|offset| format!("{name}:{offset}"));
+    let (listing, warning) =
+        run_canal(&["history", url, "--since", &since, "--until", &until]).await.unwrap();
+    assert!(listing.contains("UPDATE shop.log 3") && warning.is_empty(), "{listing}{warning}");
+
+    let writes =
+        ["INSERT INTO log VALUES (5)", "UPDATE log SET n = 6 WHERE n = 5", "DELETE FROM log WHERE n = 6"];
+    let script = writes.join("; ");
+    scene.session.run(&format!("SET binlog_format = STATEMENT; {script}; SET binlog_format = ROW")).await;
+    let selections: [(&[&str], &[&str]); 4] = [
+        (&["--operations", "insert"], &writes[..1]),
+        (&["--operations", "update,delete"], &writes[1..]),
+        (&["--operations", "delete", "--tables", r"shop\.log", "--where", "n = 1"], &writes[2..]),
+        (&["--tables", r"shop\.orders"], &[]),
+    ];
+    for (options, expected) in selections {
+        let (listing, warning) =
+            run_canal(&[&["history", url, "--since", &until], options].concat()).await.unwrap();
+        let shown = Vec::from_iter(writes.into_iter().filter(|sql| listing.contains(sql)));
+        assert!(
+            shown == expected && warning.contains("logged as SQL text"),
+            "{options:?}: {listing}{warning}"
+        );
+    }
+}
+
 async fn what_cannot_be_restored_is_named(scene: &mut Scene) {
     let tables = "CREATE TABLE plain (n INT) ENGINE = MyISAM; CREATE TABLE gone (n INT);
         CREATE TABLE docs (id INT PRIMARY KEY, b BLOB, doc JSON); INSERT INTO docs VALUES (1, 'a', JSON_ARRAY(b));
@@ -275,6 +320,7 @@ async fn history_finds_changes_and_undo_reverses_them() {
     let database = Database::start(flavor, &["--gtid-mode=ON", "--enforce-gtid-consistency"]).await;
     let scene = &mut Scene { session: database.session().await, url: database.url(), database };
     an_accident_is_found_and_undone(scene).await;
+    nothing_is_passed_over_in_silence(scene).await;
     what_cannot_be_restored_is_named(scene).await;
     a_definition_that_ddl_hides_comes_from_elsewhere(scene).await;
 }

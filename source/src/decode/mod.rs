@@ -370,6 +370,7 @@ impl Decoder {
     /// Ends the open group with the event `last`.
     #[inline]
     fn finish(&mut self, last: &Origin, end: Option<Change>) -> Result<()> {
+        self.check_positions(last)?;
         let now = &mut self.now;
         now.offset = last.offset + u64::from(last.length);
         now.last_event_len = last.length;

@@ -97,7 +97,17 @@ impl Survey {
             }
             (None, None) => oldest.clone(),
         };
-        Ok(self.at_offset(&position).await?.0)
+        match self.at_offset(&position).await? {
+            // That is the commit of a transaction, which the decoder must see to tell where it begins.
+            (spot, Some(_)) if spot.position > position => {
+                self.walk(&position, |walk, located| match located.offset < position.offset {
+                    true => walk.step(located).map(|()| false),
+                    false => Ok(true),
+                })
+                .await
+            }
+            (spot, _) => Ok(spot),
+        }
     }
 
     /// The last of `files` before which none of the wanted GTIDs was logged, or else the first.
