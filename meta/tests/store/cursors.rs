@@ -1,7 +1,7 @@
 //! `meta.dat`.
 
-use canal_meta::{Cursor, Error, State, Store};
-use canal_model::{Address, ForeignCursor};
+use canal_meta::{CopyRules, Cursor, Error, State, Store};
+use canal_model::{Address, ForeignCursor, SnapshotProgress};
 use canal_protocol::Position;
 
 use crate::{Folder, column, exact, fixture};
@@ -40,6 +40,16 @@ fn the_progress_of_a_snapshot_opens_and_is_what_gets_written() {
     let checkpoint = exact(&state.subscriptions[&-7].cursors[0]);
     assert_eq!((checkpoint.offset, checkpoint.snapshot.is_some()), (1200, true));
     assert_eq!(String::from_utf8(saved(&state)), String::from_utf8(fixture("format-1-snapshot/meta.dat")));
+}
+
+#[test]
+fn a_stores_rules_and_first_snapshot_open_and_are_what_gets_written() {
+    let (_, state) = Folder::of("format-1-store").open().unwrap();
+    let sink = &state.subscriptions[&-7];
+    let tables = [r"d\..*", r"d\.log"].map(String::from);
+    assert_eq!(sink.copy_rules, Some(CopyRules { tables, digest: "0123456789abcdef01234567".into() }));
+    assert_eq!(exact(&sink.cursors[0]).snapshot, Some(SnapshotProgress::initial()));
+    assert_eq!(String::from_utf8(saved(&state)), String::from_utf8(fixture("format-1-store/meta.dat")));
 }
 
 #[test]
