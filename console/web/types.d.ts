@@ -53,7 +53,7 @@ interface Snapshot {
   starts_over: boolean;
   estimated_rows: number | null;
   seconds_left: number | null;
-  queue: { tables: string; where: string }[];
+  queue: { tables: string; where: string; only: "added" | "altered" | null }[];
 }
 
 /** A node of Java Canal gives only the first two. */

@@ -204,6 +204,8 @@ export const chinese = {
   "Verify": "校验",
   "Waiting for consumer": "等待消费",
   "Waiting its turn:": "排队中：",
+  "the tables that were added to the filter": "新加入过滤规则的表",
+  "the tables that DDL has changed": "被 DDL 修改过的表",
   "a stretch of the binlog that is partly purged": "一段已部分清理的 binlog",
   "canal does not answer. Check that it is running.": "canal 没有响应，请确认它正在运行。",
   "canal is slow to answer. It may be busy, or the network may be down.":

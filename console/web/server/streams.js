@@ -85,8 +85,9 @@ function snapshots(instance) {
         steer("cancel", t("Give up")),
       ]),
     ];
-    const queue = it.queue.map(({ tables, where }) =>
-      [detail(t("Waiting its turn:"), " ", h("code", {}, [tables || ".*", where].filter(Boolean).join(" WHERE ")))]);
+    const unasked = { added: t("the tables that were added to the filter"), altered: t("the tables that DDL has changed") };
+    const queue = it.queue.map(({ tables, where, only }) => [detail(t("Waiting its turn:"), " ",
+      only ? unasked[only] : h("code", {}, [tables || ".*", where].filter(Boolean).join(" WHERE ")))]);
     return [figures, ...(it.error ? [[notice("bad", it.error)]] : []), ...queue];
   });
   return card(t("Snapshots"),

@@ -80,7 +80,12 @@ fn keep_only(whose: &Whose, status: &mut Value) -> anyhow::Result<()> {
 /// What a snapshot was ordered for.
 fn subject(snapshot: &Value) -> String {
     let text = |key: &str| snapshot[key].as_str().filter(|text| !text.is_empty()).map(harmless);
-    let tables = text("tables").map_or("every table".to_owned(), |it| it.to_string());
+    let unnamed = match snapshot["only"].as_str() {
+        Some("added") => "the tables that were added to the filter",
+        Some("altered") => "the tables that DDL has changed",
+        _ => "every table",
+    };
+    let tables = text("tables").map_or(unnamed.to_owned(), |it| it.to_string());
     text("where").map_or_else(|| tables.clone(), |condition| format!("{tables} where {condition}"))
 }
 

@@ -1,7 +1,7 @@
 //! How a subscription's snapshots stand in one source.
 
+use canal_model::Checkpoint;
 use canal_model::snapshot::progress::Job;
-use canal_model::{Checkpoint, SnapshotRequest};
 use canal_source::SnapshotFigures;
 use serde::Serialize;
 
@@ -18,9 +18,20 @@ pub(crate) enum SnapshotState {
 
 #[derive(Serialize)]
 pub(crate) struct SnapshotSubject {
-    /// As it was ordered. Empty stands for all that pass the filter.
+    /// As it was ordered. Empty stands for all that pass the filter and `only`.
     tables: String,
     r#where: String,
+    only: Option<Only>,
+}
+
+/// The tables of a snapshot that canal has begun by itself.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Only {
+    /// Those that a change of the filter has added.
+    Added,
+    /// Those that a statement has changed in a way that a target cannot follow.
+    Altered,
 }
 
 /// Rows and tables count once the consumer has confirmed them.
@@ -91,13 +102,13 @@ impl SnapshotStanding<'_> {
         let estimated_rows = figures.estimated_rows.filter(|_| is_same_table).map(|it| it.max(table_rows));
         let rows_per_second =
             figures.rows_per_second.filter(|_| is_same_table && state == SnapshotState::Copying);
-        let queue: Vec<_> = jobs(cursor).iter().skip(1).map(|job| (&job.request).into()).collect();
+        let queue: Vec<_> = jobs(cursor).iter().skip(1).map(SnapshotSubject::from).collect();
         Some(SnapshotStatus {
             client_id,
             sink,
             source: source + 1,
             state,
-            subject: (&job.request).into(),
+            subject: job.into(),
             error: figures.error,
             rows: job.rows,
             tables_done: job.tables_done,
@@ -121,8 +132,10 @@ impl SnapshotStanding<'_> {
     }
 }
 
-impl From<&SnapshotRequest> for SnapshotSubject {
-    fn from(request: &SnapshotRequest) -> Self {
-        Self { tables: request.tables.clone(), r#where: request.condition.clone() }
+impl From<&Job> for SnapshotSubject {
+    fn from(job: &Job) -> Self {
+        let is_of_added = job.is_first_copy() && !job.is_initial;
+        let only = is_of_added.then_some(Only::Added).or(job.is_recopy.then_some(Only::Altered));
+        Self { tables: job.request.tables.clone(), r#where: job.request.condition.clone(), only }
     }
 }

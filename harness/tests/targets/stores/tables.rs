@@ -62,6 +62,46 @@ async fn changes_and_statements_are_followed(kind: StoreKind) {
     }
     scene.source.run("DROP DATABASE all_changes; CREATE DATABASE all_changes; USE all_changes").await;
     scene.assert_equal().await;
+    fewer_statements_are_followed(&mut scene).await;
+}
+
+/// Under `no-drops`, and then under `stop`.
+async fn fewer_statements_are_followed(scene: &mut Scene) {
+    let create =
+        |name| format!("CREATE TABLE {name} (id INT PRIMARY KEY, n INT); INSERT INTO {name} VALUES (1, 2)");
+    let first_row = "SELECT 1 id, 2 n";
+    scene.reload("ddl = 'no-drops'").await;
+    scene.source.run(&[create("spared"), create("t")].join("; ")).await;
+    scene
+        .source
+        .run("DROP TABLE spared; TRUNCATE t; INSERT INTO t VALUES (3, 4); ALTER TABLE t ADD m INT DEFAULT 5")
+        .await;
+    scene.assert_holds("all_changes.spared", first_row).await;
+    scene.assert_holds_now("all_changes.t", "SELECT * FROM t").await;
+    // Only ClickHouse fills the new column by itself.
+    if scene.store.kind() != StoreKind::ClickHouse {
+        let said = scene.canal.order("snapshot example").await;
+        assert!(said.contains("of the tables that DDL has changed"), "{said}");
+    }
+
+    scene.reload("ddl = 'stop'").await;
+    scene.source.run("TRUNCATE t").await;
+    let statements = [
+        ("altered", "ALTER TABLE altered DROP n"),
+        ("moved", "RENAME TABLE moved TO u"),
+        ("gone", "DROP TABLE gone"),
+    ];
+    for (id, (name, sql)) in statements.into_iter().enumerate() {
+        scene.source.run(&format!("{}; {sql}; INSERT INTO t (id) VALUES ({id})", create(name))).await;
+        let table = format!("all_changes.{name}");
+        scene.canal.until_stopped(&[&table, "ddl = \"stop\""]).await;
+        scene.assert_holds_now(&table, first_row).await;
+        scene.assert_holds_now("all_changes.t", &format!("SELECT * FROM t WHERE id < {id}")).await;
+        scene.canal.order("sink skip example --sink copy").await;
+        scene.canal.until_resumed().await;
+    }
+    scene.assert_holds("all_changes.t", "SELECT * FROM t").await;
+    scene.assert_holds_now("all_changes.gone", first_row).await;
 }
 
 async fn routes_rename_and_merge(kind: StoreKind) {
