@@ -127,23 +127,37 @@ async fn release(
     let Some(peers) = caller.peers(owner.id.clone()).await? else {
         return caller.order(&owner, Some(instance), "release").await;
     };
-    if !caller.call(&owner, Report::ask).await?.runs(instance) {
+    let before = caller.call(&owner, Report::ask).await?;
+    // A script that empties a node also releases what is elsewhere already.
+    if before.stands_by(instance) {
+        return caller.order(&owner, Some(instance), "release").await;
+    }
+    if !before.runs(instance) {
         return Err(Error::Conflict(format!(
             "{} does not run {instance}; release it where it runs",
             owner.id
         )));
     }
-    let standbys = caller.those(peers.iter().collect(), |it| it.stands_by(instance)).await;
-    if standbys.is_empty() {
+    let reports = caller.reports(&peers).await;
+    // A node that does not answer may stand by all the same, with its admin port closed.
+    if reports.iter().all(|it| it.as_ref().is_ok_and(|it| !it.stands_by(instance))) {
         return Err(Error::Conflict(format!(
-            "no other node stands by for {instance}, so it stays on {}; start another node of the cluster, with its \
-             admin port open",
+            "no other node stands by for {instance}, so it stays on {}; start another node of the cluster",
             owner.id
         )));
     }
+    let has_silent_peer = reports.iter().any(Result::is_err);
+    let answering: Vec<_> = peers.into_iter().zip(reports).filter(|it| it.1.is_ok()).map(|it| it.0).collect();
     caller.order(&owner, Some(instance), "release").await?;
     let takeover = async {
-        while caller.those(standbys.clone(), |it| it.runs(instance)).await.is_empty() {
+        while !caller.reports(&answering).await.iter().flatten().any(|it| it.runs(instance)) {
+            // Only the former owner can tell that a silent peer has taken over.
+            if has_silent_peer
+                && let Ok(now) = caller.call(&owner, Report::ask).await
+                && now.owner(instance).is_some_and(|it| Some(it) != before.owner(instance))
+            {
+                break;
+            }
             sleep(TAKEOVER_POLL).await;
         }
         StatusCode::NO_CONTENT
@@ -195,6 +209,11 @@ impl Report {
         self.instances.iter().any(|it| it["name"] == instance && it["state"] == "running")
     }
 
+    /// The address of the server that runs `instance`.
+    fn owner(&self, instance: &str) -> Option<&str> {
+        self.instances.iter().find(|it| it["name"] == instance)?["owner"].as_str()
+    }
+
     fn stands_by(&self, instance: &str) -> bool {
         let is_ready = |it: &Value| it["name"] == instance && it["state"] == "standby" && it["ready"] == true;
         self.instances.iter().any(is_ready) || self.is_java && self.running && !self.runs(instance)
@@ -218,27 +237,19 @@ impl Caller {
     /// The other nodes of a node's cluster, if it is in one.
     async fn peers(&self, node: Id) -> Result<Option<Vec<Node>>> {
         let peers = self.manager.with(move |service| {
-            let Some(cluster) = service.registry().get(&node)?.cluster.as_ref() else { return Ok(None) };
-            let others = service.registry().all(Kind::Node).filter(|(id, _)| **id != node);
-            let peers = others.filter(|(_, it)| it.cluster.as_ref() == Some(cluster));
+            let Some(cluster) = service.registry().get(&node)?.parent() else { return Ok(None) };
+            let peers = service.registry().nodes_of(&cluster).filter(|(id, _)| **id != node);
             Ok(Some(peers.map(|(id, it)| Node::new(id, it)).collect()))
         });
         peers.await
     }
 
-    /// Those of `nodes` that answer, and whose report passes `check`.
-    async fn those<'a>(&self, nodes: Vec<&'a Node>, check: impl Fn(&Report) -> bool) -> Vec<&'a Node> {
+    async fn reports(&self, nodes: &[Node]) -> Vec<Result<Report>> {
         let mut calls = Vec::new();
-        for node in &nodes {
+        for node in nodes {
             calls.push(self.call(node, Report::ask));
         }
-        let reports = join_all(calls).await;
-        nodes
-            .into_iter()
-            .zip(reports)
-            .filter(|(_, it)| it.as_ref().is_ok_and(&check))
-            .map(|it| it.0)
-            .collect()
+        join_all(calls).await
     }
 
     async fn order(&self, node: &Node, instance: Option<&str>, action: &str) -> Result<StatusCode> {

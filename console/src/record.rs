@@ -107,13 +107,10 @@ impl Record {
         if kind == Kind::Instance {
             return Self { enabled: Some(true), ..Self::default() };
         }
-        if kind == Kind::Cluster {
-            return Self { content: format!("{FIRST_SERVER_TEXT}{SHARED_CURSORS}"), ..Self::default() };
-        }
         let ports = admin_port.filter(|port| (1..=u16::MAX - 2).contains(port));
         let ports =
             ports.map(|port| format!("canal.port = {}\ncanal.metrics.pull.port = {}\n", port + 1, port + 2));
-        Self { content: ports.unwrap_or_default() + FIRST_SERVER_TEXT + OWN_CURSORS, ..Self::default() }
+        Self { content: ports.unwrap_or_default() + FIRST_SERVER_TEXT, ..Self::default() }
     }
 
     /// Takes all of `edit` but the content.
@@ -145,6 +142,5 @@ const FIRST_SERVER_TEXT: &str = "\
 canal.serverMode = tcp
 canal.auto.scan = true
 canal.instance.global.manager.address = ${canal.admin.manager}
+canal.instance.global.spring.xml = classpath:spring/file-instance.xml
 ";
-const OWN_CURSORS: &str = "canal.instance.global.spring.xml = classpath:spring/file-instance.xml\n";
-const SHARED_CURSORS: &str = "canal.instance.global.spring.xml = classpath:spring/default-instance.xml\n";

@@ -62,6 +62,13 @@ impl Registry {
         self.all(Kind::Instance).filter(move |(instance, _)| self.lineage(instance).any(|it| it == *id))
     }
 
+    /// The nodes of a cluster, or a node itself.
+    pub(crate) fn nodes_of(&self, holder: &Id) -> impl Iterator<Item = (&Id, &Record)> + use<'_> {
+        let holder = holder.clone();
+        self.all(Kind::Node)
+            .filter(move |(id, node)| **id == holder || node.parent().as_ref() == Some(&holder))
+    }
+
     pub(crate) fn check_removal(&self, id: &Id) -> Result<()> {
         match self.0.iter().find(|(_, record)| record.parent().as_ref() == Some(id)) {
             Some((child, _)) => {

@@ -55,7 +55,10 @@ impl Service {
         if edit.version.is_some() {
             return Err(Error::Invalid("a new record has no `version`; remove it".to_owned()));
         }
-        self.save(id, Record::new(id.kind, edit.admin_port), edit)
+        let is_name_used = id.kind == Kind::Instance && self.store.has_had(id).map_err(Error::internal)?;
+        let (record, mut warnings) = self.save(id, Record::new(id.kind, edit.admin_port), edit)?;
+        warnings.extend(is_name_used.then(|| placement::used_name(id)));
+        Ok((record, warnings))
     }
 
     pub(crate) fn edit(&mut self, id: &Id, edit: Edit) -> Result<Saved> {
@@ -108,6 +111,7 @@ impl Service {
 
     /// Refuses to go on to `after` if that parts an instance under `id` from its cursors.
     fn check_cursors(&self, after: &Registry, id: &Id) -> Result<()> {
+        let mut losses = Vec::new();
         for (instance, record) in after.instances_under(id).filter(|(_, it)| it.parent().is_some()) {
             let loss = match self.registry.find(instance) {
                 Some(former) if former.parent().is_some() => {
@@ -121,10 +125,18 @@ impl Service {
             let Some(loss) = loss else { continue };
             let may_have_run = |it: Record| it.enabled == Some(true) && it.parent().is_some();
             if self.history(instance, may_have_run)?.contains(&true) {
-                return Err(Error::NeedsForce(loss));
+                losses.push((instance.name.as_str(), loss));
             }
         }
-        Ok(())
+        // One `force` overrules them all, so all are named.
+        let others: Vec<_> = losses.iter().skip(1).map(|(name, _)| *name).collect();
+        match losses.into_iter().next() {
+            None => Ok(()),
+            Some((_, loss)) if others.is_empty() => Err(Error::NeedsForce(loss)),
+            Some((_, loss)) => {
+                Err(Error::NeedsForce(format!("{loss}; the same goes for {}", others.join(", "))))
+            }
+        }
     }
 
     /// For an instance that has no node or cluster: its last version that had, and those as they were when it left.
@@ -135,12 +147,20 @@ impl Service {
         };
         let (mut then, mut next) = (Registry::default(), placed.parent());
         while let Some(id) = next {
-            let versions = self.store.versions(&id, 0..=u64::MAX, |it| it).map_err(Error::internal)?;
-            let Some(holder) = versions.into_iter().rfind(|it| it.saved_at <= left.saved_at) else { break };
+            let Some(holder) = self.as_of(&id, &left.saved_at)? else { break };
             next = holder.parent();
             then.insert(id, holder);
         }
         Ok(Some((then, placed.clone())))
+    }
+
+    /// What `id` was at `time`. A node that was deleted since, and has come back at its address, is the same.
+    fn as_of(&self, id: &Id, time: &str) -> Result<Option<Record>> {
+        let versions = self.store.versions(id, 0..=u64::MAX, |it| it).map_err(Error::internal)?;
+        let former = self.former_node(|it| it.name == id.name)?;
+        let is_back =
+            |it: &&Record| former.as_ref().is_some_and(|(ip, port)| it.address() == Some((ip, *port)));
+        Ok(versions.iter().rfind(|it| *it.saved_at <= *time).or(versions.first().filter(is_back)).cloned())
     }
 
     fn save(&mut self, id: &Id, mut record: Record, mut edit: Edit) -> Result<Saved> {
@@ -167,8 +187,9 @@ impl Service {
             }
             checked => checked?,
         };
-        warnings.extend(placement::check(&self.registry, &after, id, force)?);
+        warnings.extend(placement::warnings(&self.registry, (&after, &record), id));
         if !force {
+            placement::check(&self.registry, &after, id)?;
             self.check_cursors(&after, id)?;
         }
         if before != Some(&record) && !is_dry_run {

@@ -114,6 +114,12 @@ impl Store {
         rows.map(|row| decode(row?.1.value()).map(&view)).collect()
     }
 
+    /// Whether there is or was a record `id`.
+    pub(crate) fn has_had(&self, id: &Id) -> Result<bool> {
+        let newest = self.0.begin_read()?.open_table(NEWEST)?;
+        Ok(newest.get((id.kind.plural(), id.name.as_str()))?.is_some())
+    }
+
     /// Gives `record` the next version of `id`, and returns once it is on the disk.
     pub(crate) fn append(&self, id: &Id, record: &mut Record) -> Result<()> {
         let transaction = self.0.begin_write()?;

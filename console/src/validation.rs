@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use canal_instance_manager::{ConfigError, Document, Overrides, ServerConfig, ServerSettings, Warning};
-use canal_server::{InstanceSettings, StorageSettings};
+use canal_server::{InstanceSettings, Storage};
 use md5::{Digest, Md5};
 
 use crate::error::Problem;
@@ -55,14 +55,14 @@ pub(crate) fn settings(
     registry: &Registry,
     instance: &Id,
     record: &Record,
-) -> Option<(ServerSettings, StorageSettings)> {
+) -> Option<(ServerSettings, Storage)> {
     let server = record.parent().and_then(|parent| registry.server_text(&parent));
     let server = server.map(|(owner, content)| Text::new(owner, content));
     let parsed = [&*record.content, ""].into_iter().find_map(|content| {
         let text = Text::new(instance.clone(), content);
         Parsed::instance(server.as_ref(), &text, &Unknowns::of(server.iter().chain([&text]))).ok()
     })?;
-    Some((parsed.server, parsed.instance.storage))
+    Some((parsed.server, parsed.instance.storage.place))
 }
 
 fn check_server(text: &Text) -> Checked {

@@ -41,6 +41,15 @@ export const chineseMessages = {
   "cursors would stay on one node of the cluster, so a failover would skip changes": "位点只会保存在集群的单个节点上，故障切换时会漏掉变更",
   "set canal.instance.global.spring.xml to classpath:spring/default-instance.xml, and remove canal.instance.storage":
     "请将 canal.instance.global.spring.xml 设为 classpath:spring/default-instance.xml，并删除 canal.instance.storage",
+  "its nodes meet at a loopback address, which is another place on each machine": "协调服务使用了回环地址，它在每台机器上指向不同的位置",
+  "unless that leads all of them to the same ZooKeeper or database, write an address that does":
+    "除非所有节点都能经由它连到同一个 ZooKeeper 或数据库，否则请改用共同的地址",
+  "if another server is at the new address, it lacks the cursors in this node's files, and would skip changes":
+    "如果新地址上是另一台服务器，它没有本节点文件中的位点，会跳过变更",
+  "copy the instances' folders there first": "请先将各实例的目录复制过去",
+  "an instance of this name was deleted, and its cursors are still where it ran": "曾删除过同名实例，其位点仍留在原来运行的位置",
+  "in any other place this one begins anew, and skips what that had not delivered": "在其他位置，本实例会重新开始，并跳过原实例尚未投递的变更",
+  "the same goes for {names}": "{names} 也是如此",
   "scanning is off, so nodes do not ask for their instances": "扫描已关闭，节点不会获取分配给它的实例",
   "set canal.auto.scan to true, unless the nodes' own files do": "请将 canal.auto.scan 设为 true（节点本地文件已设置的除外）",
   "{id} would leave its cursors behind in {place} of {holder}, and skip the changes that are not delivered yet":
@@ -66,7 +75,7 @@ export const chineseMessages = {
   "{id} does not run {name}": "{id} 没有运行 {name}",
   "release it where it runs": "请在运行它的节点上释放",
   "no other node stands by for {name}, so it stays on {id}": "{name} 没有备用节点，仍在 {id} 上运行",
-  "start another node of the cluster, with its admin port open": "请启动集群中的另一个节点，并开放其管理端口",
+  "start another node of the cluster": "请启动集群中的另一个节点",
   "{name} was released, but no other node has taken over": "{name} 已释放，但没有其他节点接管",
   "see their logs": "请查看各节点的日志",
   "scanning is off, so the manager is not asked for instances": "扫描已关闭，节点不会向管理端获取实例",

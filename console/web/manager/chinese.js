@@ -20,6 +20,8 @@ export const chinese = {
   "Go on with mine": "继续我的修改",
   "If you go on, copy into your text what you want to keep of theirs. They may have changed a password too, which stars will keep.":
     "若继续，请把要保留的对方修改复制到你的配置中。对方也可能修改了密码，保留星号即沿用其密码。",
+  "It runs on {nodes} at once. If that lasts, they do not meet in one place, and each delivers every change.":
+    "它同时在 {nodes} 上运行。如果持续如此，说明这些节点没有使用同一个协调服务，每条变更都会被重复投递。",
   "It has no node to run on.": "没有可运行它的节点。",
   "It saves its cursors, and another node of the cluster takes over. Clients reconnect there.":
     "保存位点后由集群中的另一个节点接管，客户端会重连到该节点。",

@@ -75,12 +75,12 @@ export function strays({ nodes }, instance) {
   return others.map((node) => posting(node, instance)).filter(({ status }) => status?.state === "running");
 }
 
-/** Where an instance runs or has stopped, and not merely stands by. @param {Fleet} all @param {Entry} instance */
+/** Where an instance runs or has stopped, and not merely stands by. @param {Fleet} all @param {Partial<Entry>} instance */
 export function active(all, instance) {
   return postings(all, instance).flatMap(({ node, status }) => (status && status.state !== "standby" ? [{ node, status }] : []));
 }
 
-/** @param {Fleet} all @param {Entry} instance */
+/** @param {Fleet} all @param {Partial<Entry>} instance */
 export function owners(all, instance) {
   return active(all, instance).filter(({ status }) => status.state === "running");
 }
@@ -88,7 +88,7 @@ export function owners(all, instance) {
 /** Nothing until its nodes have been asked. @param {Fleet} all @param {Entry} instance */
 export function instanceState(all, instance) {
   const [running, nodes] = [active(all, instance), postings(all, instance).map(({ node }) => statuses.get(node.name))];
-  if (strays(all, instance).length) return "troubled";
+  if (strays(all, instance).length || owners(all, instance).length > 1) return "troubled";
   if (running.length) return worst(running.map(({ status }) => stateOf(status)));
   if (!instance.enabled) return "disabled";
   if (nodes.includes(undefined)) return undefined;

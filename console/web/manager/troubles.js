@@ -3,7 +3,7 @@
 import { h } from "../common/dom.js";
 import { noticesOf } from "../common/health.js";
 import { notice } from "../common/widgets.js";
-import { nodesOf, postings, statuses, strays } from "./fleet.js";
+import { nodesOf, owners, postings, statuses, strays } from "./fleet.js";
 import { t } from "./i18n.js";
 
 /** @typedef {import("./fleet.js").Fleet} Fleet */
@@ -19,7 +19,10 @@ export function mismatches(all, instance) {
   const given = instance.enabled ? postings(all, instance) : [];
   const isMissing = given.every(({ status }) => !status);
   const lacking = given.filter(({ node }) => isMissing && statuses.get(node.name)?.running);
+  const running = owners(all, instance).map(({ node }) => node.name);
   return [
+    ...(running.length > 1 ? [notice("bad",
+      t("It runs on {nodes} at once. If that lasts, they do not meet in one place, and each delivers every change.", { nodes: running.join(", ") }))] : []),
     ...strays(all, instance).map(({ node }) => notice("warn",
       t("{node} still runs it. If that lasts, check that the node reaches the manager, and has canal.auto.scan = true.", { node: node.name }))),
     ...lacking.map(({ node }) => notice("warn",

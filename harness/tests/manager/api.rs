@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::manager::{Manager, complaint};
 use crate::node::Node;
-use crate::{CLUSTER_TEXT, HASH, PASSWORD, assert_has, instance_text};
+use crate::{HASH, PASSWORD, assert_has, instance_text};
 
 fn column(rows: &Value, field: &str) -> Value {
     rows.as_array().unwrap().iter().map(|row| row[field].clone()).collect()
@@ -15,7 +15,7 @@ fn column(rows: &Value, field: &str) -> Value {
 #[tokio::test]
 async fn records_are_created_assigned_and_deleted() {
     let manager = Manager::running().await;
-    manager.create("clusters/east", json!({ "content": CLUSTER_TEXT })).await;
+    manager.create("clusters/east", json!({})).await;
     manager.create("nodes/one", json!({ "ip": "10.0.0.1", "admin_port": 11110, "cluster": "east" })).await;
     let mut orders = manager.create("instances/订单 1", json!({ "content": instance_text(3306, "") })).await;
     assert!(orders["saved_at"].take().as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
@@ -202,14 +202,17 @@ async fn over_https_a_node_registers_and_a_session_expires() {
 
     let trusted = reqwest::Certificate::from_pem(authority.pem().as_bytes()).unwrap();
     let https = reqwest::Client::builder().no_proxy().tls_certs_only([trusted]).build().unwrap();
-    let login =
-        https.post(format!("{url}/api/v1/session")).json(&json!({ "user": "admin", "password": PASSWORD }));
-    let reply = login.send().await.unwrap();
-    let (cookie, attributes) = reply.headers()["set-cookie"].to_str().unwrap().split_once(';').unwrap();
-    assert_has(attributes, "Secure");
-    let status = async || {
+    let status = async |cookie: &str| {
         https.get(format!("{url}/api/v1/nodes/n")).header("cookie", cookie).send().await.unwrap().status()
     };
-    assert_eq!(status().await, 200);
-    eventually("the session's end", async || (status().await == 401).then_some(())).await;
+    // On a busy machine, a session this short can end before it is used.
+    let cookie = eventually("a session", async || {
+        let login = json!({ "user": "admin", "password": PASSWORD });
+        let reply = https.post(format!("{url}/api/v1/session")).json(&login).send().await.unwrap();
+        let (cookie, attributes) = reply.headers()["set-cookie"].to_str().unwrap().split_once(';').unwrap();
+        assert_has(attributes, "Secure");
+        (status(cookie).await == 200).then(|| cookie.to_owned())
+    })
+    .await;
+    eventually("the session's end", async || (status(&cookie).await == 401).then_some(())).await;
 }

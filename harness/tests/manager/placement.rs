@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use canal_harness::{Database, Feed, Flavor, Roamer, cluster_url, eventually, row_ids};
+use canal_harness::{Database, Feed, Flavor, Roamer, cluster_url, eventually, free_port, row_ids};
 use serde_json::{Value, json};
 
 use crate::manager::Manager;
@@ -21,39 +21,74 @@ fn node_at(ip: &str) -> Value {
     json!({ "ip": ip, "admin_port": 11110 })
 }
 
+fn member_at(ip: &str) -> Value {
+    json!({ "ip": ip, "admin_port": 11110, "cluster": "c" })
+}
+
 #[tokio::test]
-async fn a_cluster_that_would_deliver_twice_or_lose_cursors_gets_no_instance() {
-    let manager = Manager::running().await;
-    let cluster = manager.create("clusters/c", json!({})).await;
-    assert_has(&cluster["warnings"], "no place to meet");
+async fn a_cluster_that_would_deliver_twice_or_lose_cursors_is_refused() {
+    let (manager, cluster) = (Manager::running().await, "clusters/c");
+    let (no_meeting, in_files) =
+        ("set canal.cluster.url or canal.zkServers", "a failover would skip changes");
+    let created = manager.create(cluster, json!({})).await;
+    assert_has(&created["warnings"], no_meeting);
+
+    // One node alone does no harm.
     let instance = json!({ "cluster": "c", "content": instance_text(1, "") });
-    assert_has(
-        manager.refusal(422, "PUT", A, instance.clone()).await,
-        "set canal.cluster.url or canal.zkServers",
-    );
+    manager.create("nodes/one", member_at("10.0.0.1")).await;
+    assert_has(&manager.create(A, instance.clone()).await["warnings"], no_meeting);
+    assert_has(manager.refusal(422, "PUT", "nodes/two", member_at("10.0.0.2")).await, no_meeting);
+    let registration = "server_polling?ip=10.0.0.2&port=11110&md5=&register=1&cluster=c&name=two";
+    assert_has(manager.poll(registration).await, no_meeting);
+    manager.edit(A, json!({ "enabled": false })).await;
+    manager.content(registration).await;
+    assert_has(refusal(&manager, 422, A, json!({ "enabled": true })).await, no_meeting);
 
-    let default = cluster["content"].as_str().unwrap();
-    let in_files = default.replace("default-instance", "file-instance") + "canal.zkServers=zk";
-    manager.edit("clusters/c", json!({ "content": in_files })).await;
-    assert_has(manager.refusal(422, "PUT", A, instance.clone()).await, "a failover would skip changes");
+    // What was forced, or saved by an earlier release, stays open to edits and to more nodes.
+    manager.edit(A, json!({ "enabled": true, "force": true })).await;
+    manager.edit(A, json!({ "content": instance_text(2, "") })).await;
+    assert_has(&manager.create("nodes/three", member_at("10.0.0.3")).await["warnings"], no_meeting);
+    let with_zookeeper = format!("{}canal.zkServers=zk", created["content"].as_str().unwrap());
+    assert_has(refusal(&manager, 422, cluster, json!({ "content": with_zookeeper })).await, in_files);
+    manager.delete(A).await;
 
-    for place in
-        ["zkServers=zk", "zkServers=${ZK}", "cluster.url=mysql://u:${P}@db/ha", "cluster.url=mysql://u@db/ha"]
-    {
-        manager.edit("clusters/c", json!({ "content": format!("{default}canal.{place}") })).await;
-        assert_eq!(manager.create(A, instance.clone()).await["warnings"], json!([]), "{place}");
-        assert_has(
-            refusal(&manager, 422, "clusters/c", json!({ "content": default })).await,
-            "no place to meet",
-        );
+    let text = |place| json!({ "content": format!("canal.auto.scan=true\ncanal.{place}") });
+    let places = [
+        "zkServers=zk",
+        "zkServers=${ZK}",
+        "cluster.url=mysql://u:${P}@db/ha",
+        "cluster.url=mysql://u@db/ha",
+    ];
+    for (number, place) in places.into_iter().enumerate() {
+        let path = format!("instances/{number}");
+        manager.edit(cluster, text(place)).await;
+        assert_eq!(manager.create(&path, instance.clone()).await["warnings"], json!([]), "{place}");
+        assert_has(refusal(&manager, 422, cluster, text("zkServers=")).await, no_meeting);
         let own_files = json!({ "content": instance_text(1, "canal.instance.storage=files") });
-        assert_has(refusal(&manager, 422, A, own_files).await, "a failover would skip changes");
-        manager.delete(A).await;
+        assert_has(refusal(&manager, 422, &path, own_files).await, in_files);
+        manager.delete(&path).await;
+    }
+    for place in ["zkServers=127.0.0.1,[::1]", "cluster.url=mysql://u@localhost/ha"] {
+        assert_has(&manager.edit(cluster, text(place)).await["warnings"], "a loopback address");
     }
 
-    let unscanned = manager.edit("clusters/c", json!({ "content": "canal.zkServers=zk" })).await;
+    let unscanned = manager.edit(cluster, json!({ "content": "canal.zkServers=zk" })).await;
     assert_has(&unscanned["warnings"], "set canal.auto.scan to true");
-    assert_has(&manager.create(A, instance).await["warnings"], "set canal.auto.scan to true");
+    let warnings = manager.create(A, instance).await["warnings"].take();
+    assert_has(&warnings, "set canal.auto.scan to true");
+    assert_has(&warnings, "an instance of this name was deleted");
+}
+
+#[tokio::test]
+async fn a_loopback_zookeeper_is_one_place_only_on_one_machine() {
+    let manager = Manager::running().await;
+    for (name, ip, port) in [("one", "10.0.0.1", 1), ("beside", "10.0.0.1", 2), ("far", "10.0.0.2", 1)] {
+        let node = json!({ "ip": ip, "admin_port": port, "content": "canal.zkServers=127.0.0.1:2181" });
+        manager.create(&format!("nodes/{name}"), node).await;
+    }
+    manager.create(A, json!({ "node": "one", "content": instance_text(1, "") })).await;
+    manager.edit(A, json!({ "node": "beside" })).await;
+    assert_has(refusal(&manager, 409, A, json!({ "node": "far" })).await, "`canal state move`");
 }
 
 #[tokio::test]
@@ -71,18 +106,26 @@ async fn every_edit_that_parts_an_instance_from_its_cursors_needs_force() {
         (A, json!({ "node": "two" }), by_copy),
         (A, json!({ "node": "two", "enabled": false }), "copy its folder"),
         (A, json!({ "cluster": "c" }), by_command),
-        ("nodes/one", node_at("10.0.0.3"), by_copy),
         ("nodes/one", json!({ "content": "canal.file.data.dir=/a" }), by_copy),
         ("nodes/one", json!({ "cluster": "c" }), by_command),
     ] {
         assert_has(refusal(&manager, 409, path, edit).await, way);
     }
 
+    manager.create("instances/b", json!({ "node": "one", "content": instance_text(1, "") })).await;
+    assert_has(refusal(&manager, 409, "nodes/one", json!({ "cluster": "c" })).await, "the same goes for b");
+    manager.delete("instances/b").await;
+    assert_has(&manager.edit("nodes/one", node_at("10.0.0.4")).await["warnings"], "if another server is at");
+
     // Being nowhere for a while makes no difference, even if another machine takes the node's name meanwhile.
     let left = manager.edit(A, json!({ "node": null })).await["saved_at"].take();
     assert_has(refusal(&manager, 409, A, json!({ "node": "two" })).await, by_copy);
     eventually("the next second", async || (left != format!("{:.0}", jiff::Timestamp::now())).then_some(()))
         .await;
+    manager.delete("nodes/one").await;
+    manager.create("nodes/one", node_at("10.0.0.4")).await;
+    let back = json!({ "version": manager.get(A).await["version"], "node": "one" });
+    assert_eq!(manager.call("PATCH", "instances/a?dry_run=true", back).await.0, 200);
     manager.delete("nodes/one").await;
     manager.create("nodes/one", node_at("10.0.0.3")).await;
     assert_has(refusal(&manager, 409, A, json!({ "node": "one" })).await, by_copy);
@@ -92,6 +135,7 @@ async fn every_edit_that_parts_an_instance_from_its_cursors_needs_force() {
     for (path, edit) in [
         (A, json!({ "cluster": "c" })),
         ("clusters/c", json!({ "content": format!("{CLUSTER_TEXT}canal.zookeeper.sessionTimeout=20s") })),
+        ("clusters/c", json!({ "content": CLUSTER_TEXT.replace("zk:2181", "added,zk") })),
         (A, json!({ "node": "two" })),
     ] {
         manager.edit(path, edit).await;
@@ -139,8 +183,7 @@ async fn the_manuals_ways_take_an_instance_to_a_node_and_into_a_cluster_with_eve
     let meeting = format!("canal.cluster.url={}", cluster_url(database.port()));
     let command = format!("state move a --from files --to mysql --local -Dcanal.destinations=a -D{meeting}");
     second.canal.cli(&command.split(' ').collect::<Vec<_>>()).await.unwrap();
-    let default = manager.create("clusters/c", json!({})).await["content"].take();
-    manager.edit("clusters/c", json!({ "content": format!("{}{meeting}", default.as_str().unwrap()) })).await;
+    manager.create("clusters/c", json!({ "content": format!("canal.auto.scan=true\n{meeting}") })).await;
     manager.edit(A, json!({ "cluster": "c", "enabled": true, "force": true })).await;
 
     // Before its restart, a node would run the instance without an election.
@@ -163,8 +206,15 @@ async fn the_manuals_ways_take_an_instance_to_a_node_and_into_a_cluster_with_eve
     session.run("INSERT INTO shop.t VALUES (4)").await;
     assert_eq!(manager.call("POST", release, Value::Null).await.0, 204);
     assert_eq!(manager.get("nodes/second/status").await["instances"][0]["state"], "running");
-    assert_has(manager.refusal(409, "POST", release, Value::Null).await, "does not run a");
     assert!(ids_up_to(&mut client, 4).await.ends_with(&[4]));
+    assert_eq!(manager.call("POST", release, Value::Null).await.0, 204, "it is elsewhere already");
+    let absent = "nodes/first/instances/b/release";
+    assert_has(manager.refusal(409, "POST", absent, Value::Null).await, "does not run b");
+
+    // A standby takes over even if the manager cannot call it. This one does not poll, and so runs on.
+    manager.edit("nodes/first", json!({ "admin_port": free_port() })).await;
+    assert_eq!(manager.call("POST", "nodes/second/instances/a/release", Value::Null).await.0, 204);
+    first.runs(&["a"]).await;
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::manager::Manager;
-use crate::{CLUSTER_TEXT, HASH, PASSWORD, assert_has};
+use crate::{HASH, PASSWORD, assert_has};
 
 const NOTHING: &str = r#"{"code":20000,"message":null,"data":null}"#;
 
@@ -31,7 +31,7 @@ async fn replies_are_those_of_canal_admin() {
     assert_eq!(manager.poll(&server(md5)).await, NOTHING);
     assert_eq!(manager.poll(&list("")).await, data(r#""""#, "d41d8cd98f00b204e9800998ecf8427e"));
 
-    manager.create("clusters/c", json!({ "content": CLUSTER_TEXT })).await;
+    manager.create("clusters/c", json!({ "content": "# shared" })).await;
     for (name, mut body) in [
         ("b", json!({ "node": "n" })),
         ("a", json!({ "node": "n" })),
@@ -49,8 +49,8 @@ async fn replies_are_those_of_canal_admin() {
     assert_eq!(manager.poll("instance_polling/off?md5=0").await, data(r##""# 中文""##, md5));
     assert_eq!(manager.poll(&format!("instance_polling/off?md5={md5}")).await, data("null", md5));
 
-    manager.edit("nodes/n", json!({ "cluster": "c", "force": true })).await;
-    assert_eq!(manager.content(&server("")).await, CLUSTER_TEXT);
+    manager.edit("nodes/n", json!({ "cluster": "c" })).await;
+    assert_eq!(manager.content(&server("")).await, "# shared");
     assert_eq!(manager.content(&list("")).await, "a,b,shared");
 
     assert_eq!(

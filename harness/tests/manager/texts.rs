@@ -45,10 +45,8 @@ async fn a_bad_text_is_refused_with_its_line_and_a_doubtful_one_gets_warnings() 
     assert_has(&saved["warnings"][0]["message"], "clusters/c sets this too and wins");
     assert_has(&saved["warnings"][1]["message"], "nearest known one is canal.instance.gtidon");
 
-    manager
-        .create("nodes/shipped", json!({ "content": SHIPPED[0], "ip": "10.0.0.1", "admin_port": 1 }))
-        .await;
-    manager.create("instances/example", json!({ "content": SHIPPED[1], "node": "shipped" })).await;
+    manager.create("clusters/shipped", json!({ "content": SHIPPED[0] })).await;
+    manager.create("instances/example", json!({ "content": SHIPPED[1], "cluster": "shipped" })).await;
     assert_eq!(manager.served("example").await, SHIPPED[1]);
 }
 

@@ -42,6 +42,7 @@ async fn no_edit_is_lost_and_done_means_done() {
     scene.meet_a_rival().await;
     scene.keep_a_draft().await;
     scene.move_and_roll_back(&second).await;
+    scene.see_an_instance_run_twice().await;
     scene.make_a_cluster(&zookeeper, [&mut first, &mut second]).await;
     scene.read_refusals_in_chinese().await;
     assert_eq!(json!(scene.browser.faults().await), json!([]));
@@ -146,9 +147,20 @@ impl Scene {
         assert_eq!(self.manager.get("instances/a").await["node"], "first");
     }
 
+    async fn see_an_instance_run_twice(&self) {
+        let manager = &self.manager;
+        manager.create("clusters/loose", json!({})).await;
+        manager.edit("instances/a", json!({ "cluster": "loose", "force": true })).await;
+        for node in ["first", "second"] {
+            manager.edit(&format!("nodes/{node}"), json!({ "cluster": "loose", "force": true })).await;
+            manager.refresh(node).await;
+        }
+        self.browser.sees("It runs on first, second at once").await;
+        manager.delete("instances/a").await;
+    }
+
     async fn make_a_cluster(&self, zookeeper: &ZooKeeper, nodes: [&mut Node; 2]) {
         let browser = &self.browser;
-        self.manager.delete("instances/a").await;
         self.open("clusters/.new").await;
         browser.fill("name", "east").await;
         browser.fill("meeting", &format!("{}{ENTER}", zookeeper.address())).await;
