@@ -194,11 +194,15 @@ impl Canal {
         (reply.status().as_u16(), reply.text().await.expect("the answer is cut off"))
     }
 
-    /// Has this server let go of `example`. It gets it back if no standby is ready.
+    /// Has this server hand `example` to a standby.
     pub async fn release(&self) {
+        assert_eq!(self.try_release().await, 204);
+    }
+
+    /// The status code, which is 409 if no standby is ready.
+    pub(crate) async fn try_release(&self) -> u16 {
         let url = format!("http://127.0.0.1:{}/api/v1/instances/example/release", self.http_port);
-        let reply = http().post(url).json(&()).send().await.expect("cannot reach canal");
-        assert!([204, 409].contains(&reply.status().as_u16()), "{reply:?}");
+        http().post(url).json(&()).send().await.expect("cannot reach canal").status().as_u16()
     }
 
     /// The answer to `GET /api/v1/PATH`, from a server with no admin password.

@@ -107,7 +107,13 @@ impl Candidacy {
         }
     }
 
-    /// Waits a little for an owner, and tells whether it is another server. `None` if there is none yet.
+    /// Why the cursors were not saved when the last tenure ended.
+    pub(crate) fn failed_save(&self) -> Option<Error> {
+        lock(&self.destination.unsaved).clone()
+    }
+
+    /// Waits a little for an owner, and tells whether it is another server, which may still be starting the
+    /// instance. `None` if there is none yet.
     pub(crate) async fn is_taken_over(&self) -> Option<bool> {
         let _ = tokio::time::timeout(self.patience, self.monitor.until(|it| it.owner.is_some())).await;
         let standing = self.monitor.standing();

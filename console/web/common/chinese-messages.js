@@ -36,6 +36,10 @@ export const ownClauses = {
   "{subject} is stopped by order": "已被指令停止",
   "start it to go on": "请启动后继续",
   "no standby has taken {name} over, {outcome}": "没有备用节点接管 {name}，{outcome}",
+  "it is not known whether {name} will be released": "尚不确定 {name} 能否释放",
+  "the order stands, so look at its status and at the connection to the cluster": "指令仍然有效，请查看其状态以及与集群的连接",
+  "{name} is released, but its last cursors are not saved, so its next owner may repeat changes":
+    "{name} 已释放，但最后的游标未能保存，下一个持有者可能重复投递变更",
   "so it runs here again": "因此它已在本机恢复运行",
   "and this server takes it back unless one comes": "若仍无节点接管，本机会将其收回",
   "start another server of the cluster that has it": "请启动集群中另一台配置了该实例的服务器",

@@ -1,13 +1,16 @@
 // Every phrase of the pages, in Chinese.
 
 export const chinese = {
+  "A browser can run only {n} verifications at a time. Wait for one to end, or use `canal verify`.":
+    "一个浏览器最多同时运行 {n} 个校验。请等待其中一个结束，或使用 `canal verify`。",
   "A file and offset": "文件和偏移量",
   "A proxy in front of canal answers with the status {status}. Check that canal is running, and the proxy's settings.":
     "canal 前面的代理返回了状态码 {status}。请确认 canal 正在运行，并检查代理的配置。",
+  "A table of this target is emptied and copied again if its columns differ between the two places. Moving back also copies again those that repeated changes could spoil. Readers see them incomplete meanwhile.":
+    "若某张表在两个位置的列不同，目标端的这张表会被清空并重新复制。回退时，可能被重复变更破坏的表也会重新复制。在此期间读到的数据不完整。",
   "A time": "时间点",
   "Address": "地址",
   "All": "全部",
-  "Another server has taken it over.": "已由另一台服务器接管。",
   "Available": "可用",
   "Begun at {time}": "开始于 {time}",
   "Blacklisted": "已拉黑",
@@ -53,6 +56,8 @@ export const chinese = {
     "将从停止处的变更继续。请先排除原因。",
   "It goes on with the rows that are left.": "将继续复制剩余的行。",
   "It is not known whether the copy equals its source.": "无法确定副本是否与源端一致。",
+  "It is reloaded, but its status cannot be fetched, so it is not known whether its settings are in force.":
+    "已重新加载，但无法获取状态，因此不确定配置是否已生效。",
   "It is reloaded, but not all of the server's settings are in force:":
     "实例已重新加载，但服务端的配置并未全部生效：",
   "It is the same place. What is unacknowledged is sent again.": "位置不变。未确认的变更会重新发送。",
@@ -173,6 +178,8 @@ export const chinese = {
   "The oldest cursor": "最早的位点",
   "The order has been sent, and cannot be taken back. Waiting for the answer…":
     "指令已发出，无法撤回。正在等待响应……",
+  "The place has changed since the preview, so nothing has moved. Preview again, or move one source at a time.":
+    "预览之后位置已变化，游标未移动。请重新预览，或逐个数据源移动。",
   "The repair has begun.": "已开始修复。",
   "The rows that the tables hold now are sent as inserts, between the live changes.":
     "表中现有的行将作为插入，穿插在实时变更之间发送。",
@@ -191,9 +198,13 @@ export const chinese = {
   "There is no such page.": "页面不存在。",
   "This one change is left out for good. The copy then differs from its source until it is repaired.":
     "将永久跳过这一条变更。在修复之前，副本会与源端不一致。",
+  "This server has let go of it, but no other is known to be its owner. Look at its status.":
+    "本机已释放该实例，但尚不确定是否有其他服务器接管。请查看其状态。",
   "This server has no such instance.": "此服务器上没有该实例。",
-  "This view has paused, since a browser can keep only {n} open and newer ones have begun.":
-    "此视图已暂停：一个浏览器最多同时打开 {n} 个实时视图，已有更新的视图打开。",
+  "This server has read the settings, but only stands by. Reload it on its owner too.":
+    "本机已读取配置，但它只是备用节点。请在持有该实例的服务器上也重新加载。",
+  "This view has paused, since a browser can keep only {n} views and verifications open.":
+    "此视图已暂停，因为一个浏览器最多同时保持 {n} 个视图和校验。",
   "Time in {zone}": "时间（{zone}）",
   "Time left": "剩余时间",
   "To": "到",
@@ -228,4 +239,6 @@ export const chinese = {
     "{table} 没有可用的键，将从头复制。已投递的 {n} 行会再次发送。",
   "{time} ago": "{time}前",
   "{verb} the snapshot?": "{verb}快照？",
+  "{owner} is its owner now. That server's console shows whether it has started.":
+    "现由 {owner} 持有。是否已启动，请查看该服务器的控制台。",
 };

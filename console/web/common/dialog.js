@@ -5,6 +5,9 @@ import { h, show } from "./dom.js";
 import { t } from "./i18n.js";
 import { actions, button, form, notice } from "./widgets.js";
 
+/** After this the user may stop waiting for the answer to an order. */
+const PATIENCE_MILLIS = 5000;
+
 /**
  * @typedef {object} Question
  * @property {string} title
@@ -24,6 +27,7 @@ import { actions, button, form, notice } from "./widgets.js";
 export function ask({ title, text, content, verb, isRisky, preview }, act) {
   const [outcome, confirm] = [h("div", { class: "notices", tabindex: -1 }), h("button")];
   const [cancel, fields] = [button(t("Cancel"), () => dialog.close()), h("fieldset", { class: "contents" }, content)];
+  const leave = Object.assign(button(t("Close"), () => dialog.close()), { hidden: true });
   let [previewing, isReady] = [new AbortController(), !preview];
 
   /** @param {boolean} isPreviewed */
@@ -56,6 +60,7 @@ export function ask({ title, text, content, verb, isRisky, preview }, act) {
     lock(true);
     confirm.focus();
     show(outcome, notice("busy", t("The order has been sent, and cannot be taken back. Waiting for the answer…")));
+    const waiting = setTimeout(() => (leave.hidden = false), PATIENCE_MILLIS);
     try {
       const remark = await act();
       dialog.close();
@@ -64,16 +69,19 @@ export function ask({ title, text, content, verb, isRisky, preview }, act) {
       else toast(typeof remark === "string" && remark ? remark : t("Done"));
     } catch (error) {
       const failure = notice("bad", messageOf(error));
-      // Going to another page closes the dialog.
+      // The user has closed the dialog, or has gone to another page.
       if (!dialog.open) return tell(title, failure);
       lock(false);
       offer(false);
       show(outcome, failure);
+    } finally {
+      clearTimeout(waiting);
+      leave.hidden = true;
     }
   }
 
   const dialog = open(title, form("stack", () => (isReady ? carryOut() : foresee()),
-    h("h2", {}, title), text && h("p", {}, text), fields, outcome, actions(cancel, confirm)));
+    h("h2", {}, title), text && h("p", {}, text), fields, outcome, actions(cancel, leave, confirm)));
   dialog.onkeydown = (event) => event.key !== "Escape" || !cancel.hidden;
   dialog.oncancel = () => !cancel.hidden;
   dialog.addEventListener("close", () => previewing.abort());

@@ -45,7 +45,7 @@ export function changesTab(body, [name], signal) {
     show(notices);
     draw("connecting");
     takeTurn(stopped, () =>
-      end(notice("idle", t("This view has paused, since a browser can keep only {n} open and newer ones have begun.", { n: MAX_VIEWS }))));
+      end(notice("idle", t("This view has paused, since a browser can keep only {n} views and verifications open.", { n: MAX_VIEWS }))));
     try {
       await readLines("GET", path`instances/${name}/changes?table=${search.value}`, stopped, (/** @type {LiveLine} */ line) => {
         if (line.type === "skipped") {

@@ -16,7 +16,12 @@ export function reload({ name }) {
   ask({ title: t("Reload {name}?", { name }), text, verb: t("Reload") }, async () => {
     await send("POST", path`instances/${name}/reload`);
     await status.update();
-    return outcome(t("Its settings are in force."), t("It is reloaded, but not all of the server's settings are in force:"), status.value?.server.errors);
+    if (status.error || !status.value) return notice("warn", t("It is reloaded, but its status cannot be fetched, so it is not known whether its settings are in force."));
+    const { server, instances } = status.value;
+    if (instances.some((it) => it.name === name && it.state === "standby")) {
+      return notice("warn", t("This server has read the settings, but only stands by. Reload it on its owner too."));
+    }
+    return outcome(t("Its settings are in force."), t("It is reloaded, but not all of the server's settings are in force:"), server.errors);
   });
 }
 
@@ -25,7 +30,12 @@ export function release({ name }) {
   const text = t("Its cursors are saved, and a standby takes over. If there is none, it pauses for some seconds and then runs here again.");
   ask({ title: t("Release {name}?", { name }), text, verb: t("Release") }, async () => {
     await send("POST", path`instances/${name}/release`);
-    return t("Another server has taken it over.");
+    // The order succeeds also where there was nothing to hand over.
+    await status.update();
+    const now = status.error ? undefined : status.value?.instances.find((it) => it.name === name);
+    return now?.owner && now.state !== "running"
+      ? t("{owner} is its owner now. That server's console shows whether it has started.", { owner: now.owner })
+      : notice("warn", t("This server has let go of it, but no other is known to be its owner. Look at its status."));
   });
 }
 

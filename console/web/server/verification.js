@@ -8,6 +8,7 @@ import { t } from "../common/i18n.js";
 import { actions, badge, button, detail, message, notice, table } from "../common/widgets.js";
 import { readLines } from "./lines.js";
 import { status } from "./status.js";
+import { MAX_VIEWS, takeTurn } from "./turns.js";
 
 /** Of the tables, and of the rows of each. `canal verify` lists more. */
 const MAX_SHOWN = 50;
@@ -35,10 +36,10 @@ export function verification(instance, sink) {
     text: t("The target is compared again, and each row that differs is written or deleted there. The source is only read."),
     verb: t("Repair"),
     isRisky: true,
-  }, async () => {
-    verify(route, true);
-    return t("The repair has begun.");
-  });
+  }, () => new Promise((resolve, reject) => {
+    const begun = () => resolve(t("The repair has begun."));
+    verify(route, true, begun).then(({ error }) => (error ? reject(new Error(error)) : begun()));
+  }));
   const buttons = run && !run.end
     ? button(t("Stop"), () => run.stop.abort())
     : [button(t("Verify"), () => verify(route, false)), run?.end?.verdict === "different" && button(t("Repair"), repair, "danger")];
@@ -52,24 +53,32 @@ export function verification(instance, sink) {
   ];
 }
 
-/** @param {string} route @param {boolean} repairs */
-async function verify(route, repairs) {
+/** Returns how it has ended. @param {string} route @param {boolean} repairs @param {() => void} [onWork] */
+async function verify(route, repairs, onWork) {
   /** @type {Run} */
   const run = { began: Date.now(), stop: new AbortController(), tables: [] };
   let error = t("The connection to canal has broken.");
   runs.set(route, run);
   status.announce();
+  takeTurn(run.stop.signal, () => {
+    run.end = { verdict: "unknown", error: t("A browser can run only {n} verifications at a time. Wait for one to end, or use `canal verify`.", { n: MAX_VIEWS }) };
+    run.stop.abort();
+  }, true);
   try {
     await readLines("POST", `${route}?repair=${repairs}`, run.stop.signal, (/** @type {VerifyLine} */ line) => {
       if (line.type === "progress") run.progress = line;
       else if (line.type === "table") run.tables.push(line);
       else run.end = line;
+      if (!run.end) onWork?.();
     });
   } catch (cause) {
     error = messageOf(cause);
   }
   run.end ??= { verdict: "unknown", error: run.stop.signal.aborted ? t("It was stopped before its end.") : error };
+  // Gives up its turn.
+  run.stop.abort();
   status.announce();
+  return run.end;
 }
 
 /** @param {Run} run */

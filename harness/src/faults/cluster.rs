@@ -53,7 +53,11 @@ impl Cluster {
                 until_running(standby).await;
                 owner.signal("CONT").await;
             }
-            ClusterFault::Release => owner.release().await,
+            ClusterFault::Release => {
+                // The standby may not be back yet from an earlier fault.
+                let status = owner.try_release().await;
+                assert!([204, 409].contains(&status), "{status}");
+            }
             ClusterFault::HalfOpenStore => self.link.abandon(),
             ClusterFault::ReadOnlyStore => {
                 let mut session = self.store.session().await;

@@ -20,7 +20,12 @@ async fn nothing_is_lost_when_owners_are_killed<M: Meeting>(scene: Scene<M>) {
     let (mut owner, mut standby) =
         (scene.server(QUICK, &["example"]).await, scene.server(QUICK, &["example"]).await);
     let refusal = standby.cli(&["position", "set", "example", "--end"]).await.unwrap_err();
-    assert!(refusal.contains(&format!("should start first; it runs at {}", address(&owner))), "{refusal}");
+    assert!(
+        refusal.contains(&format!("does not run on this server; it runs at {}", address(&owner))),
+        "{refusal}"
+    );
+    // A script that empties a server releases what is elsewhere too.
+    standby.release().await;
     let status = standby.api("instances/example").await;
     assert_eq!((&status["state"], &status["owner"]), (&"standby".into(), &address(&owner).into()));
     assert!(standby.cli(&["status"]).await.unwrap().contains(&format!("standby for {}", address(&owner))));

@@ -128,6 +128,18 @@ impl Instance {
         control.pipelines.insert(client_id, Pipeline::new(&self.ledger, &subscription));
         Ok((subscription, true))
     }
+
+    /// The subscriptions that [`Self::enrol_sinks`] would add.
+    pub(super) fn unenrolled_sinks(&self) -> Vec<Arc<Subscription>> {
+        let (settings, roster) = (self.settings(), lock(&self.ledger.roster));
+        let subscription = |client_id| {
+            let cursors = first_cursors(&roster.state(), &settings, client_id);
+            let saved = canal_meta::Subscription { cursors, ..Default::default() };
+            Subscription::new(client_id, saved, &self.resources.budget, self.ledger.moved.clone())
+        };
+        let ids = settings.sinks.iter().map(|sink| sink.client_id);
+        ids.filter(|id| !roster.subscriptions.contains_key(id)).map(subscription).collect()
+    }
 }
 
 /// Where a new subscription begins: at the cursors of the client that it names, or else at the oldest, with a

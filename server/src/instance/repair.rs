@@ -105,9 +105,16 @@ struct ColumnReport {
 
 impl Instance {
     pub(super) fn owners(&self, request: &Request) -> Result<Vec<Owner>> {
+        self.owners_among(self.subscriptions(), request)
+    }
+
+    fn owners_among(
+        &self,
+        mut subscriptions: Vec<Arc<Subscription>>,
+        request: &Request,
+    ) -> Result<Vec<Owner>> {
         let client =
             request.sink.as_deref().map(|name| self.id_of_sink(name)).transpose()?.or(request.client);
-        let mut subscriptions = self.subscriptions();
         let ids = subscriptions.iter().map(|it| it.id.to_string()).collect::<Vec<_>>().join(", ");
         if subscriptions.is_empty() {
             return Ok(vec![None]);
@@ -194,10 +201,16 @@ impl Instance {
             .ok_or_else(|| Error::invalid("give a file with an offset, a GTID set, a time, or the end"))?;
         let mut control = self.control().await?;
         // A target may hold a cursor of which the storage knows nothing.
-        if self.settings().sinks.iter().any(|sink| sink.broker.target().is_some_and(|it| it.kind.is_sql())) {
+        let has_sql_target =
+            self.settings().sinks.iter().any(|sink| sink.broker.target().is_some_and(|it| it.kind.is_sql()));
+        if has_sql_target && !request.dry_run {
             self.enrol_sinks(&mut control);
         }
-        let (owners, mut places) = (self.owners(request)?, Vec::new());
+        let mut subscriptions = self.subscriptions();
+        if has_sql_target {
+            subscriptions.extend(self.unenrolled_sinks());
+        }
+        let (owners, mut places) = (self.owners_among(subscriptions, request)?, Vec::new());
         for (source, pool) in self.sources(request, matches!(start, Start::End | Start::Time(_)))? {
             let (target, near) = (Some(Target::Start(&start)), self.node_of(&owners[0], source));
             let placed = self.ledger.locate(source, &pool, target, near.as_ref()).await?;

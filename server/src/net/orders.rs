@@ -1,6 +1,7 @@
 //! The routes that reload and release an instance.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Path, State};
@@ -11,6 +12,9 @@ use canal_web::Refusal;
 use super::admin::{Administration, Order};
 use crate::slot::Slot;
 use crate::{Server, to_the_end};
+
+/// How long a release waits for this server to let go, which it cannot while the cluster is out of reach.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(45);
 
 /// What the HTTP API of `canal run` has beyond that of an embedded server.
 pub fn routes(administration: Arc<impl Administration>) -> Router<Server> {
@@ -40,17 +44,27 @@ async fn reload<A: Administration>(
     if problems.is_empty() { Ok(StatusCode::NO_CONTENT) } else { Err(refusal(problems)) }
 }
 
-/// Succeeds only once another server is the owner.
+/// Succeeds once another server has claimed the instance, or if it did not run here.
 async fn release(State(server): State<Server>, Path(name): Path<String>) -> Result<StatusCode, Refusal> {
     let (slot, released) = (server.slot(&name)?, name.clone());
-    // A standby has nothing to hand over.
-    slot.instance().map_err(|error| Refusal(StatusCode::CONFLICT, error.for_operators()))?;
-    to_the_end(async move { server.release(&released).await }).await?;
-    let is_taken_over = match &*slot {
-        Slot::Contested(candidacy) => candidacy.is_taken_over().await,
-        Slot::Alone(_) => Some(false),
-    };
-    let outcome = match is_taken_over {
+    let ran_here = slot.instance().is_ok();
+    let letting_go = to_the_end(async move { server.release(&released).await });
+    tokio::time::timeout(RELEASE_PATIENCE, letting_go).await.map_err(|_| {
+        let message = format!(
+            "it is not known whether {name} will be released; the order stands, so look at its status and at \
+             the connection to the cluster"
+        );
+        Refusal(StatusCode::GATEWAY_TIMEOUT, message)
+    })??;
+    // A script that empties a server also releases what is elsewhere already.
+    let (Slot::Contested(candidacy), true) = (&*slot, ran_here) else { return Ok(StatusCode::NO_CONTENT) };
+    if let Some(error) = candidacy.failed_save() {
+        let message = format!(
+            "{name} is released, but its last cursors are not saved, so its next owner may repeat changes: {error}"
+        );
+        return Err(Refusal(StatusCode::INTERNAL_SERVER_ERROR, message));
+    }
+    let outcome = match candidacy.is_taken_over().await {
         Some(true) => return Ok(StatusCode::NO_CONTENT),
         Some(false) => "so it runs here again",
         None => "and this server takes it back unless one comes",

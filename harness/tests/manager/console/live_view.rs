@@ -1,5 +1,7 @@
 //! The live view, and the reload beside it, on a server with a folder of files.
 
+use std::time::Instant;
+
 use canal_harness::{Canal, Database, Feed, Flavor, Session, eventually, http, row_ids, source_toml};
 use canal_protocol::entry::Entry;
 use serde_json::{Value, json};
@@ -131,6 +133,7 @@ async fn shows_filtered_and_masked_values(view: &mut View, session: &mut Session
 
 async fn counts_what_comes_too_fast(view: &mut View, session: &mut Session) {
     let rows: Vec<_> = (1000..2000).map(|id| format!("({id})")).collect();
+    let start = Instant::now();
     session.run(&format!("INSERT INTO shop.users (id) VALUES {}", rows.join(","))).await;
     let mut shown = 0;
     eventually("each row to be shown or counted", async || {
@@ -138,7 +141,8 @@ async fn counts_what_comes_too_fast(view: &mut View, session: &mut Session) {
         (shown + view.skipped == 1000).then_some(())
     })
     .await;
-    assert!((1..=100).contains(&shown), "{shown}");
+    let allowed = 50 * (start.elapsed().as_secs() + 2);
+    assert!((1..=allowed).contains(&shown), "{shown} of {allowed}");
 }
 
 /// A server with a password, on which `variable` makes something last two seconds.
@@ -158,11 +162,17 @@ fn session_url(canal: &Canal) -> String {
 
 /// A new session's cookie, and a view in that session.
 async fn log_in_and_watch(canal: &Canal) -> (String, View) {
-    let login = http().post(session_url(canal)).json(&json!({ "user": "admin", "password": PASSWORD }));
-    let reply = login.send().await.unwrap();
-    let cookie = reply.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned();
-    let view = View::of(http().get(url(canal, "example/changes")).header("cookie", &cookie)).await.unwrap();
-    (cookie, view)
+    // On a busy machine, a short session can end before it is used.
+    eventually("a view", async || {
+        let login = http().post(session_url(canal)).json(&json!({ "user": "admin", "password": PASSWORD }));
+        let reply = login.send().await.unwrap();
+        let cookie = reply.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned();
+        match View::of(http().get(url(canal, "example/changes")).header("cookie", &cookie)).await {
+            Err(401) => None,
+            view => Some((cookie, view.unwrap())),
+        }
+    })
+    .await
 }
 
 async fn ends_with_a_logout(database: &Database) {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use canal_client::Client;
-use canal_harness::{Authority, Canal, Database, Feed, Flavor, Session, eventually, row_ids, source_toml};
-use serde_json::json;
+use canal_harness::{
+    Authority, Canal, Database, Feed, Flavor, Session, eventually, http, row_ids, source_toml,
+};
+use serde_json::{Value, json};
 
 use super::browser::{Browser, ENTER, ESCAPE, TAB};
 use super::gateway::{Gateway, Mode};
@@ -52,6 +54,7 @@ async fn the_servers_console_tells_what_happens() {
     scene.outlast_a_failed_first_fetch().await;
     scene.rewind_by_keyboard().await;
     scene.think_better_of_a_skip().await;
+    scene.skip_no_more_than_was_shown().await;
     scene.pause_a_table_with_no_key().await;
     scene.reload_a_rejected_file().await;
     scene.watch_in_many_tabs().await;
@@ -69,6 +72,14 @@ impl Scene {
 
     async fn next_row(&mut self) -> u64 {
         row_ids(&self.client.take_until(|it| !row_ids(it).is_empty()).await)[0].0
+    }
+
+    /// The client's offset.
+    async fn cursor(&self) -> u64 {
+        let url = format!("http://127.0.0.1:{}/api/v1/instances/{NAME}/position", self.canal.http_port);
+        let trial = json!({ "client": 1001, "end": true, "dry_run": true });
+        let reply = http().put(url).basic_auth("admin", Some(PASSWORD)).json(&trial).send().await.unwrap();
+        reply.json::<Value>().await.unwrap()["moves"][0]["from"]["offset"].as_u64().unwrap_or_default()
     }
 
     async fn outlast_a_failed_first_fetch(&mut self) {
@@ -95,14 +106,24 @@ impl Scene {
         self.session.run("INSERT INTO shop.files VALUES (1, NULL)").await;
         let end = self.session.binlog_end().await.1;
         assert_eq!(self.next_row().await, 1);
+        eventually("the acknowledgement", async || (self.cursor().await >= end).then_some(())).await;
         let browser = &self.browser;
         browser.sees("Shares its dump with Client 1001").await;
         browser.sees(&format!("Shares its dump with {SINK}")).await;
 
         browser.tab_to("Rewind").await;
         browser.press(&format!("{ENTER}Client{TAB}A f{TAB}{file}{TAB}{offset}{ENTER}")).await;
-        browser.sees(&format!("Repeats {} B of binlog", end - offset)).await;
-        assert_has(browser.dialog().await, &format!("To\n{file}:{offset}\n"));
+        browser.sees("Repeats ").await;
+        // The sink's target writes to the same binlog, so the cursor may have passed `end`.
+        let preview = browser.dialog().await;
+        let from = preview.split_once(&format!("From\n{file}:")).unwrap().1.lines().next().unwrap();
+        let from: u64 = from.parse().unwrap();
+        assert!(from >= end, "{preview}");
+        let module = "import(new URL('web/common/format.js', location.href))";
+        let size = browser.evaluate(&format!("{module}.then(it => it.bytes({}))", from - offset)).await;
+        assert_has(&preview, &format!("Repeats {} of binlog", size.as_str().unwrap()));
+        assert_has(&preview, &format!("To\n{file}:{offset}\n"));
+        assert!(!preview.contains("copied again"));
         browser.fits("rewind").await;
 
         // Once the order is on its way, nothing pretends to stop it.
@@ -131,12 +152,29 @@ impl Scene {
         browser.click("All").await;
         browser.sees("Preview").await;
         assert!(!browser.dialog().await.contains("Move the cursor"));
+        browser.click("Preview").await;
+        browser.sees("emptied and copied again").await;
         browser.confirm("Cancel").await;
         assert_eq!(self.next_row().await, 2);
     }
 
+    async fn skip_no_more_than_was_shown(&mut self) {
+        self.session.run("INSERT INTO shop.files VALUES (10, NULL)").await;
+        let browser = &self.browser;
+        for label in ["Rewind", "Client 1001", "The end of the binlog", "Preview"] {
+            browser.click(label).await;
+        }
+        browser.sees("Those changes are never delivered").await;
+        self.session.run("INSERT INTO shop.files VALUES (11, NULL)").await;
+        browser.click("Move the cursor").await;
+        browser.sees("The cursor has moved").await;
+        browser.confirm("Close").await;
+        assert_eq!(self.next_row().await, 11);
+    }
+
     async fn pause_a_table_with_no_key(&mut self) {
-        let rows: Vec<_> = (0..10_000).map(|id| format!("({id})")).collect();
+        // Five minutes' worth, so that the snapshot does not end before the pause.
+        let rows: Vec<_> = (0..30_000).map(|id| format!("({id})")).collect();
         let table = "shop.the_lines_of_the_orders_that_were_imported_without_any_key";
         let fill = format!("CREATE TABLE {table} (id INT); INSERT INTO {table} VALUES {}", rows.join(","));
         self.session.run(&fill).await;
@@ -253,15 +291,17 @@ impl Scene {
         canal.write_main(&format!(
             "admin.password = '{PASSWORD}'\nhttp.tls.certificate = 'chain.pem'\nhttp.tls.key = 'key.pem'"
         ));
-        let mut command = canal.command(&["run"]);
-        command.env("CANAL_TEST_SESSION_SECONDS", "5");
-        canal.start_with(command).await;
+        canal.start().await;
         canal.write("example/instance.toml", self.instance_toml.replacen("password =", "password_file =", 1));
         canal.logged("password file").await;
         browser.visit(&format!("https://127.0.0.1:{}/", canal.http_port)).await;
         browser.fill("password", &format!("{PASSWORD}{ENTER}")).await;
         browser.sees("No such file or directory").await;
-        assert!(!browser.text().await.contains("os error"));
+        let text = browser.text().await;
+        assert!(text.contains("No such file or directory") && !text.contains("os error"), "{text}");
+        assert_has(canal.log(), "os error");
+        // To the page this is the same as an expiry, and it comes when the test is ready.
+        browser.evaluate("fetch('api/v1/session', { method: 'DELETE' }).then(it => it.status)").await;
         browser.sees("Log in").await;
     }
 }

@@ -49,8 +49,10 @@ pub trait Administration: Send + Sync + 'static {
     /// Whether `destination` is known, and nothing failed.
     fn order_instance(&self, destination: &str, order: Order) -> impl Future<Output = bool> + Send;
 
-    /// Asks for the configuration now, and returns once all of it has been tried.
-    fn refresh(&self) -> impl Future<Output = ()> + Send;
+    /// Asks for the configuration now, and returns once all of it has been tried. By default there is none to ask for.
+    fn refresh(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 
     /// Hands an instance to another server of the cluster, or stops it where there is no cluster.
     fn release(&self, destination: &str) -> impl Future<Output = bool> + Send;
