@@ -64,7 +64,7 @@ pub struct GroupStart {
 }
 
 impl GroupStart {
-    #[inline]
+    #[inline(always)]
     pub fn parse(event: &Event<'_>) -> Result<Self> {
         let mut data = Cursor(event.body);
         match event.header.code {

@@ -84,26 +84,24 @@ impl<'a> Cursor<'a> {
     }
 }
 
-#[inline]
+/// Of up to eight bytes. Two reads that may overlap are quicker than a jump by the length.
+#[inline(always)]
 pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
+    if let (Some(low), Some(high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        let high = u64::from(u32::from_le_bytes(*high)).wrapping_shl(8 * (bytes.len() - 4) as u32);
+        return u64::from(u32::from_le_bytes(*low)) | high;
+    }
     match *bytes {
         [a] => a.into(),
         [a, b] => u16::from_le_bytes([a, b]).into(),
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
-        _ => bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte)),
+        [a, b, c] => u32::from_le_bytes([a, b, c, 0]).into(),
+        _ => 0,
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn big_endian(bytes: &[u8]) -> u64 {
-    match *bytes {
-        [a] => a.into(),
-        [a, b] => u16::from_be_bytes([a, b]).into(),
-        [a, b, c] => u32::from_be_bytes([0, a, b, c]).into(),
-        [a, b, c, d] => u32::from_be_bytes([a, b, c, d]).into(),
-        _ => bytes.iter().fold(0, |value, byte| value << 8 | u64::from(*byte)),
-    }
+    little_endian(bytes).swap_bytes().wrapping_shr(64u32.wrapping_sub(8 * bytes.len() as u32))
 }
 
 /// Bit `index` of a bitmap whose first bit is the lowest of its first byte.

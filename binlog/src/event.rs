@@ -97,7 +97,7 @@ impl Header {
         self.flags & THREAD_SPECIFIC != 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn kind(&self) -> Kind {
         use code::*;
         match self.code {

@@ -21,7 +21,8 @@ pub struct TextOptions {
 pub struct Layout {
     pub(crate) columns: Vec<ColumnReader>,
     pub(crate) json_columns: usize,
-    pub(crate) masks: Vec<(usize, Box<dyn Mask>)>,
+    /// The columns that have a mask.
+    pub(crate) masked: Vec<usize>,
     has_labels: bool,
 }
 
@@ -32,7 +33,7 @@ pub(crate) struct ColumnReader {
     pub(crate) render: Option<Render>,
     /// The column's number among the JSON columns, with its name.
     pub(crate) json: Option<Box<(usize, String)>>,
-    pub(crate) is_masked: bool,
+    pub(crate) mask: Option<Box<dyn Mask>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +48,8 @@ impl ColumnReader {
     pub(crate) fn take<'a>(&self, data: &mut Cursor<'a>) -> Result<&'a [u8]> {
         match self.extent {
             Extent::Fixed(len) => data.take(len.into()),
+            Extent::Prefixed(1) => data.prefixed(1),
+            Extent::Prefixed(2) => data.prefixed(2),
             Extent::Prefixed(width) => data.prefixed(width.into()),
         }
     }
@@ -64,7 +67,7 @@ impl Layout {
         let mut layout = Self {
             columns: Vec::with_capacity(map.columns.len()),
             json_columns: 0,
-            masks: Vec::new(),
+            masked: Vec::new(),
             has_labels: options.enum_labels,
         };
         for (mapped, column) in map.columns.iter().zip(&table.columns) {
@@ -86,7 +89,7 @@ impl Layout {
             let json = is_json.then(|| Box::new((layout.json_columns, column.name.clone())));
             layout.json_columns += usize::from(is_json);
             let render = (!column.internal && wanted(column)).then_some(render);
-            layout.columns.push(ColumnReader { extent, render, json, is_masked: false });
+            layout.columns.push(ColumnReader { extent, render, json, mask: None });
         }
         Ok(layout)
     }
@@ -100,13 +103,13 @@ impl Layout {
             Stored::OldTime | Stored::OldDateTime | Stored::OldTimestamp if dialect.mariadb => None,
             _ => {
                 let (extent, _) = compile(stored, &any, &options);
-                Some(ColumnReader { extent, render: None, json: None, is_masked: false })
+                Some(ColumnReader { extent, render: None, json: None, mask: None })
             }
         };
         Some(Self {
             columns: map.columns.iter().map(|it| reader(it.stored)).collect::<Option<_>>()?,
             json_columns: map.columns.iter().filter(|it| matches!(it.stored, Stored::Json { .. })).count(),
-            masks: Vec::new(),
+            masked: Vec::new(),
             has_labels: false,
         })
     }

@@ -14,6 +14,7 @@ mod json;
 mod layout;
 mod literal;
 mod long_text;
+mod out;
 mod query;
 mod rows;
 mod sketch;
@@ -36,11 +37,13 @@ pub use json::{
 pub use layout::{Layout, TextOptions};
 pub use literal::{Purpose, write_text_literal};
 pub use long_text::LongText;
+pub use out::{Out, ROOM, Room, copy};
 pub use query::{Query, annotation};
-pub use rows::{Cell, LoggedCell, LoggedRows, Mask, Operation, Raw, Row, Rows, State};
+pub use rows::{Cell, LoggedCell, LoggedRows, Mask, Noted, Operation, Raw, Row, Rows, ShortValue, State};
 pub use status::Status;
 pub use table_map::TableMap;
 pub use typed::{Decimal, Set, Value, Vector};
+pub use value::digits::unsigned as write_digits;
 pub use value::float::write_java as write_java_float;
 pub use value::temporal::{Date, DateTime, Time, Timestamp};
 
@@ -48,5 +51,11 @@ pub use value::temporal::{Date, DateTime, Time, Timestamp};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Malformed(pub &'static str);
+
+/// An empty list with the memory of `list`, for items of the same size, such as cells of another lifetime.
+#[inline]
+pub fn recycled<T, U>(list: Vec<T>) -> Vec<U> {
+    list.into_iter().map_while(|_| None).collect()
+}
 
 type Result<T> = std::result::Result<T, Malformed>;

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 
-pub use self::logged::{LoggedCell, LoggedRows};
+pub use self::logged::{LoggedCell, LoggedRows, Noted, ShortValue};
 pub use self::raw::Raw;
 pub use self::shape::Mask;
 use crate::compression::inflate;
@@ -18,7 +18,7 @@ use crate::cursor::bit;
 use crate::event::code;
 use crate::layout::ColumnReader;
 use crate::value::Render;
-use crate::{Cursor, Event, HEADER_LEN, Layout, LongText, Malformed, Result, TableMap, json};
+use crate::{Cursor, Event, HEADER_LEN, Layout, LongText, Malformed, Result, TableMap, json, recycled};
 
 const NO_COLUMNS: Malformed = Malformed("a row has no columns");
 
@@ -52,7 +52,8 @@ pub struct Rows {
     /// Which columns each image holds, as one bitmap or two, and then the rows.
     bytes: Bytes,
     first_row: usize,
-    column_count: usize,
+    /// Narrow, so that a change can be moved without a call.
+    column_count: u32,
     partial_json: bool,
     is_verbatim: bool,
     flags: u16,
@@ -143,7 +144,7 @@ impl<'a> Texts<'a> {
         let (start, mut long) = (self.buffer.len(), None);
         let state = match raw {
             Some(raw) => {
-                if MAY_BE_LONG && raw.len() >= LongText::MIN_LEN && !reader.is_masked {
+                if MAY_BE_LONG && raw.len() >= LongText::MIN_LEN && reader.mask.is_none() {
                     long = self.add_long(render, raw);
                 }
                 if long.is_some() { State::Value } else { render.write(raw, &mut self.buffer)? }
@@ -182,14 +183,6 @@ impl<'a> Row<'a> {
         self.texts.of(cell)
     }
 
-    /// A cell's value with at least 64 more bytes, for copying in blocks, and its own length. Only for a row
-    /// without [long text](Row::has_long_text).
-    #[inline]
-    pub fn text_onward(&self, cell: &Cell<'_>) -> (&[u8], usize) {
-        debug_assert!(cell.long.is_none());
-        (&self.texts.buffer[cell.text.start..], cell.text.end - cell.text.start)
-    }
-
     #[inline]
     pub fn has_long_text(&self) -> bool {
         !self.texts.long.is_empty()
@@ -219,6 +212,14 @@ impl<'a> Row<'a> {
             *self = Self::default();
         }
     }
+
+    /// An empty row with this one's memory, for rows of another lifetime.
+    #[inline]
+    pub fn recycled<'b>(mut self) -> Row<'b> {
+        self.release_if_large();
+        let texts = Texts { buffer: self.texts.buffer, long: Vec::new() };
+        Row { before: recycled(self.before), after: recycled(self.after), texts, is_deleted: false }
+    }
 }
 
 impl Rows {
@@ -238,10 +239,10 @@ impl Rows {
                 data.u16()?.checked_sub(2).ok_or(Malformed("a rows event's header is impossible"))?;
             data.take(extra_len.into())?;
         }
-        let column_count = data.packed()? as u32 as usize;
+        let column_count = data.packed()? as u32;
         let body = data.0;
-        let bitmaps =
-            data.take(column_count.div_ceil(8) * if operation == Operation::Update { 2 } else { 1 })?;
+        let bitmaps = data
+            .take(column_count.div_ceil(8) as usize * if operation == Operation::Update { 2 } else { 1 })?;
         let is_compressed = code >= 166;
         Ok(Self {
             table_id: TableMap::id(event.body)?,
@@ -279,7 +280,13 @@ impl Rows {
         self.flags & Self::CASCADES_ARE_LOGGED != 0
     }
 
+    #[inline(always)]
+    fn columns(&self) -> usize {
+        self.column_count as usize
+    }
+
     /// The memory that the rows take.
+    #[inline]
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
@@ -309,7 +316,6 @@ impl Rows {
             if is_shaped {
                 self.shape(layout, row);
             }
-            row.texts.buffer.extend_from_slice(&[0; 64]);
             visit(row);
             count += 1;
         }
@@ -321,7 +327,7 @@ impl Rows {
         let mut walk = self.walk(layout)?;
         let (mut count, mut kept) = (walk.is_row_of_defaults().into(), walk.data.0.len());
         while !walk.data.is_empty() {
-            walk.row::<false, false>(&mut Row::default())?;
+            walk.raw_row(|_| {})?;
             count += 1;
             if count <= skip {
                 kept = walk.data.0.len();
@@ -334,12 +340,12 @@ impl Rows {
 
     #[inline]
     fn walk<'a, 'l>(&'a self, layout: &'l Layout) -> Result<Walk<'a, 'l>> {
-        if self.column_count != layout.columns.len() {
+        if self.columns() != layout.columns.len() {
             return Err(Malformed("a rows event and its table map differ in their column count"));
         }
-        let bitmap_len = self.column_count.div_ceil(8);
+        let bitmap_len = self.columns().div_ceil(8);
         let image =
-            |index: usize| Image::new(&self.bytes[index * bitmap_len..][..bitmap_len], self.column_count);
+            |index: usize| Image::new(&self.bytes[index * bitmap_len..][..bitmap_len], self.columns());
         let (before, after) = match self.logged {
             Operation::Insert => (None, Some(image(0))),
             Operation::Delete => (Some(image(0)), None),
@@ -393,9 +399,9 @@ impl<'a, 'l> Walk<'a, 'l> {
     #[inline]
     fn decode_row(&mut self, row: &mut Row<'a>) -> Result<()> {
         match (self.before, self.after) {
-            _ if self.data.0.len() >= LongText::MIN_LEN => self.row::<true, true>(row),
+            _ if self.data.0.len() >= LongText::MIN_LEN => self.row::<true>(row),
             (None, Some(image)) => self.inserted_row(image, row),
-            _ => self.row::<true, false>(row),
+            _ => self.row::<false>(row),
         }
     }
 
@@ -403,21 +409,20 @@ impl<'a, 'l> Walk<'a, 'l> {
     fn inserted_row(&mut self, image: Image<'a>, row: &mut Row<'a>) -> Result<()> {
         row.clear(false);
         let start = self.data.0.len();
-        self.image::<true>(image, |column, reader, render, raw| {
+        self.image(image, |column, reader, render, raw| {
             row.after.push(Cell { updated: true, ..row.texts.add::<false>(column, reader, render, raw)? });
             Ok(())
         })?;
         if self.data.0.len() == start { Err(NO_COLUMNS) } else { Ok(()) }
     }
 
-    /// Steps over one row, and if `DECODE`, puts it in `row`.
     #[inline(never)]
-    fn row<const DECODE: bool, const MAY_BE_LONG: bool>(&mut self, row: &mut Row<'a>) -> Result<()> {
+    fn row<const MAY_BE_LONG: bool>(&mut self, row: &mut Row<'a>) -> Result<()> {
         row.clear(self.after.is_none());
         let Row { before, after, texts, .. } = row;
         let start = self.data.0.len();
         if let Some(image) = self.before {
-            self.image::<DECODE>(image, |column, reader, render, raw| {
+            self.image(image, |column, reader, render, raw| {
                 before.push(texts.add::<MAY_BE_LONG>(column, reader, render, raw)?);
                 Ok(())
             })?;
@@ -429,7 +434,7 @@ impl<'a, 'l> Walk<'a, 'l> {
                 &[]
             };
             let mut old_cells = before.iter().peekable();
-            self.image::<DECODE>(image, |column, reader, render, raw| {
+            self.image(image, |column, reader, render, raw| {
                 while old_cells.next_if(|old| old.column < column).is_some() {}
                 let old = old_cells.next_if(|old| old.column == column);
                 let old_raw = old.filter(|old| old.state != State::Null).map(|old| old.raw);
@@ -444,7 +449,11 @@ impl<'a, 'l> Walk<'a, 'l> {
                     }
                     _ => texts.add::<MAY_BE_LONG>(column, reader, render, raw)?,
                 };
-                new.updated = old.is_none_or(|old| old.state != new.state || !texts.are_equal(old, &new));
+                new.updated = old.is_none_or(|old| {
+                    old.state != new.state
+                        || !render.may_look_alike(old.raw, new.raw)
+                        || !texts.are_equal(old, &new)
+                });
                 after.push(new);
                 Ok(())
             })?;
@@ -453,7 +462,7 @@ impl<'a, 'l> Walk<'a, 'l> {
     }
 
     #[inline(always)]
-    fn image<const DECODE: bool>(
+    fn image(
         &mut self,
         image: Image<'a>,
         mut visit: impl FnMut(usize, &ColumnReader, &'l Render, Option<&'a [u8]>) -> Result<()>,
@@ -464,7 +473,7 @@ impl<'a, 'l> Walk<'a, 'l> {
             self.layout.columns.iter().enumerate().filter(|(index, _)| is_full || bit(image.present, *index));
         for (place, (column, reader)) in present.enumerate() {
             let raw = if bit(nulls, place) { None } else { Some(reader.take(&mut self.data)?) };
-            if DECODE && let Some(render) = &reader.render {
+            if let Some(render) = &reader.render {
                 visit(column, reader, render, raw)?;
             }
         }

@@ -109,7 +109,8 @@ impl Layout {
     /// The bytes that `cell` was decoded from, unless it is masked or they are compressed.
     pub fn logged_bytes<'a>(&self, cell: &Cell<'a>) -> Option<&'a [u8]> {
         let reader = &self.columns[cell.column];
-        (!reader.is_masked && !matches!(reader.render, Some(Render::CompressedText(_)))).then_some(cell.raw)
+        (reader.mask.is_none() && !matches!(reader.render, Some(Render::CompressedText(_))))
+            .then_some(cell.raw)
     }
 
     /// The value of `cell`, which this layout has decoded into `row`. `column` is the cell's.
@@ -119,7 +120,7 @@ impl Layout {
         let text = || simdutf8::basic::from_utf8(row.text(cell)).map_err(|_| UNFIT);
         let render = match (cell.state, &reader.render) {
             (State::Null, _) => return Ok(Value::Null),
-            _ if reader.is_masked => return text().map(Value::Text),
+            _ if reader.mask.is_some() => return text().map(Value::Text),
             (State::JsonExpression, _) => return text().map(Value::JsonUpdate),
             (_, render) => render.as_ref().ok_or(UNFIT)?,
         };

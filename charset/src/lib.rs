@@ -117,7 +117,7 @@ impl Charset {
     }
 
     /// Whether `bytes` are already their own decoding.
-    #[inline]
+    #[inline(always)]
     pub fn is_verbatim(self, bytes: &[u8]) -> bool {
         match &self.definition().codec {
             Codec::Utf8 => unicode::is_ascii(bytes) || unicode::is_utf8(bytes),
@@ -128,7 +128,8 @@ impl Charset {
         }
     }
 
-    fn convert(self, bytes: &[u8], out: &mut Vec<u8>) {
+    /// As [`Charset::decode_into`], without asking first whether the bytes are their own decoding.
+    pub fn convert(self, bytes: &[u8], out: &mut Vec<u8>) {
         let Definition { codec, max_len, .. } = self.definition();
         match codec {
             Codec::Binary => unicode::widen(bytes, out),

@@ -16,7 +16,7 @@ fn push_unknown(count: usize, out: &mut Vec<u8>) {
 }
 
 /// The standard library's goes byte by byte through the last 63, which is all of most values.
-#[inline]
+#[inline(always)]
 pub(crate) fn is_ascii(bytes: &[u8]) -> bool {
     let Some(last) = bytes.last_chunk() else { return bytes.iter().all(u8::is_ascii) };
     let words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
@@ -24,7 +24,11 @@ pub(crate) fn is_ascii(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn is_utf8(bytes: &[u8]) -> bool {
-    simdutf8::basic::from_utf8(bytes).is_ok()
+    // The library goes byte by byte through anything shorter than its block, so that is padded.
+    let mut block = [0; 64];
+    let Some(start) = block.get_mut(..bytes.len()) else { return simdutf8::basic::from_utf8(bytes).is_ok() };
+    start.copy_from_slice(bytes);
+    simdutf8::basic::from_utf8(&block).is_ok()
 }
 
 pub(crate) fn is_utf8_bmp(bytes: &[u8]) -> bool {
@@ -34,15 +38,24 @@ pub(crate) fn is_utf8_bmp(bytes: &[u8]) -> bool {
 
 /// Each byte as the code point of the same number. It has no branch, because a blob's bytes are random.
 pub(crate) fn widen(bytes: &[u8], out: &mut Vec<u8>) {
-    let mut end = out.len();
-    out.resize(end + 2 * bytes.len(), 0);
-    let room = out.as_mut_slice();
-    for &byte in bytes {
-        let first = std::hint::select_unpredictable(byte < 0x80, byte, 0xC0 | byte >> 6);
-        room[end..end + 2].copy_from_slice(&[first, byte & 0xBF]);
-        end += 1 + usize::from(byte >> 7);
+    const PIECE: usize = 16;
+    static WIDE: [[u8; 2]; 256] = {
+        let (mut wide, mut byte) = ([[0; 2]; 256], 0);
+        while byte < 256 {
+            (byte as u8 as char).encode_utf8(&mut wide[byte]);
+            byte += 1;
+        }
+        wide
+    };
+    out.reserve(2 * bytes.len());
+    for piece in bytes.chunks(PIECE) {
+        let (mut block, mut len) = ([0; 2 * PIECE + 1], 0);
+        for &byte in piece {
+            block[len % (2 * PIECE)..][..2].copy_from_slice(&WIDE[usize::from(byte)]);
+            len += 1 + usize::from(byte >> 7);
+        }
+        out.extend_from_slice(&block[..len]);
     }
-    out.truncate(end);
 }
 
 /// Replaces each byte that is not part of a character of at most `max_len` bytes.

@@ -141,6 +141,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    keep_freed_memory();
     let command = Cli::parse().command;
     let log_format =
         LogFormat::from_env().unwrap_or_else(|error| Cli::command().error(InvalidValue, error).exit());
@@ -160,6 +161,14 @@ fn main() -> ExitCode {
     let failure = outcome.err().filter(|error| !is_broken_pipe(error));
     log.end(failure.as_ref());
     if failure.is_some() { ExitCode::FAILURE } else { code }
+}
+
+/// Keeps glibc from giving each freed batch back to the kernel, and faulting the next one in page by page. As
+/// mallopt(3) says, freeing a large block raises `M_MMAP_THRESHOLD` to its size, and `M_TRIM_THRESHOLD`, the free
+/// memory that a thread's heap may keep, to twice that. Nothing is written to the block, so it costs no memory.
+fn keep_freed_memory() {
+    const LARGEST_BATCH: usize = 12 << 20;
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(LARGEST_BATCH)));
 }
 
 async fn execute(command: Command, log_files: &LogFiles) -> anyhow::Result<ExitCode> {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use canal_binlog::{Cell, Row, Rows, State};
-use canal_model::{Body, Change, Error, TablePlan};
+use canal_binlog::{Cell, LoggedCell, LoggedRows, Malformed, Noted, Operation, Out, Row, Rows, State};
+use canal_model::{Body, Change, Error, GtidStamp, TablePlan};
 use canal_protocol::entry::{EntryType, EventType};
 
-use crate::gaps::{Filling, Gaps, reserve_for};
+use crate::gaps::{Filling, Gaps, recycle, reserve_for};
 use crate::protobuf::{Fields, field_len, head_len};
 use crate::types::{column_sql_type, event_type, is_ddl};
 use crate::writer::{Snippet, Writer};
@@ -56,8 +56,26 @@ impl ColumnConstants {
 
     #[inline(always)]
     fn write(&self, field: u8, row: &Row<'_>, cell: &Cell<'_>, out: &mut Writer) {
-        let (source, len) = row.text_onward(cell);
-        out.framed_text(field, self.head(cell), (VALUE, source, len), &self.tail);
+        out.framed_text(field, self.head(cell), (VALUE, row.text(cell)), &self.tail);
+    }
+
+    #[inline(always)]
+    fn write_logged(
+        &self,
+        (field, updated): (u8, bool),
+        cell: LoggedCell<'_>,
+        scratch: &mut Vec<u8>,
+        out: &mut Writer,
+    ) -> Result<(), Malformed> {
+        let head = |state: State| &self.heads[state as usize][usize::from(updated)];
+        if let Some(value) = cell.as_short()
+            && out.framed_value(field, head(value.state()), (VALUE, value), &self.tail)?
+        {
+            return Ok(());
+        }
+        let (state, text) = cell.text(scratch)?;
+        out.framed_text(field, head(state), (VALUE, text), &self.tail);
+        Ok(())
     }
 
     #[inline(always)]
@@ -66,20 +84,68 @@ impl ColumnConstants {
     }
 }
 
-/// Writes a `RowData`. `places` is for noting where each column of the before image went.
+/// Writes the columns of the next of `rows`, which is inserted or else deleted.
 #[inline(never)]
-fn write_row(columns: &[ColumnConstants], row: &Row<'_>, places: &mut [Range<usize>], out: &mut Writer) {
+fn write_logged_image(
+    columns: &[ColumnConstants],
+    rows: &mut LoggedRows<'_, '_>,
+    is_insert: bool,
+    scratch: &mut Vec<u8>,
+    out: &mut Writer,
+) -> Result<(), Malformed> {
+    let field = if is_insert { AFTER } else { BEFORE };
+    rows.read::<false>(
+        #[inline(always)]
+        |cell| columns[cell.column].write_logged((field, is_insert), cell, scratch, out),
+    )
+}
+
+/// The same for an update. `bounds` is for noting where the columns of the first image went.
+#[inline(never)]
+fn write_logged_update(
+    columns: &[ColumnConstants],
+    rows: &mut LoggedRows<'_, '_>,
+    bounds: &mut [usize],
+    scratch: &mut Vec<u8>,
+    out: &mut Writer,
+) -> Result<(), Malformed> {
+    let mut count = 0;
+    rows.read::<true>(
+        #[inline(always)]
+        |cell| {
+            bounds[count] = out.len();
+            count += 1;
+            columns[cell.column].write_logged((BEFORE, false), cell, scratch, out)
+        },
+    )?;
+    bounds[count] = out.len();
+    // These columns are unchanged, and not yet written again.
+    let mut unchanged = 0..0;
+    rows.read_after(
+        #[inline(always)]
+        |cell, old| {
+            if let Some(old) = old
+                && cell.is_update_of(&old, scratch)?
+            {
+                out.repeat(AFTER, &bounds[unchanged.start..=unchanged.end]);
+                columns[cell.column].write_logged((AFTER, true), cell, scratch, out)?;
+                unchanged.start = unchanged.end + 1;
+            }
+            unchanged.end += 1;
+            Ok(())
+        },
+    )?;
+    out.repeat(AFTER, &bounds[unchanged.start..=unchanged.end]);
+    Ok(())
+}
+
+/// Writes a `RowData` with the same bytes for a decoded row.
+#[inline(never)]
+fn write_row(columns: &[ColumnConstants], row: &Row<'_>, out: &mut Writer) {
     out.nested(ROW, |out| {
-        for cell in &row.before {
-            let start = out.len();
-            columns[cell.column].write(BEFORE, row, cell, out);
-            places[cell.column] = start..out.len();
-        }
-        for cell in &row.after {
-            if cell.updated {
-                columns[cell.column].write(AFTER, row, cell, out);
-            } else {
-                out.repeat(AFTER, places[cell.column].clone());
+        for (field, image) in [(BEFORE, &row.before), (AFTER, &row.after)] {
+            for cell in image {
+                columns[cell.column].write(field, row, cell, out);
             }
         }
     });
@@ -116,8 +182,15 @@ fn write_long_row<'a>(columns: &[ColumnConstants], row: &Row<'a>, gaps: &mut Gap
 #[derive(Default)]
 pub struct EntryEncoder<'a> {
     row: Row<'a>,
-    places: Vec<Range<usize>>,
+    notes: Vec<Noted<'a>>,
+    bounds: Vec<usize>,
+    scratch: Vec<u8>,
     header: Writer,
+    /// The fields of the header that stay the same for a second, with the server id and the time that they tell.
+    origin_fields: Option<((u32, u32), Snippet)>,
+    /// The same for a transaction.
+    gtid_fields: Writer,
+    told_gtids: Option<&'a GtidStamp>,
     entry_type: EntryType,
     /// The entry's `storeValue`.
     value: Writer,
@@ -131,7 +204,7 @@ impl<'a> EntryEncoder<'a> {
     /// Returns the entry's own length.
     #[inline]
     pub fn encode(&mut self, change: &'a Change, out: &mut Vec<u8>) -> Result<usize, Error> {
-        self.load(change, |_| {})?;
+        self.load(change, None::<fn(&Row<'a>)>)?;
         let len = self.write(std::iter::once(self.whole()), out);
         self.value.recycle();
         Ok(len)
@@ -183,7 +256,11 @@ impl<'a> EntryEncoder<'a> {
 
     /// Encodes `change` into the buffers, and shows `visit` each of its rows.
     #[inline]
-    pub(crate) fn load(&mut self, change: &'a Change, visit: impl FnMut(&Row<'a>)) -> Result<(), Error> {
+    pub(crate) fn load(
+        &mut self,
+        change: &'a Change,
+        visit: Option<impl FnMut(&Row<'a>)>,
+    ) -> Result<(), Error> {
         self.value.recycle();
         self.gaps.clear();
         self.row_starts.clear();
@@ -195,7 +272,7 @@ impl<'a> EntryEncoder<'a> {
                 EntryType::Transactionbegin
             }
             Body::End { xid } => {
-                self.value.text(2, itoa::Buffer::new().format(*xid).as_bytes());
+                self.value.digits(2, *xid);
                 EntryType::Transactionend
             }
             Body::Rows(plan, rows) => {
@@ -228,41 +305,65 @@ impl<'a> EntryEncoder<'a> {
     #[inline]
     fn write_rows(
         &mut self,
-        plan: &TablePlan,
+        plan: &'a TablePlan,
         rows: &'a Rows,
         event_type: EventType,
-        mut visit: impl FnMut(&Row<'a>),
-    ) -> Result<u64, canal_binlog::Malformed> {
+        mut visit: Option<impl FnMut(&Row<'a>)>,
+    ) -> Result<u64, Malformed> {
         let (columns, out) = (constants(plan, Slot::Entry, ColumnConstants::of_table), &mut self.value);
         out.plain_number(1, rows.table_id);
         out.number(2, event_type as u64);
         out.number(10, false.into());
-        self.places.resize(columns.len(), 0..0);
+        if visit.is_none()
+            && let Some(mut logged) = rows.as_logged(&plan.layout, &mut self.notes)
+        {
+            self.bounds.resize(columns.len() + 1, 0);
+            while !logged.is_empty() {
+                self.row_starts.push(out.len());
+                let (bounds, scratch) = (&mut self.bounds, &mut self.scratch);
+                out.nested(ROW, |out| match rows.operation {
+                    Operation::Update => write_logged_update(columns, &mut logged, bounds, scratch, out),
+                    other => {
+                        write_logged_image(columns, &mut logged, other == Operation::Insert, scratch, out)
+                    }
+                })?;
+            }
+            recycle(&mut self.scratch);
+            return Ok(self.row_starts.len() as u64);
+        }
         let decoded = rows.decode(&plan.layout, &mut self.row, |row| {
             self.row_starts.push(out.len());
             if row.has_long_text() {
                 write_long_row(columns, row, &mut self.gaps, out);
             } else {
-                write_row(columns, row, &mut self.places, out);
+                write_row(columns, row, out);
             }
-            visit(row);
+            visit.iter_mut().for_each(|visit| visit(row));
         });
         self.row.release_if_large();
         decoded
     }
 
     #[inline]
-    fn write_header(&mut self, change: &Change, event_type: Option<EventType>, row_count: Option<u64>) {
+    fn write_header(&mut self, change: &'a Change, event_type: Option<EventType>, row_count: Option<u64>) {
         const MYSQL: u64 = 2;
         let (out, origin) = (&mut self.header, &change.origin);
         out.clear();
         out.number(1, 1);
         out.text(2, origin.file.as_bytes());
         out.plain_number(3, origin.offset);
-        out.plain_number(4, origin.server_id.into());
-        out.text(5, b"UTF-8");
-        out.plain_number(6, u64::from(origin.timestamp) * 1000);
-        out.number(7, MYSQL);
+        match &self.origin_fields {
+            Some((told, fields)) if *told == (origin.server_id, origin.timestamp) => out.snippet(fields),
+            _ => {
+                let start = out.len();
+                out.plain_number(4, origin.server_id.into());
+                out.text(5, b"UTF-8");
+                out.plain_number(6, u64::from(origin.timestamp) * 1000);
+                out.number(7, MYSQL);
+                self.origin_fields =
+                    Some(((origin.server_id, origin.timestamp), Snippet::new(&out.bytes()[start..])));
+            }
+        }
         if let Some(name) = change.body.table() {
             out.text(8, name.database.as_bytes());
             out.text(9, name.table.as_bytes());
@@ -271,19 +372,23 @@ impl<'a> EntryEncoder<'a> {
         if let Some(event_type) = event_type {
             out.number(11, event_type as u64);
         }
-        let mut digits = itoa::Buffer::new();
-        if let Some((gtid, sequence, last_committed)) =
-            change.gtids.as_ref().and_then(|stamp| stamp.current())
-        {
-            out.pair(12, "curtGtid", gtid);
-            out.pair(12, "curtGtidSn", digits.format(sequence));
-            out.pair(12, "curtGtidLct", digits.format(last_committed));
+        if let Some(stamp) = change.gtids.as_deref() {
+            let fields = &mut self.gtid_fields;
+            if !self.told_gtids.replace(stamp).is_some_and(|told| std::ptr::eq(told, stamp)) {
+                fields.clear();
+                if let Some((gtid, sequence, last_committed)) = stamp.current() {
+                    fields.pair(12, "curtGtid", gtid);
+                    fields.numbered_pair(12, "curtGtidSn", sequence);
+                    fields.numbered_pair(12, "curtGtidLct", last_committed);
+                }
+            }
+            out.put(fields.bytes());
         }
         if let Some(part) = origin.snapshot {
             out.pair(12, "snapshot", part.name());
         }
         if let Some(row_count) = row_count {
-            out.pair(12, "rowsCount", digits.format(row_count));
+            out.numbered_pair(12, "rowsCount", row_count);
         }
         if let Some(stamp) = &change.gtids {
             out.text(13, stamp.executed.as_bytes());

@@ -18,13 +18,14 @@ impl<'a> SplittableEntry<'a> {
     /// Takes up `change`, and returns how many rows it has.
     #[inline]
     pub fn load(&mut self, change: &'a Change) -> Result<usize, Error> {
-        self.load_visiting(change, |_| {})
+        self.0.load(change, None::<fn(&Row<'a>)>)?;
+        Ok(self.0.row_count() as usize)
     }
 
     /// As [`SplittableEntry::load`], and shows `visit` each row.
     #[inline]
     pub fn load_visiting(&mut self, change: &'a Change, visit: impl FnMut(&Row<'a>)) -> Result<usize, Error> {
-        self.0.load(change, visit)?;
+        self.0.load(change, Some(visit))?;
         Ok(self.0.row_count() as usize)
     }
 

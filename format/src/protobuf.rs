@@ -1,9 +1,27 @@
 //! The little of protobuf's wire format that entries need. All their field numbers are below 16.
 
-pub(crate) trait Fields {
-    fn put(&mut self, bytes: &[u8]);
+use canal_binlog::{Out, write_digits};
 
-    fn key_and_varint(&mut self, key: u8, value: u64);
+pub(crate) trait Fields: Out + Sized {
+    #[inline(always)]
+    fn key_and_varint(&mut self, key: u8, value: u64) {
+        if value < 1 << 7 {
+            return self.put_first(2, &[key, value as u8]);
+        }
+        if value < 1 << 14 {
+            return self.put_first(3, &[key, value as u8 | 0x80, (value >> 7) as u8, 0]);
+        }
+        self.put_byte(key);
+        let mut rest = value;
+        while rest >= 1 << 35 {
+            self.put_byte(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        // Up to five groups of seven bits, of which all but the last are marked.
+        let len = 1 + rest.ilog2() as usize / 7;
+        let groups = (0..5).fold(0, |groups, index| groups | (rest & 0x7f << (7 * index)) << index);
+        self.put_first(len, &(groups | 0x8080_8080 >> (40 - 8 * len)).to_le_bytes());
+    }
 
     /// A number that is written even when it is zero.
     #[inline(always)]
@@ -34,6 +52,21 @@ pub(crate) trait Fields {
         }
     }
 
+    /// A number as text.
+    #[inline(always)]
+    fn digits(&mut self, field: u8, value: u64) {
+        self.open(field, digits_len(value));
+        write_digits(value, self);
+    }
+
+    /// A `Pair` whose value is a number.
+    #[inline(always)]
+    fn numbered_pair(&mut self, field: u8, key: &str, value: u64) {
+        self.open(field, field_len(key.len()) + field_len(digits_len(value)));
+        self.text(1, key.as_bytes());
+        self.digits(2, value);
+    }
+
     /// A `Pair` whose key and value are not empty.
     #[inline(always)]
     fn pair(&mut self, field: u8, key: &str, value: &str) {
@@ -43,21 +76,11 @@ pub(crate) trait Fields {
     }
 }
 
-impl Fields for Vec<u8> {
-    #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) {
-        self.extend_from_slice(bytes);
-    }
+impl<T: Out> Fields for T {}
 
-    #[inline(always)]
-    fn key_and_varint(&mut self, key: u8, mut value: u64) {
-        self.push(key);
-        while value >= 0x80 {
-            self.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.push(value as u8);
-    }
+#[inline(always)]
+fn digits_len(value: u64) -> usize {
+    1 + value.checked_ilog10().unwrap_or(0) as usize
 }
 
 pub(crate) const fn nested_key(field: u8) -> u8 {

@@ -98,6 +98,7 @@ pub(crate) fn sql_type(kind: &Kind, state: State) -> i32 {
 }
 
 /// As `sql_type`, but a label is text, and consumers convert values by this number.
+#[inline]
 pub(crate) fn column_sql_type(plan: &canal_model::TablePlan, column: usize, state: State) -> i32 {
     match &plan.table.columns[column].kind {
         Kind::Enum { .. } | Kind::Set { .. } if plan.layout.has_labels() => {

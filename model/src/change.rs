@@ -54,10 +54,13 @@ pub struct Change {
     pub body: Body,
 }
 
+/// Every change has one. A name of the usual length is copied, which is quicker than counting references.
+pub type FileName = smol_str::SmolStr;
+
 /// The event that a change came from.
 #[derive(Clone, Debug)]
 pub struct Origin {
-    pub file: Arc<str>,
+    pub file: FileName,
     pub offset: u64,
     pub length: u32,
     pub server_id: u32,
@@ -69,7 +72,7 @@ pub struct Origin {
 
 impl Origin {
     pub fn position(&self) -> Position {
-        Position::new(self.file.clone(), self.offset)
+        Position::new(&*self.file, self.offset)
     }
 }
 
@@ -93,6 +96,7 @@ impl Body {
     }
 
     /// Roughly the memory that a change with this body holds.
+    #[inline]
     pub fn size(&self) -> usize {
         size_of::<Change>()
             + match self {
@@ -146,6 +150,8 @@ impl Statement {
 
 /// All that is constant about the rows of one version of a table.
 #[derive(Debug)]
+// The reader keeps changing the counts of its `Arc`, so they must not share a cache line with what encoders read.
+#[repr(align(64))]
 pub struct TablePlan {
     pub name: TableName,
     /// As consumers see it: a masked column has the type of its stand-in.

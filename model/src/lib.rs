@@ -29,7 +29,7 @@ mod value_settings;
 pub use address::Address;
 pub use alteration::Alteration;
 pub use audit::{Audit, RuleKind};
-pub use change::{Batch, Body, Change, Mark, Origin, Statement, TablePlan};
+pub use change::{Batch, Body, Change, FileName, Mark, Origin, Statement, TablePlan};
 pub use checkpoint::{
     Checkpoint, Context, Departure, GtidStamp, Prepared, Schema, SchemaVersion, ServerIdentity, VersionId,
 };

@@ -15,7 +15,7 @@ const HEADER_LEN: usize = 4;
 const MAX_PACKET_LEN: usize = 0xff_ffff;
 /// A quiet link reads into small buffers and a busy one into large ones.
 const MIN_READ: usize = 8 << 10;
-const MAX_READ: usize = 256 << 10;
+const MAX_READ: usize = 512 << 10;
 /// Large buffers are used again, since the allocator would have the kernel fault each one in anew. A link
 /// keeps this many, for as long as it is never quiet for `SPARES_EXPIRE`.
 const MAX_SPARES: usize = 6;

@@ -104,7 +104,8 @@ impl GtidSet {
     }
 
     fn find(&self, uuid: &[u8; 16], tag: &str) -> Result<usize, usize> {
-        self.origins.binary_search_by(|origin| (&origin.uuid, origin.tag.as_str()).cmp(&(uuid, tag)))
+        // Byte by byte, since `memcmp` can be slow on the empty text that most tags are.
+        self.origins.binary_search_by(|it| it.uuid.cmp(uuid).then_with(|| it.tag.bytes().cmp(tag.bytes())))
     }
 
     fn parse_mysql(&mut self, item: &str) -> Option<()> {

@@ -134,7 +134,13 @@ impl Reader {
                 };
                 self.decoder.define(*parked, found)
             }
-            Need::Rollbacks(start) => self.decoder.apply_rollbacks(self.log.undone_parts(&start).await?),
+            Need::Rollbacks(start) => {
+                let undone = match self.events.undone_parts_nearby(self.decoder.savepoints()).await? {
+                    Some(undone) => undone,
+                    None => self.log.undone_parts(&start).await?,
+                };
+                self.decoder.apply_rollbacks(undone)
+            }
             Need::Recall { xid, start, commit } => {
                 let start = match start {
                     Some(start) => start,

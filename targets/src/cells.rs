@@ -52,13 +52,6 @@ impl<'a> Row<'a> {
     }
 }
 
-/// An empty list with the room of `cells`, for the cells of another row.
-#[inline]
-pub(crate) fn recycled<'a>(mut cells: Vec<Cell<'_>>) -> Vec<Cell<'a>> {
-    cells.clear();
-    cells.into_iter().map(|_| None).collect()
-}
-
 /// The bytes of a [`Row`] of `cells`.
 pub(crate) fn row_of<'a>(cells: impl IntoIterator<Item = Cell<'a>>) -> Vec<u8> {
     let mut row = Vec::new();

@@ -51,6 +51,7 @@ impl<'a> Element<'a> {
             .map_or(Self { kind: LITERAL, data: &[0] }, |(kind, data)| Self { kind: *kind, data })
     }
 
+    #[inline(always)]
     fn container(self) -> Result<Option<Container<'a>>> {
         if self.kind > LARGE_ARRAY {
             return Ok(None);
@@ -73,15 +74,18 @@ struct Container<'a> {
 }
 
 impl<'a> Container<'a> {
+    #[inline(always)]
     fn at(&self, offset: usize) -> Result<Cursor<'a>> {
         self.data.get(offset..).map(Cursor).ok_or(DAMAGED)
     }
 
+    #[inline(always)]
     fn key(&self, index: usize) -> Result<&'a [u8]> {
         let mut entry = self.at(2 * self.width + index * (self.width + 2))?;
         self.at(entry.uint(self.width)? as usize)?.take(entry.u16()?.into())
     }
 
+    #[inline(always)]
     fn value(&self, index: usize) -> Result<Element<'a>> {
         let keys = if self.is_object { self.len * (self.width + 2) } else { 0 };
         let mut entry = self.at(2 * self.width + keys + index * (self.width + 1))?;
@@ -110,18 +114,41 @@ impl<'o> Printer<'o> {
         Self { limit: out.len() + (input_len + 8) * MAX_GROWTH, out, bare_doubles: false, sql: None }
     }
 
+    #[inline(always)]
     fn value(&mut self, value: Element<'_>, depth: usize) -> Result<()> {
-        let Some(container) = value.container()? else {
-            return if self.sql.is_some() { self.sql_scalar(value) } else { self.scalar(value) };
-        };
-        self.members(container.is_object, container.len, depth, |printer, index| {
-            if container.is_object {
-                printer.key(container.key(index)?);
-            }
-            printer.value(container.value(index)?, depth + 1)
-        })
+        match value.kind {
+            ..=LARGE_ARRAY => self.container(value, depth),
+            _ if self.sql.is_some() => self.sql_scalar(value),
+            STRING => counted(Cursor(value.data)).map(|text| write_string(text, self.out)),
+            _ => self.scalar(value),
+        }
     }
 
+    fn container(&mut self, value: Element<'_>, depth: usize) -> Result<()> {
+        match value.container()?.ok_or(DAMAGED)? {
+            // Nearly all are small, and get a loop that knows the width.
+            container @ Container { width: 2, .. } => self.items(Container { width: 2, ..container }, depth),
+            container => self.items(container, depth),
+        }
+    }
+
+    #[inline(always)]
+    fn items(&mut self, container: Container<'_>, depth: usize) -> Result<()> {
+        self.members(
+            container.is_object,
+            container.len,
+            depth,
+            #[inline(always)]
+            |printer, index| {
+                if container.is_object {
+                    printer.key(container.key(index)?);
+                }
+                printer.value(container.value(index)?, depth + 1)
+            },
+        )
+    }
+
+    #[inline(always)]
     fn members(
         &mut self,
         is_object: bool,
@@ -146,6 +173,7 @@ impl<'o> Printer<'o> {
         Ok(())
     }
 
+    #[inline(always)]
     fn key(&mut self, key: &[u8]) {
         if self.sql.is_some() {
             write_text_literal(key, Charset::UTF8MB4, self.out);
@@ -186,6 +214,7 @@ impl<'o> Printer<'o> {
 }
 
 /// Bytes behind a length of seven bits to the byte.
+#[inline(always)]
 fn counted(mut data: Cursor<'_>) -> Result<&[u8]> {
     let mut len = 0;
     for shift in (0..35).step_by(7) {

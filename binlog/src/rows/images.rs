@@ -15,7 +15,7 @@ impl Rows {
     ) -> Result<bool> {
         let mut walk = self.walk(layout)?;
         let (Some(before), Some(after)) = (walk.before, walk.after) else { return Ok(false) };
-        let is_whole = before.count.min(after.count) == self.column_count && self.column_count > 0;
+        let is_whole = before.count.min(after.count) == self.columns() && self.columns() > 0;
         if !is_whole || self.partial_json || self.is_shaped(layout) {
             return Ok(false);
         }
@@ -25,7 +25,7 @@ impl Rows {
             keys.clear();
             for image in [before, after] {
                 start = walk.data.0;
-                walk.image::<true>(image, |column, _, _, raw| {
+                walk.image(image, |column, _, _, raw| {
                     keys.extend(raw.filter(|_| key.contains(&column)));
                     Ok(())
                 })?;
@@ -51,7 +51,7 @@ impl Rows {
             first_number: 0,
             bytes: bytes.into(),
             first_row,
-            column_count,
+            column_count: column_count as u32,
             partial_json: false,
             flags: 0,
             is_verbatim: false,

@@ -43,8 +43,8 @@ impl Rows {
     }
 
     #[inline]
-    fn bitmaps(&self) -> &[u8] {
-        &self.bytes[..self.column_count.div_ceil(8) << usize::from(self.logged == Operation::Update)]
+    pub(super) fn bitmaps(&self) -> &[u8] {
+        &self.bytes[..self.columns().div_ceil(8) << usize::from(self.logged == Operation::Update)]
     }
 
     /// How many rows there are. No value is looked at.
@@ -66,7 +66,7 @@ impl Rows {
         let mut walk = Walk { data: Cursor(body), ..self.walk(layout)? };
         cells.clear();
         if walk.is_row_of_defaults() {
-            cells.resize(self.column_count, Raw::Absent);
+            cells.resize(self.columns(), Raw::Absent);
         }
         while !walk.data.is_empty() {
             walk.raw_row(|cell| cells.push(cell))?;
@@ -77,7 +77,7 @@ impl Rows {
 
 impl<'a> Walk<'a, '_> {
     #[inline(always)]
-    fn raw_row(&mut self, mut visit: impl FnMut(Raw<'a>)) -> Result<()> {
+    pub(super) fn raw_row(&mut self, mut visit: impl FnMut(Raw<'a>)) -> Result<()> {
         let start = self.data.0.len();
         if let Some(image) = self.before {
             self.raw_image(image, &[], &mut visit)?;

@@ -23,7 +23,7 @@ impl Rows {
     pub fn has_after(&self, column: usize) -> bool {
         match self.logged {
             Operation::Insert => bit(&self.bytes, column),
-            Operation::Update => bit(&self.bytes[self.column_count.div_ceil(8)..], column),
+            Operation::Update => bit(&self.bytes[self.columns().div_ceil(8)..], column),
             Operation::Delete => false,
         }
     }
@@ -36,7 +36,7 @@ impl Rows {
 
     /// Whether these rows have the columns of `layout`. The three methods above ask for that.
     pub fn fits(&self, layout: &Layout) -> bool {
-        self.column_count == layout.columns.len()
+        self.columns() == layout.columns.len()
     }
 
     /// How many rows of the event come before these.
@@ -50,20 +50,41 @@ impl Rows {
     pub fn sift<'a>(
         &'a self,
         layout: &Layout,
-        mut judge: impl FnMut(&Row<'a>) -> &'static [Operation],
+        judge: impl FnMut(&Row<'a>) -> &'static [Operation],
     ) -> Result<Vec<Self>> {
-        let bitmaps = self.column_count.div_ceil(8) * if self.logged == Operation::Update { 2 } else { 1 };
-        let (mut walk, mut row) = (self.walk(layout)?, Row::default());
+        Ok(self.sift_in(layout, &mut Row::default(), judge)?.unwrap_or_else(|| {
+            let mut whole = self.clone();
+            whole.detach();
+            vec![whole]
+        }))
+    }
+
+    /// As [`Rows::sift`], with `row` as room to work in. `None` if all rows go on as they are.
+    #[inline]
+    pub fn sift_in<'a>(
+        &'a self,
+        layout: &Layout,
+        row: &mut Row<'a>,
+        mut judge: impl FnMut(&Row<'a>) -> &'static [Operation],
+    ) -> Result<Option<Vec<Self>>> {
+        let (mut walk, bitmaps) = (self.walk(layout)?, self.bitmaps());
         let mut runs = Vec::<(Operation, u32, Vec<u8>)>::new();
-        let mut number = self.first_number;
+        let (mut number, mut is_untouched) = (self.first_number, !walk.data.is_empty());
         while !walk.data.is_empty() {
             let rest = walk.data.0;
-            walk.decode_row(&mut row)?;
+            walk.decode_row(row)?;
+            let mut operations = judge(row);
+            if is_untouched && matches!(operations, [only] if *only == self.operation) {
+                operations = &[];
+            } else if std::mem::take(&mut is_untouched) && number > self.first_number {
+                let passed = &self.bytes[self.first_row..self.bytes.len() - rest.len()];
+                runs.push((self.operation, self.first_number, [bitmaps, passed].concat()));
+            }
             let bytes = &rest[..rest.len() - walk.data.0.len()];
-            for &operation in judge(&row) {
+            for &operation in operations {
                 match runs.last_mut() {
                     Some((last, _, run)) if *last == operation => run.extend_from_slice(bytes),
-                    _ => runs.push((operation, number, [&self.bytes[..bitmaps], bytes].concat())),
+                    _ => runs.push((operation, number, [bitmaps, bytes].concat())),
                 }
             }
             number = number.saturating_add(1);
@@ -72,16 +93,16 @@ impl Rows {
             operation,
             first_number,
             bytes: bytes.into_boxed_slice().into(),
-            first_row: bitmaps,
+            first_row: bitmaps.len(),
             is_verbatim: false,
             ..*self
         };
-        Ok(runs.into_iter().map(part).collect())
+        Ok((!is_untouched).then(|| runs.into_iter().map(part).collect()))
     }
 
     #[inline]
     pub(super) fn is_shaped(&self, layout: &Layout) -> bool {
-        self.operation != self.logged || !layout.masks.is_empty()
+        self.operation != self.logged || !layout.masked.is_empty()
     }
 
     /// Turns a row as it was logged into what the consumer gets.
@@ -102,7 +123,8 @@ impl Rows {
             }
             _ => {}
         }
-        for (column, mask) in &layout.masks {
+        for column in &layout.masked {
+            let Some(mask) = &layout.columns[*column].mask else { continue };
             let mut last: Option<&Cell<'_>> = None;
             for image in [&mut row.before, &mut row.after] {
                 let Ok(place) = place_of(*column, image) else { continue };
@@ -143,8 +165,9 @@ impl<'a> Row<'a> {
 impl Layout {
     /// Has every decoded value of `column` replaced.
     pub fn mask(&mut self, column: usize, mask: Box<dyn Mask>) {
-        self.columns[column].is_masked = true;
-        self.masks.push((column, mask));
+        if self.columns[column].mask.replace(mask).is_none() {
+            self.masked.push(column);
+        }
     }
 
     /// The columns that become cells.

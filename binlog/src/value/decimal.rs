@@ -2,7 +2,7 @@
 
 use super::digits::{padded, unsigned};
 use crate::cursor::big_endian;
-use crate::{Cursor, Malformed, Result};
+use crate::{Cursor, Malformed, Out, Result};
 
 const GROUP_BYTES: [u8; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
 const POWERS: [u32; 10] =
@@ -21,48 +21,52 @@ pub(crate) fn write_described(mut data: Cursor<'_>, out: &mut Vec<u8>) -> Result
 }
 
 /// Writes exactly `scale` digits after the point.
-pub(crate) fn write(raw: &[u8], precision: u8, scale: u8, out: &mut Vec<u8>) -> Result<()> {
+#[inline(always)]
+pub(crate) fn write(raw: &[u8], precision: u8, scale: u8, out: &mut impl Out) -> Result<()> {
     // The first bit is set unless the number is negative, and then all bits are inverted too.
-    let negative = raw.first().ok_or(IMPOSSIBLE)? & 0x80 == 0;
-    let mut data = Cursor(raw);
-    let mut sign_bit = true;
-    let mut group = |digits: u8| {
-        let len = usize::from(GROUP_BYTES[usize::from(digits)]);
-        let mut value = big_endian(data.take(len)?);
-        if std::mem::take(&mut sign_bit) {
-            value ^= 0x80 << (8 * (len - 1));
-        }
-        if negative {
-            value ^= (1 << (8 * len)) - 1;
-        }
-        Some(value as u32).filter(|value| *value < POWERS[usize::from(digits)]).ok_or(IMPOSSIBLE)
-    };
-    if negative {
-        out.push(b'-');
+    let is_negative = raw.first().ok_or(IMPOSSIBLE)? & 0x80 == 0;
+    let inverted = if is_negative { u32::MAX } else { 0 };
+    let mut groups = Groups { data: Cursor(raw), inverted, sign: 1 << 31 };
+    if is_negative {
+        out.put_byte(b'-');
     }
-    let (mut left, mut started) = (precision - scale, false);
-    while left > 0 {
+    let mut left = precision - scale;
+    let mut first = 0;
+    while left > 0 && first == 0 {
         let digits = (left - 1) % 9 + 1;
-        let value = group(digits)?;
-        if started {
-            padded(value, digits, out);
-        } else if value != 0 {
-            unsigned(value.into(), out);
-            started = true;
-        }
+        first = groups.next(digits)?;
         left -= digits;
     }
-    if !started {
-        out.push(b'0');
+    unsigned(first.into(), out);
+    for _ in 0..left / 9 {
+        padded(groups.next(9)?, 9, out);
     }
-    if scale > 0 {
-        out.push(b'.');
-    }
+    out.put_first(usize::from(scale > 0), b".");
     left = scale;
     while left > 0 {
         let digits = left.min(9);
-        padded(group(digits)?, digits, out);
+        padded(groups.next(digits)?, digits, out);
         left -= digits;
     }
     Ok(())
+}
+
+struct Groups<'a> {
+    data: Cursor<'a>,
+    /// The bits to flip in every group, and the one to flip in the next.
+    inverted: u32,
+    sign: u32,
+}
+
+impl Groups<'_> {
+    #[inline(always)]
+    fn next(&mut self, digits: u8) -> Result<u32> {
+        let len = usize::from(GROUP_BYTES[usize::from(digits)]);
+        let unused = 32 - 8 * len;
+        let word = self.data.0.first_chunk().map(|word| u32::from_be_bytes(*word));
+        let bytes = self.data.take(len)?;
+        let word = word.unwrap_or_else(|| (big_endian(bytes) as u32) << unused);
+        let value = (word ^ self.inverted ^ std::mem::take(&mut self.sign)) >> unused;
+        Some(value).filter(|value| *value < POWERS[usize::from(digits)]).ok_or(IMPOSSIBLE)
+    }
 }

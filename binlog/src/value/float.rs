@@ -1,6 +1,7 @@
 //! Floating-point numbers: the shortest digits that read back the same, in Java's or MySQL's layout.
 
 use super::digits::signed;
+use crate::Out;
 
 /// A finite number as 0.`digits` × 10^`point`.
 struct Shortest {
@@ -49,41 +50,45 @@ impl Shortest {
         }
     }
 
-    fn write_scientific(&self, least_digits: usize, marker: u8, out: &mut Vec<u8>) {
-        out.push(self.digits[0]);
+    fn write_scientific(&self, least_digits: usize, marker: u8, out: &mut impl Out) {
+        out.put_byte(self.digits[0]);
         if self.len.max(least_digits) > 1 {
-            out.push(b'.');
-            out.extend_from_slice(&self.digits[1..self.len.max(least_digits)]);
+            out.put_byte(b'.');
+            out.put(&self.digits[1..self.len.max(least_digits)]);
         }
-        out.push(marker);
+        out.put_byte(marker);
         signed((self.point - 1).into(), out);
     }
 }
 
-fn unsigned<'t>(text: &'t str, out: &mut Vec<u8>) -> &'t str {
-    text.strip_prefix('-').inspect(|_| out.push(b'-')).unwrap_or(text)
+#[inline(always)]
+fn unsigned<'t>(text: &'t str, out: &mut impl Out) -> &'t str {
+    let Some(size) = text.strip_prefix('-') else { return text };
+    out.put_byte(b'-');
+    size
 }
 
 /// As `Double.toString`: plain from 0.001 up to 10⁷, otherwise `1.0E7`.
-pub fn write_java<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
-    let mut buffer = ryu::Buffer::new();
+#[inline(always)]
+pub fn write_java<F: zmij::Float + Into<f64>>(value: F, out: &mut impl Out) {
+    let mut buffer = zmij::Buffer::new();
     let text = unsigned(buffer.format(value), out);
     let size = value.into().abs();
     if size == 0.0 || (0.001..1e7).contains(&size) || size.is_nan() {
-        out.extend_from_slice(text.as_bytes());
+        out.put(text.as_bytes());
     } else if size.is_infinite() {
-        out.extend_from_slice(b"Infinity");
+        out.put(b"Infinity");
     } else {
-        Shortest::parse(text).write_scientific(2, b'E', out);
+        out.put_apart(|room| Shortest::parse(text).write_scientific(2, b'E', room));
     }
 }
 
 /// As MySQL prints a finite double inside a JSON document.
 pub(crate) fn write_json(value: f64, out: &mut Vec<u8>) {
-    let mut buffer = ryu::Buffer::new();
+    let mut buffer = zmij::Buffer::new();
     let text = unsigned(buffer.format_finite(value), out);
     if (1e-4..1e15).contains(&value.abs()) {
-        return out.extend_from_slice(text.as_bytes());
+        return out.put(text.as_bytes());
     }
     let number = Shortest::parse(text);
     if number.point > -15 && (number.point <= 15 || number.len as i32 > number.point) {
@@ -124,7 +129,7 @@ mod tests {
     }
 
     #[test]
-    fn text_reads_back_to_the_same_bits() {
+    fn text_reads_back_to_the_same_bits_and_has_the_digits_that_another_writer_gives() {
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..50_000 {
             let (single, double) = (f32::from_bits(rng.u32(..)), f64::from_bits(rng.u64(..)));
@@ -134,6 +139,14 @@ mod tests {
             }
             if single.is_finite() {
                 assert_eq!(text(|out| write_java(single, out)).parse(), Ok(single));
+                let digits = |text: &str| {
+                    let Shortest { digits, len, point } = Shortest::parse(text.trim_start_matches('-'));
+                    (digits, len, point)
+                };
+                assert_eq!(
+                    digits(zmij::Buffer::new().format(single)),
+                    digits(ryu::Buffer::new().format(single))
+                );
             }
         }
     }

@@ -2,11 +2,14 @@
 
 use jiff::tz::TimeZone;
 
-use super::digits::two_digits;
+use super::digits::{padded, two_digits};
+use crate::Out;
 use crate::cursor::{big_endian, little_endian};
 
 const MICROS: u64 = 1_000_000;
 const DAY_SECONDS: i64 = 86_400;
+/// The days from 1 March of year 0 to 1 January 1970.
+const EPOCH_DAY: u32 = 719_468;
 /// Microseconds in one unit of a fraction with that many digits.
 const UNIT: [u64; 7] = [1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
 
@@ -47,8 +50,8 @@ pub(crate) fn year(raw: &[u8]) -> u16 {
     Some(little_endian(raw) as u16).filter(|since| *since != 0).map_or(0, |since| 1900 + since)
 }
 
-pub(crate) fn write_year(year: u16, out: &mut Vec<u8>) {
-    out.extend_from_slice([year / 100, year].map(|part| two_digits(part.into())).as_flattened());
+pub(crate) fn write_year(year: u16, out: &mut impl Out) {
+    padded(year.into(), 4, out);
 }
 
 /// Each byte of a stored fraction holds two digits.
@@ -78,6 +81,20 @@ impl Date {
         Self::new(packed >> 9, packed >> 5 & 15, packed & 31)
     }
 
+    /// Years that begin in March have their leap day last, and their months repeat every 153 days.
+    #[inline(always)]
+    fn after_march_of_year_zero(days: u32) -> Self {
+        const DAYS_IN_400_YEARS: u32 = 146_097;
+        const DAYS_IN_4_YEARS: u32 = 1_461;
+        let quarter_days = 4 * days + 3;
+        let (century, in_century) =
+            (quarter_days / DAYS_IN_400_YEARS, (quarter_days % DAYS_IN_400_YEARS) | 3);
+        let (year, day) = (100 * century + in_century / DAYS_IN_4_YEARS, in_century % DAYS_IN_4_YEARS / 4);
+        let (month, day) = ((5 * day + 2) / 153 + 3, (5 * day + 2) % 153 / 5 + 1);
+        let (year, month) = if month > 12 { (year + 1, month - 12) } else { (year, month) };
+        Self::new(year.into(), month.into(), day.into())
+    }
+
     /// Reads `2025-01-31`.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let [year, month, day] = numbers(text, '-')?;
@@ -97,11 +114,11 @@ impl Date {
     }
 
     /// Appends the text that SELECT gives.
-    #[inline]
-    pub fn write(self, out: &mut Vec<u8>) {
-        let year = u32::from(self.year);
-        let [c, y, m, d] = [year / 100, year, self.month.into(), self.day.into()].map(two_digits);
-        out.extend_from_slice(&[c[0], c[1], y[0], y[1], b'-', m[0], m[1], b'-', d[0], d[1]]);
+    #[inline(always)]
+    pub fn write(self, out: &mut impl Out) {
+        let [c, y, m, d] =
+            [(self.year / 100) as u8, (self.year % 100) as u8, self.month, self.day].map(two_digits);
+        out.put_first(10, &[c[0], c[1], y[0], y[1], b'-', m[0], m[1], b'-', d[0], d[1]]);
     }
 }
 
@@ -164,21 +181,22 @@ impl Time {
     }
 
     /// Appends the text that SELECT gives.
-    #[inline]
-    pub fn write(self, digits: u8, out: &mut Vec<u8>) {
+    #[inline(always)]
+    pub fn write(self, digits: u8, out: &mut impl Out) {
         if self.is_negative {
-            out.push(b'-');
+            out.put_byte(b'-');
         }
-        if self.hours >= 100 {
-            out.push(b'0' + (self.hours / 100 % 10) as u8);
+        let mut hours = self.hours;
+        if hours >= 100 {
+            out.put_byte(b'0' + (hours / 100 % 10) as u8);
+            hours %= 100;
         }
-        let [h, m, s] = [self.hours.into(), self.minutes.into(), self.seconds.into()].map(two_digits);
-        out.extend_from_slice(&[h[0], h[1], b':', m[0], m[1], b':', s[0], s[1]]);
+        let [h, m, s] = [hours as u8, self.minutes, self.seconds].map(two_digits);
+        out.put_first(8, &[h[0], h[1], b':', m[0], m[1], b':', s[0], s[1]]);
         if digits > 0 {
-            let [a, b, c] = [self.micros / 10_000, self.micros / 100, self.micros].map(two_digits);
-            let end = out.len() + 1 + usize::from(digits);
-            out.extend_from_slice(&[b'.', a[0], a[1], b[0], b[1], c[0], c[1]]);
-            out.truncate(end);
+            let [a, b, c] = [self.micros / 10_000, self.micros / 100 % 100, self.micros % 100]
+                .map(|it| two_digits(it as u8));
+            out.put_first(1 + usize::from(digits), &[b'.', a[0], a[1], b[0], b[1], c[0], c[1], 0]);
         }
     }
 }
@@ -224,10 +242,10 @@ impl DateTime {
     }
 
     /// Appends the text that SELECT gives.
-    #[inline]
-    pub fn write(self, digits: u8, out: &mut Vec<u8>) {
+    #[inline(always)]
+    pub fn write(self, digits: u8, out: &mut impl Out) {
         self.date.write(out);
-        out.push(b' ');
+        out.put_byte(b' ');
         self.time.write(digits, out);
     }
 }
@@ -252,16 +270,36 @@ impl Timestamp {
     }
 
     /// What the clocks of `zone` show. Zero stays zero.
-    #[inline]
+    #[inline(always)]
     pub fn in_zone(self, zone: &TimeZone) -> DateTime {
         match jiff::Timestamp::from_second(self.seconds.into()) {
             Ok(instant) if !self.is_zero() => {
-                let local = zone.to_datetime(instant);
-                let date = Date::new(local.year() as u64, local.month() as u64, local.day() as u64);
-                let clock = [local.hour(), local.minute(), local.second()].map(|part| part as u64);
-                DateTime { date, time: Time::new(false, clock, self.micros.into()) }
+                // Two days are added and taken off again, so that no number is negative.
+                let local = (instant.as_second()
+                    + i64::from(zone.to_offset(instant).seconds())
+                    + 2 * DAY_SECONDS) as u64;
+                let (days, second) = (local / DAY_SECONDS as u64, local % DAY_SECONDS as u64);
+                let time =
+                    Time::new(false, [second / 3600, second / 60 % 60, second % 60], self.micros.into());
+                DateTime { date: Date::after_march_of_year_zero(days as u32 + EPOCH_DAY - 2), time }
             }
             _ => DateTime::default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_day_that_a_timestamp_reaches_agrees_with_the_calendar() {
+        let zones = [-25, 0, 8, 25].map(|hours| TimeZone::fixed(jiff::tz::offset(hours)));
+        for (seconds, zone) in (1..u32::MAX).step_by(43_201).chain([u32::MAX]).zip(zones.iter().cycle()) {
+            let mut text = Vec::new();
+            Timestamp { seconds, micros: 0 }.in_zone(zone).write(0, &mut text);
+            let expected = zone.to_datetime(jiff::Timestamp::from_second(seconds.into()).unwrap());
+            assert_eq!(text, format!("{expected}").replace('T', " ").as_bytes());
         }
     }
 }

@@ -17,7 +17,9 @@ pub(super) struct Placement {
 
 impl Placement {
     /// `plan` is `None` for anything but rows.
-    pub(super) fn new(route: Route, plan: Option<&TablePlan>, format: PayloadFormat) -> Self {
+    pub(super) fn new(mut route: Route, plan: Option<&TablePlan>, format: PayloadFormat) -> Self {
+        // Each record counts a reference to this name, and the cores would fight over one count.
+        route.topic = (*route.topic).into();
         let (Some(plan), Some(hash)) = (plan, &route.hash) else {
             return Self { partition: route.partition, hashed: Vec::new(), route };
         };

@@ -106,7 +106,7 @@ fn precision(column: &Column) -> u8 {
 }
 
 /// JSON has no NaN and no infinity, so Jackson quotes them.
-fn float<F: ryu::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
+fn float<F: zmij::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     let quote = (!value.into().is_finite()).then_some(b'"');
     out.extend(quote);
     write_java_float(value, out);

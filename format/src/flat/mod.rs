@@ -2,12 +2,12 @@
 
 mod rows;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use canal_binlog::{Row, State, write_json_string};
 use canal_model::{Body, Change, Error, TablePlan};
 
-use self::rows::FlatRows;
+use self::rows::{FlatRows, Lead};
 use crate::gaps::{recycle, reserve_for};
 use crate::types::{column_sql_type, event_type, is_ddl};
 use crate::{Slot, constants};
@@ -15,13 +15,15 @@ use crate::{Slot, constants};
 struct TableConstants {
     /// Each column's name as a JSON string, with its colon.
     names: Vec<Vec<u8>>,
+    leads: Vec<Lead>,
     /// That of the first rows seen, which nearly all others share.
     usual: OnceLock<Shape>,
 }
 
 impl TableConstants {
     fn of(plan: &TablePlan) -> Self {
-        Self { names: plan.table.columns.iter().map(quoted_name).collect(), usual: OnceLock::new() }
+        let names: Vec<_> = plan.table.columns.iter().map(quoted_name).collect();
+        Self { leads: names.iter().map(|name| Lead::of(name)).collect(), names, usual: OnceLock::new() }
     }
 }
 
@@ -69,6 +71,19 @@ pub struct FlatEncoder<'a> {
     middle: Vec<u8>,
     tail: Vec<u8>,
     unusual: Shape,
+    /// The rows that those keys were written for, with the batch id and the time, and their last row's states.
+    described: Option<(&'a Change, i64, u64)>,
+    states: Vec<Option<State>>,
+}
+
+/// Whether the messages of these rows have the same keys around them, provided that their states are the same.
+#[inline]
+fn are_alike(a: &Change, b: &Change) -> bool {
+    let (Body::Rows(a_plan, a_rows), Body::Rows(b_plan, b_rows)) = (&a.body, &b.body) else { return false };
+    Arc::ptr_eq(a_plan, b_plan)
+        && a_rows.operation == b_rows.operation
+        && (a.origin.timestamp, a.origin.snapshot) == (b.origin.timestamp, b.origin.snapshot)
+        && a.gtids.as_ref().map(Arc::as_ptr) == b.gtids.as_ref().map(Arc::as_ptr)
 }
 
 impl<'a> FlatEncoder<'a> {
@@ -90,14 +105,24 @@ impl<'a> FlatEncoder<'a> {
         match &change.body {
             Body::Rows(plan, rows) => {
                 let table = constants(plan, Slot::Flat, TableConstants::of);
-                let loaded = self.rows.load(rows, &plan.layout, &table.names, visit);
+                let loaded = self.rows.load(rows, &plan.layout, &table.leads, visit);
                 loaded.map_err(|cause| Error::damaged(&change.origin.position(), cause))?;
+                if let Some((earlier, its_batch, its_time)) = self.described
+                    && (its_batch, its_time) == (batch_id, now)
+                    && are_alike(earlier, change)
+                    && self.states.iter().eq(&self.rows.last)
+                    && self.rows.count() > 0
+                {
+                    return Ok(Some(self.rows.count()));
+                }
                 shape = (self.rows.count() > 0)
                     .then(|| shape_of(&self.rows.last, plan, table, &mut self.unusual));
             }
             Body::Statement(text) => statement = Some(text),
             _ => {}
         }
+        self.described = shape.map(|_| (change, batch_id, now));
+        self.states.clone_from(&self.rows.last);
 
         let out = &mut self.middle;
         out.clear();
@@ -142,12 +167,14 @@ impl<'a> FlatEncoder<'a> {
 
 #[inline]
 fn shape_of<'s>(
-    last_row: &[(usize, State)],
+    last_row: &[Option<State>],
     plan: &TablePlan,
     table: &'s TableConstants,
     spare: &'s mut Shape,
 ) -> &'s Shape {
-    let columns = last_row.iter().map(|&(column, state)| (column, column_sql_type(plan, column, state)));
+    let typed =
+        |(column, state): (usize, &Option<State>)| Some((column, column_sql_type(plan, column, (*state)?)));
+    let columns = last_row.iter().enumerate().filter_map(typed);
     let usual = table.usual.get_or_init(|| {
         let mut shape = Shape { columns: columns.clone().collect(), ..Shape::default() };
         shape.describe(plan, &table.names);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use canal_format::{EntryEncoder, FlatEncoder};
+use canal_format::{EntryEncoder, FlatEncoder, SplittableEntry};
 use canal_harness::{Database, Feed, embed, instance_settings};
 use canal_model::{Change, Checkpoint};
 use canal_protocol::entry::{Entry, EventType};
@@ -145,9 +145,20 @@ pub(crate) async fn stream_changes(
     changes
 }
 
+/// The entries, which must not depend on whether someone looks at the rows while they are made.
 pub(crate) fn encode(changes: &[Change]) -> Result<Vec<Vec<u8>>, canal_model::Error> {
     let (mut encoder, mut bytes) = (EntryEncoder::default(), Vec::new());
-    changes.iter().try_for_each(|change| encoder.encode(change, &mut bytes).map(drop))?;
+    for change in changes {
+        let (start, mut visited, mut other) = (bytes.len(), Vec::new(), SplittableEntry::default());
+        let (written, decoded) = (encoder.encode(change, &mut bytes), other.load_visiting(change, |_| {}));
+        assert_eq!(written.is_ok(), decoded.is_ok(), "{written:?} or {decoded:?}");
+        other.write(&Vec::from_iter(0..decoded?), &mut visited);
+        assert!(
+            bytes[start..] == visited,
+            "the entry at {} depends on its encoder",
+            change.origin.position()
+        );
+    }
     Ok(Messages::decode(&*bytes).expect("entries are framed").messages.into_iter().map(Into::into).collect())
 }
 
@@ -170,7 +181,15 @@ pub(crate) async fn replay(
     values: ValueSettings,
 ) -> Result<Vec<Entry>, canal_model::Error> {
     let changes = replay_changes(paths, FilterSettings::default(), values).await?;
-    changes.iter().try_for_each(|change| flat(change).map(drop))?;
+    // One encoder for all, as in a sink, keeps what it can from one message to the next.
+    let mut encoder = FlatEncoder::default();
+    for change in &changes {
+        let (alone, mut in_turn) = (flat(change)?, Vec::new());
+        if let Some(count) = encoder.load(change, 1, 2, None::<fn(&canal_binlog::Row<'_>)>)? {
+            encoder.write(&Vec::from_iter(0..count), &mut in_turn);
+        }
+        assert!(alone == in_turn, "the message at {} depends on those before it", change.origin.position());
+    }
     let entries = encode(&changes)?;
     Ok(entries.iter().map(|bytes| Entry::decode(&**bytes).expect("an entry is valid protobuf")).collect())
 }

@@ -1,11 +1,12 @@
 //! Transactions that are large, or stay undecided for long. `data/cases/events.sql` has the others.
 
-use canal_harness::{Database, Flavor};
-use canal_model::{Body, FilterSettings};
-use canal_source::Replay;
+use canal_binlog::Row;
+use canal_harness::{Database, Flavor, instance_settings};
+use canal_model::{Body, Change, FilterSettings};
+use canal_source::{Replay, Start};
 
 use crate::history::Author;
-use crate::readers::{Absent, FENCE, binlogs, replay, utc};
+use crate::readers::{Absent, FENCE, binlogs, replay, start_at, stream_changes, utc};
 use crate::rebuild::{Types, assert_rebuilds};
 
 /// Prepares a transaction that inserts the row `id`, on the connection of that number.
@@ -98,4 +99,47 @@ async fn undecided_transactions_outlast_the_cache_and_the_instance() {
         entries.extend(instance.catch_up().await);
         assert_rebuilds(flavor.name(), &steps[first_start..], &entries, Types::Exact);
     }
+}
+
+/// MariaDB never tells in advance whether a transaction ends in a rollback.
+#[tokio::test]
+async fn only_a_very_large_transaction_is_fetched_twice_to_learn_of_its_rollback() {
+    let database = Database::start(Flavor::MariaDb, &[]).await;
+    let (mut session, settings) = (database.session().await, instance_settings(database.port()));
+    session
+        .run("CREATE DATABASE d; USE d; CREATE TABLE t (id INT, v LONGBLOB); CREATE TABLE fence (n INT)")
+        .await;
+    let connections =
+        "SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = 'CONNECTIONS'";
+    let mut counts = Vec::new();
+    for rows in [1, 30, 110] {
+        let from = start_at(&settings, &Start::default()).await;
+        let insert = |id| format!("INSERT INTO t SELECT {id}, REPEAT('x', 100000) FROM seq_1_to_{rows}");
+        let (first, undone, last) = (insert(1), insert(2), "INSERT INTO t VALUES (3, '')");
+        // A temporary table makes the server log what it would otherwise drop.
+        let scratch = "CREATE TEMPORARY TABLE scratch (n INT); DROP TEMPORARY TABLE scratch";
+        session.run(&format!("BEGIN; {undone}; {scratch}; ROLLBACK")).await;
+        let rolled_back = "SAVEPOINT s; INSERT INTO t VALUES (4, '')";
+        session
+            .run(&format!("BEGIN; {first}; {rolled_back}; {scratch}; ROLLBACK TO s; {last}; COMMIT"))
+            .await;
+        session.run("INSERT INTO fence VALUES (1)").await;
+
+        let before: u64 = session.rows(connections).await[0][0].as_ref().unwrap().parse().unwrap();
+        let is_fence = |change: &Change| change.body.table().is_some_and(|name| name.table == "fence");
+        let changes = stream_changes(&settings, from, is_fence).await;
+        let after: u64 = session.rows(connections).await[0][0].as_ref().unwrap().parse().unwrap();
+        let mut ids = Vec::new();
+        for change in changes.iter().filter(|change| !is_fence(change)) {
+            if let Body::Rows(plan, rows) = &change.body {
+                let id =
+                    |row: &Row<'_>| ids.push(vec![String::from_utf8(row.text(&row.after[0]).into()).ok()]);
+                rows.decode(&plan.layout, &mut Row::default(), id).unwrap();
+            }
+        }
+        assert_eq!(ids, session.rows("SELECT id FROM t ORDER BY id").await);
+        counts.push(after - before);
+        session.run("TRUNCATE t").await;
+    }
+    assert_eq!(counts, [counts[0], counts[0], counts[0] + 2], "one more dump for each transaction of 11 MB");
 }

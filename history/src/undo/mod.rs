@@ -159,7 +159,7 @@ fn write_block(
     mut checks: Checks,
     out: &mut Vec<u8>,
 ) -> Result<Checks> {
-    let (mut last_label, mut spare) = (Vec::new(), Vec::new());
+    let (mut last_label, mut spare) = (Vec::new(), Vec::<canal_binlog::Raw<'_>>::new());
     spill.read(index, |Record { form, label, body }| {
         let (Form { plan, rows, .. }, Some(writer)) = (&spill.forms[form], &writers[form]) else {
             return Ok(());
@@ -170,19 +170,14 @@ fn write_block(
             out.extend_from_slice(label);
             out.push(b'\n');
         }
-        let mut cells = emptied(std::mem::take(&mut spare));
+        let mut cells = canal_binlog::recycled(std::mem::take(&mut spare));
         let written = rows
             .split(body, &plan.layout, &mut cells)
             .and_then(|()| writer.write(&plan.layout, &cells, &mut checks, out));
-        spare = emptied(cells);
+        spare = canal_binlog::recycled(cells);
         written.with_context(|| {
             format!("the rows of {} in {} cannot be undone", plan.name, String::from_utf8_lossy(label))
         })
     })?;
     Ok(checks)
-}
-
-/// The same memory, for cells of another lifetime.
-fn emptied<'a>(cells: Vec<canal_binlog::Raw<'_>>) -> Vec<canal_binlog::Raw<'a>> {
-    cells.into_iter().map_while(|_| None).collect()
 }

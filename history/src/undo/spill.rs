@@ -120,7 +120,9 @@ impl Spill {
         block[start - 2..start].copy_from_slice(&label_len.to_le_bytes());
         block.extend_from_slice(&(body.len() as u64).to_le_bytes());
         let may_stay = rows.is_verbatim() && body.len() >= MIN_LEFT_IN_FILE;
-        match may_stay.then(|| self.files.iter().position(|(name, _)| *name == change.origin.file)).flatten()
+        match may_stay
+            .then(|| self.files.iter().position(|(name, _)| **name == *change.origin.file))
+            .flatten()
         {
             Some(file) => {
                 block.extend_from_slice(&(file as u32).to_le_bytes());
@@ -144,9 +146,8 @@ impl Spill {
 
     #[inline]
     fn form_of(&mut self, change: &Change, plan: &Arc<TablePlan>, rows: &Rows) -> usize {
-        let end = || {
-            Position::new(change.origin.file.clone(), change.origin.offset + u64::from(change.origin.length))
-        };
+        let end =
+            || Position::new(&*change.origin.file, change.origin.offset + u64::from(change.origin.length));
         let ddl_before = if self.ddl.statements().is_empty() { 0 } else { self.ddl.count_before(&end()) };
         // A table gets a new plan whenever the server opens it again.
         let is_same = |it: &Form| {

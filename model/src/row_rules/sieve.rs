@@ -70,6 +70,18 @@ impl Sieve {
 
     /// What is sent in place of `rows`, in order.
     pub fn sift(&self, plan: &TablePlan, rows: Rows, at: impl Fn() -> Position) -> crate::Result<Vec<Rows>> {
+        let parts = self.sift_in(plan, &rows, &mut Row::default(), at)?;
+        Ok(parts.unwrap_or_else(|| vec![rows]))
+    }
+
+    /// As [`Sieve::sift`], with `row` as room to work in. `None` if the rows are sent as they are.
+    pub fn sift_in<'a>(
+        &self,
+        plan: &TablePlan,
+        rows: &'a Rows,
+        row: &mut Row<'a>,
+        at: impl Fn() -> Position,
+    ) -> crate::Result<Option<Vec<Rows>>> {
         let lacks = |column: usize, need: &str| {
             Error::definite(format_args!(
                 "the rows of {} at {} were logged without the whole of `{}`, which {need}. Set binlog_row_image to \
@@ -93,7 +105,7 @@ impl Sieve {
         }
         let judges_updates = self.watched.is_some() || !self.key.is_empty();
         if self.condition.is_none() && !(rows.operation == Update && judges_updates) {
-            return Ok(vec![rows]);
+            return Ok(None);
         }
         let is_unsure =
             |column| rows.operation == Update && rows.has_after(column) && !rows.has_before(column);
@@ -101,10 +113,10 @@ impl Sieve {
             return Err(lacks(column, "tells whether the key has changed"));
         }
 
-        let parts = rows.sift(&self.layout, |row| self.judge(rows.operation, row));
+        let parts = rows.sift_in(&self.layout, row, |row| self.judge(rows.operation, row));
         let parts = parts.map_err(|cause| Error::damaged(&at(), cause))?;
         if rows.operation == Update
-            && parts.iter().any(|part| part.operation == Insert)
+            && parts.iter().flatten().any(|part| part.operation == Insert)
             && let Some(column) =
                 plan.layout.wanted().find(|&column| !rows.tells_new_value(&plan.layout, column))
         {

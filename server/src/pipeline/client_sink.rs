@@ -29,7 +29,8 @@ struct PageEncoder {
 impl Encoder for PageEncoder {
     fn encode(&mut self, changes: &[Change], first: usize) -> (Parcel, canal_model::Result<()>) {
         let (mut encoder, mut page) = (EntryEncoder::default(), Page::new());
-        let (mut extents, mut tally, mut outcome) = (Vec::new(), Tally::default(), Ok(()));
+        let (mut extents, mut tally, mut outcome) =
+            (Vec::with_capacity(changes.len() - first), Tally::default(), Ok(()));
         for change in &changes[first..] {
             if page.room() < self.reserve {
                 break;

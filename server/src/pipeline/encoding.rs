@@ -19,7 +19,7 @@ use crate::{Error, Result};
 /// A smaller batch is encoded on the spot, since handing it to another core takes longer.
 const SPAWN_BYTES: usize = 32 << 10;
 /// A row can grow a hundredfold when it is encoded, so a batch is encoded only this far at a time.
-const MAX_ENCODED_BYTES: usize = 2 << 20;
+const MAX_ENCODED_BYTES: usize = 4 << 20;
 /// What a batch counts as in the budget until it is encoded, in times its size.
 const USUAL_GROWTH: usize = 4;
 
@@ -84,14 +84,21 @@ impl Encoding {
         }
     }
 
+    fn unencoded_size(&self) -> usize {
+        if let Rest::Changes(changes) = &self.rest { changes.size } else { 0 }
+    }
+
+    pub(super) fn is_worth_a_task(&self) -> bool {
+        self.unencoded_size() >= SPAWN_BYTES
+    }
+
     /// Encodes the first parcels, beside those of other batches if that is worth it.
     pub(super) fn begin(mut self) -> BoxFuture<'static, Result<Self>> {
-        let size = if let Rest::Changes(changes) = &self.rest { changes.size } else { 0 };
-        if size < SPAWN_BYTES {
+        if !self.is_worth_a_task() {
             self.encode_more();
             return ready(Ok(self)).boxed();
         }
-        self.share.set(size * USUAL_GROWTH);
+        self.share.set(self.unencoded_size() * USUAL_GROWTH);
         let task = AbortOnDropHandle::new(tokio::spawn(async move {
             self.encode_more();
             self
@@ -123,8 +130,8 @@ impl Encoding {
     }
 
     fn count_memory(&mut self) {
-        let unencoded = if let Rest::Changes(changes) = &self.rest { changes.size } else { 0 };
-        self.share.set(unencoded + self.parcels.iter().map(|(parcel, _)| parcel.size).sum::<usize>());
+        self.share
+            .set(self.unencoded_size() + self.parcels.iter().map(|(parcel, _)| parcel.size).sum::<usize>());
     }
 
     pub(super) fn checkpoints_mut(&mut self) -> impl Iterator<Item = &mut Checkpoint> {
@@ -166,6 +173,8 @@ impl Encoding {
 
     /// For a parcel whose messages are its changes.
     fn place_each_mark(&mut self, addition: &mut Addition, changes: usize) {
+        let count = self.marks.partition_point(|mark| mark.after <= self.pushed + changes);
+        addition.boundaries.reserve(count + 1);
         while let Some(mark) = self.marks.pop_front_if(|mark| mark.after <= self.pushed + changes) {
             let at = (mark.after - self.pushed) as u64;
             if !mark.after_filler {

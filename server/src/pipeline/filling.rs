@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use canal_connector::sink::BatchView;
@@ -144,7 +145,11 @@ impl Filling {
             Some(Some(read)) = OptionFuture::from(reader.map(StreamExt::next)) => {
                 // An error waits its turn, so that all which came before it is delivered.
                 self.reader.take_if(|_| read.is_err());
+                let is_spawned = read.as_ref().is_ok_and(Encoding::is_worth_a_task);
                 self.ahead.push_back(read.map_or_else(|error| ready(Err(error)).boxed(), Encoding::begin));
+                if is_spawned {
+                    leave_core().await;
+                }
             }
             () = progressed, if is_blocked || is_short => {}
             () = subscription.budget.has_room(), if is_short => {}
@@ -186,6 +191,20 @@ impl Filling {
         let is_lively = held < LIVELY_BYTES && self.subscription.has_confirmed_within(LIVELY);
         !is_lively && (held > 0 || !self.ahead.is_empty())
     }
+}
+
+/// Lets the task that was just spawned have this core, whose cache holds its batch, while another core reads on.
+/// Tokio's own `yield_now` would keep the caller from other cores until this one is free.
+async fn leave_core() {
+    let mut has_left = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_left, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 async fn prepare(read: Read, delivery: Delivery, subscription: Arc<Subscription>) -> Result<Encoding> {

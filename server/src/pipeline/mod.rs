@@ -23,9 +23,11 @@ mod reader;
 mod settings;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use canal_meta::Cursor;
 use canal_model::SnapshotOrder;
+use cpu_time::ThreadTime;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -49,7 +51,15 @@ impl Pipeline {
         let (commands, received) = mpsc::channel(1);
         let owner = Owner::new(ledger.clone(), subscription.clone());
         let span = tracing::error_span!(parent: &ledger.span, "subscription", client = subscription.id);
-        Self { commands, _task: AbortOnDropHandle::new(tokio::spawn(owner.run(received).instrument(span))) }
+        let (mut running, subscription) = (Box::pin(owner.run(received)), subscription.clone());
+        let timed = std::future::poll_fn(move |context| {
+            let start = ThreadTime::try_now();
+            let poll = running.as_mut().poll(context);
+            let spent = start.and_then(|start| start.try_elapsed()).unwrap_or_default();
+            subscription.reader_nanos.fetch_add(spent.as_nanos() as u64, Ordering::Relaxed);
+            poll
+        });
+        Self { commands, _task: AbortOnDropHandle::new(tokio::spawn(timed.instrument(span))) }
     }
 
     /// Runs under `settings` from now on. A subscription that has failed tries again from its cursors.

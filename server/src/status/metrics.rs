@@ -180,6 +180,8 @@ impl Samples<'_> {
         self.add_known(gauge("_lag_bytes", "The binlog past the cursor."), it.lag_bytes);
         self.add(counter("_delivered_rows_total", "Rows that were acknowledged."), &[], it.rows);
         self.add(counter("_errors_total", "Errors, whether retried or not."), &[], it.error_count);
+        let reader = counter("_reader_cpu_seconds_total", "CPU time of the one task that reads the binlog.");
+        self.add(reader, &[], it.reader_cpu.as_secs_f64());
         if let Some(sink) = &it.sink {
             let labels: &Labels<'_> = &[("sink", &sink.name), ("broker", &sink.broker)];
             self.add(

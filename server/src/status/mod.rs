@@ -113,6 +113,8 @@ pub(crate) struct SubscriptionStatus {
     pub(crate) unacknowledged_bytes: u64,
     pub(crate) sources: Vec<SourceStatus>,
     #[serde(skip)]
+    pub(crate) reader_cpu: Duration,
+    #[serde(skip)]
     pub(crate) unsent_seconds: u64,
     #[serde(skip)]
     pub(crate) error_count: u64,

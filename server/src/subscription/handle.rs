@@ -1,3 +1,4 @@
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use canal_common::Waits;
@@ -17,6 +18,8 @@ pub(crate) struct Subscription {
     pub(crate) budget: Budget,
     pub(crate) waits: Waits,
     pub(crate) store_state: Arc<canal_targets::StoreState>,
+    /// The CPU time of its pipeline's own task, in nanoseconds.
+    pub(crate) reader_nanos: AtomicU64,
     /// Wakes the consumer: there may be something to take.
     pub(super) readable: Notify,
     /// Wakes a target that holds the cursors: a checkpoint may have come with no message.
@@ -44,6 +47,7 @@ impl Subscription {
             budget,
             waits,
             store_state,
+            reader_nanos: AtomicU64::new(0),
             readable,
             passed,
             progressed,

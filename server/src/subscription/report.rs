@@ -1,5 +1,8 @@
 //! A subscription's status.
 
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
 use canal_common::Waits;
 use canal_model::Address;
 
@@ -148,6 +151,7 @@ impl Subscription {
             sink: state.target.as_ref().map(|target| target.status.clone()),
             unacknowledged: state.window.unconfirmed().messages,
             unacknowledged_bytes: state.window.unconfirmed().bytes,
+            reader_cpu: Duration::from_nanos(self.reader_nanos.load(Ordering::Relaxed)),
             unsent_seconds,
             error_count: state.error_count,
             traffic: state.traffic.clone(),

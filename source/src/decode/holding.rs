@@ -2,7 +2,7 @@
 
 use canal_protocol::Position;
 
-use super::{Decoder, Need, Undone};
+use super::{Decoder, Need, Savepoints, Undone};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const HOLD_LIMIT: usize = 1 << 20;
@@ -19,6 +19,11 @@ impl Decoder {
             self.outbox.release_part(self.now.gtids.as_ref().map(|stamp| &*stamp.executed))?;
         }
         Ok(None)
+    }
+
+    /// Those of the open transaction, for a look ahead to go on from.
+    pub(crate) fn savepoints(&self) -> Savepoints {
+        self.group.savepoints.clone()
     }
 
     /// Answers [`Need::Rollbacks`].

@@ -5,6 +5,7 @@
 //! `HOLD_LIMIT` is released in parts, after a look ahead if the log may roll it back. A prepared XA
 //! transaction waits in memory if it is small, and is otherwise read again when it commits.
 
+mod executed;
 mod holding;
 mod outbox;
 mod rows;
@@ -18,15 +19,16 @@ mod xa;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use canal_binlog::{GroupStart, Header, Operation, Query, Rows, TableMap};
+use canal_binlog::{GroupStart, Header, Operation, Query, Row, Rows, TableMap};
 use canal_model::Fingerprint;
-use canal_protocol::{GtidSet, Position};
+use canal_protocol::Position;
 use canal_schema::{Edit, TableName};
 
 pub(crate) use outbox::{Released, detach};
 pub(crate) use savepoints::{Savepoints, Undone};
 pub(crate) use tables::warn_of_lost_letters;
 
+use self::executed::Executed;
 use self::holding::HOLD_LIMIT;
 use self::outbox::Outbox;
 use self::tables::{Lookup, Tables};
@@ -94,10 +96,12 @@ pub(crate) struct Decoder {
     /// Its [`Fingerprint::change_time`].
     change_time: u32,
     group: Group,
-    executed: Option<GtidSet>,
+    executed: Option<Executed>,
     /// The GTIDs without the open group's.
     gtids_before: Option<Arc<GtidStamp>>,
     tables: Tables,
+    /// Room for judging rows by their table's rules.
+    spare_row: Row<'static>,
     outbox: Outbox,
     /// The changes of prepared XA transactions, as far as they fit.
     waiting: HashMap<String, Vec<Change>>,
@@ -117,8 +121,10 @@ pub(crate) struct Decoder {
 
 impl Decoder {
     pub(crate) fn new(rules: Arc<Rules>, from: Checkpoint, resumed: Option<Released>) -> Result<Self> {
-        let (executed, mut outbox) =
-            (from.executed()?, Outbox::new(resumed, rules.filter.skip_transaction_entries));
+        let (executed, mut outbox) = (
+            from.executed()?.map(Executed::new),
+            Outbox::new(resumed, rules.filter.skip_transaction_entries),
+        );
         outbox.keeps_last_mark =
             rules.filter.search.as_ref().is_some_and(|search| search.only_counts || search.end.is_some());
         Ok(Self {
@@ -133,6 +139,7 @@ impl Decoder {
             group: Group::default(),
             executed,
             tables: Tables::default(),
+            spare_row: Row::default(),
             waiting: HashMap::new(),
             waiting_bytes: 0,
             is_recall: false,
@@ -257,7 +264,7 @@ impl Decoder {
             self.group_head = None;
             self.change_time = 0;
             self.now.gtids = self.gtids_before.take().or(self.now.gtids.take());
-            self.executed = self.now.executed()?;
+            self.executed = self.now.executed()?.map(Executed::new);
         }
         Ok(())
     }
@@ -269,10 +276,10 @@ impl Decoder {
         self.group_offset = Some(located.offset);
         self.group_head = Some((located.event.header, start.committed.map_or(0, |time| time.here as u32)));
         if let (Some(executed), Some(gtid)) = (&mut self.executed, &start.gtid) {
-            executed.insert(gtid);
+            let (executed, last) = executed.add(gtid);
             let stamp = GtidStamp {
-                executed: executed.to_string(),
-                last: gtid.to_string(),
+                executed,
+                last,
                 commit_time: start.committed.map_or(0, |time| time.original),
                 clock: start.clock,
             };
@@ -297,7 +304,7 @@ impl Decoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn change(&self, origin: Origin, body: Body) -> Change {
         Change { origin, gtids: self.now.gtids.clone(), body }
     }
@@ -352,7 +359,7 @@ impl Decoder {
     }
 
     /// Adds a change to the open group.
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, origin: Origin, body: Body) -> Result<Option<Need>> {
         if self.group.overflowed || self.group.savepoints.is_void() {
             return Ok(None);
@@ -361,22 +368,21 @@ impl Decoder {
         if self.outbox.held_bytes() > HOLD_LIMIT { self.relieve() } else { Ok(None) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit(&mut self, origin: Origin, xid: u64) -> Result<()> {
-        let end = self.group.is_transaction.then(|| self.change(origin.clone(), Body::End { xid }));
-        self.finish(&origin, end)
+        self.finish(&origin, self.group.is_transaction.then_some(xid))
     }
 
-    /// Ends the open group with the event `last`.
-    #[inline]
-    fn finish(&mut self, last: &Origin, end: Option<Change>) -> Result<()> {
+    /// Ends the open group with the event `last`. With an `xid`, that is the end of a transaction which consumers get.
+    #[inline(always)]
+    fn finish(&mut self, last: &Origin, xid: Option<u64>) -> Result<()> {
         self.check_positions(last)?;
         let now = &mut self.now;
         now.offset = last.offset + u64::from(last.length);
         now.last_event_len = last.length;
         now.timestamp = last.timestamp;
         now.origin_server_id = last.server_id;
-        now.xid = if let Some(Change { body: Body::End { xid }, .. }) = &end { *xid as u32 } else { 0 };
+        now.xid = xid.unwrap_or(0) as u32;
         now.change_time = std::mem::take(&mut self.change_time);
         if last.server_id != now.context.server.id {
             now.replicated_time = last.timestamp;
@@ -385,7 +391,7 @@ impl Decoder {
         if self.group.is_of_cluster && self.outbox.held_count() == 1 && !self.outbox.is_streaming() {
             self.outbox.take_held();
         }
-        self.outbox.finish(end, now.clone(), self.group.lost_rows)?;
+        self.outbox.finish(xid.map(|xid| (last, xid)), now, self.group.lost_rows)?;
         self.group_offset = None;
         self.group_head = None;
         self.group = Group::default();

@@ -2,14 +2,15 @@
 
 use canal_model::search::{Found, Opening};
 
-use crate::{Alteration, Batch, Body, Change, Checkpoint, Error, Mark, Result, SchemaVersion};
+use crate::{Alteration, Batch, Body, Change, Checkpoint, Error, Mark, Origin, Result, SchemaVersion};
 
 /// Canal lets a transaction with nothing in it through this often, as a sign of life.
 const SIGN_OF_LIFE_SECONDS: u32 = 5;
 const SIGN_OF_LIFE_COUNT: u32 = 8192;
 
-/// After events of this many bytes, it is checked how much of them was kept.
-const SPAN_BYTES: usize = 256 << 10;
+/// After events of this many bytes, it is checked how much of them was kept. It is the size of the largest
+/// buffer that a dump is read into.
+const SPAN_BYTES: usize = 512 << 10;
 
 /// The events since the last check, and the changes that were made of them.
 #[derive(Default)]
@@ -80,7 +81,7 @@ impl Outbox {
         Self { resumed, thin_markers, ..Self::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn hold(&mut self, change: Change) {
         let size = change.body.size();
         self.held_bytes += size;
@@ -227,12 +228,12 @@ impl Outbox {
         Ok(())
     }
 
-    /// Ends the open group: releases what is held, then `end`, and marks `checkpoint` behind them.
-    #[inline]
+    /// Ends the open group: releases what is held, then the `end` with its id, and marks `checkpoint` behind them.
+    #[inline(always)]
     pub(super) fn finish(
         &mut self,
-        end: Option<Change>,
-        checkpoint: Checkpoint,
+        end: Option<(&Origin, u64)>,
+        checkpoint: &Checkpoint,
         lost_rows: bool,
     ) -> Result<()> {
         let in_parts = self.is_streaming();
@@ -263,17 +264,22 @@ impl Outbox {
             }
             self.announce(opening);
             self.batch.changes.append(&mut self.held);
-            self.batch.changes.extend(
-                end.filter(|_| !self.thin_markers || self.markers.lets_through(checkpoint.timestamp)),
-            );
+            if let Some((origin, xid)) = end
+                && (!self.thin_markers || self.markers.lets_through(checkpoint.timestamp))
+            {
+                let (origin, gtids) = (origin.clone(), checkpoint.gtids.clone());
+                self.batch.changes.push(Change { origin, gtids, body: Body::End { xid } });
+            }
+            // Each transaction holds its own text of the set, which can be kilobytes long.
+            self.batch_bytes += checkpoint.gtids.as_ref().map_or(0, |stamp| stamp.executed.len());
             self.batch_bytes += self.held_bytes;
         }
         self.held_bytes = 0;
-        self.mark(checkpoint, is_filler);
+        self.mark(checkpoint.clone(), is_filler);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn mark(&mut self, checkpoint: Checkpoint, after_filler: bool) {
         let after = self.batch.changes.len();
         match self.batch.marks.last_mut() {

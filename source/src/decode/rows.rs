@@ -10,18 +10,27 @@ use crate::{Body, Origin, Result, TablePlan};
 
 impl Decoder {
     /// The rules come before the outbox, so a transaction that is resumed counts the rows that were sent.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_rows(
         &mut self,
         origin: Origin,
         plan: Arc<TablePlan>,
         rows: Rows,
     ) -> Result<Option<Need>> {
-        let Some(sieve) = &plan.sieve else { return self.add(origin, Body::Rows(plan, rows)) };
-        if self.group.overflowed || self.group.savepoints.is_void() {
-            return Ok(None);
+        if plan.sieve.is_some() {
+            self.add_sifted(origin, plan, rows)
+        } else {
+            self.add(origin, Body::Rows(plan, rows))
         }
-        let mut parts = sieve.sift(&plan, rows, || origin.position())?;
+    }
+
+    fn add_sifted(&mut self, origin: Origin, plan: Arc<TablePlan>, rows: Rows) -> Result<Option<Need>> {
+        let is_void = self.group.overflowed || self.group.savepoints.is_void();
+        let Some(sieve) = plan.sieve.as_ref().filter(|_| !is_void) else { return Ok(None) };
+        let mut row = std::mem::take(&mut self.spare_row).recycled();
+        let parts = sieve.sift_in(&plan, &rows, &mut row, || origin.position())?;
+        self.spare_row = row.recycled();
+        let Some(mut parts) = parts else { return self.add(origin, Body::Rows(plan, rows)) };
         parts.retain(|part| !self.rules.filter.skips(part.operation));
         self.group.lost_rows |= parts.is_empty();
         for part in parts {

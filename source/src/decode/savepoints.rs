@@ -3,18 +3,20 @@
 
 use std::collections::HashMap;
 
+use foldhash::fast::RandomState;
+
 /// Steps count a transaction's SAVEPOINT and ROLLBACK TO statements from 1. Step 0 is its start.
 type Step = u64;
 
 /// For each step that is rolled back to, the last step that does so.
-#[derive(Debug, Default)]
-pub(crate) struct Undone(HashMap<Step, Step>);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Undone(HashMap<Step, Step, RandomState>);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Savepoints {
     step: Step,
     /// Each savepoint's step, and the number of changes before it.
-    open: HashMap<String, (Step, usize)>,
+    open: HashMap<String, (Step, usize), RandomState>,
     is_end_in_doubt: bool,
     undone: Undone,
     /// `undone` covers the whole transaction.

@@ -97,6 +97,20 @@ impl Dump {
         }
     }
 
+    /// A second reader at the same place, for which nothing is fetched again.
+    pub(super) fn fork(&self) -> Option<Self> {
+        let feed = Feed::Shared(self.follower()?.fork()?);
+        let (block, settings) = (self.block.clone(), self.settings.clone());
+        Some(Self {
+            feed,
+            block,
+            settings,
+            wanted: self.wanted.clone(),
+            position: self.position.clone(),
+            last_packet: None,
+        })
+    }
+
     /// Takes the blocks from another dump, which stands at `position`.
     pub(super) fn move_to(&mut self, follower: Follower, position: &Position) {
         self.feed = Feed::Shared(follower);
@@ -162,7 +176,7 @@ impl Dump {
         Ok(packets)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_event(&mut self) -> Option<(&Bytes, &[u8])> {
         if self.last_packet.is_some() {
             return None;

@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use canal_binlog::{Event, Format, Kind, Malformed, Payload};
+use canal_model::FileName;
 use canal_protocol::Position;
 
 pub use dump::DumpMeter;
@@ -73,6 +74,7 @@ pub(crate) struct Located<'a> {
     /// The buffer that the event lies in.
     pub(crate) block: &'a Bytes,
     pub(crate) file: &'a Arc<str>,
+    file_name: &'a FileName,
     /// For an event within a compressed transaction, these two are the outer event's.
     pub(crate) offset: u64,
     pub(crate) length: u32,
@@ -95,7 +97,7 @@ impl Located<'_> {
         let header = &self.event.header;
         let (offset, length) = (self.offset, self.length);
         Origin {
-            file: self.file.clone(),
+            file: self.file_name.clone(),
             offset,
             length,
             server_id: header.server_id,
@@ -116,6 +118,8 @@ pub(crate) struct Events {
     format: Format,
     /// Where the last event ended.
     position: Position,
+    /// That position's file, as it was last seen, in the form that changes have it.
+    file_name: (Arc<str>, FileName),
     /// Where the log goes on, once the rotate event has been looked at.
     rotation: Option<Position>,
     /// When the present file was begun; 0 until its first event is read.
@@ -135,6 +139,7 @@ impl Events {
             input,
             format,
             position,
+            file_name: Default::default(),
             rotation: None,
             file_created: 0,
             hide_before,
@@ -145,7 +150,7 @@ impl Events {
 
     /// Waits for more events; false at the end. Call it when `next` has none.
     pub(crate) async fn fill(&mut self) -> Result<bool> {
-        // Each change counts a reference to this name. Other cores drop earlier changes, and would fight over one count.
+        // Positions count references to this name. Other cores drop earlier ones, and would fight over one count.
         self.position.file = (*self.position.file).into();
         match &mut self.input {
             Input::Dump(dump) => dump.fill().await,
@@ -181,6 +186,15 @@ impl Events {
         if let Input::Dump(dump) = &self.input { dump.follower() } else { None }
     }
 
+    /// A second reader of the events that follow, if they come from a shared dump.
+    fn fork(&self) -> Option<Self> {
+        let (Input::Dump(dump), None, None) = (&self.input, &self.payload, &self.rotation) else {
+            return None;
+        };
+        let events = Self::new(Input::Dump(dump.fork()?), self.position.clone(), self.hide_before);
+        Some(Self { format: self.format, ..events })
+    }
+
     /// Goes on in another dump, which stands at `entry`: here, or earlier in this file.
     fn move_to(&mut self, follower: Follower, entry: Boundary) {
         if let Input::Dump(dump) = &mut self.input {
@@ -205,6 +219,10 @@ impl Events {
         if let Some(position) = self.rotation.take() {
             self.position = position;
         }
+        if !Arc::ptr_eq(&self.file_name.0, &self.position.file) {
+            self.file_name = (self.position.file.clone(), FileName::new(&self.position.file));
+        }
+        let file_name = &self.file_name.1;
         let damaged = |position: &Position, cause| Error::damaged(position, cause);
         if let Some((payload, length)) = &mut self.payload {
             let (length, offset) = (*length, self.position.offset - u64::from(*length));
@@ -218,6 +236,7 @@ impl Events {
                     kind,
                     block,
                     file,
+                    file_name,
                     offset,
                     length,
                     is_packed: true,
@@ -265,7 +284,7 @@ impl Events {
             _ => {}
         }
         let (file, format) = (&self.position.file, self.format);
-        Ok(Some(Located { event, kind, block, file, offset, length, is_packed: false, format }))
+        Ok(Some(Located { event, kind, block, file, file_name, offset, length, is_packed: false, format }))
     }
 
     /// Shows each event to `visit` until that gives an answer. `None` if the events end first.

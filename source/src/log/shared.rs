@@ -229,6 +229,13 @@ impl Follower {
         !lock(&self.dump.state).followers.contains_key(&self.id)
     }
 
+    /// Another follower at the same place; `None` if this one has been dropped.
+    pub(super) fn fork(&self) -> Option<Self> {
+        let mut state = lock(&self.dump.state);
+        let next = state.followers.get(&self.id)?.next;
+        Some(Self { dump: self.dump.clone(), id: state.add_follower(next), owes_turn: false })
+    }
+
     /// Tells where the next block begins, which lets others join there.
     pub(super) fn offer_entry(&self, boundary: &Boundary) {
         let mut state = lock(&self.dump.state);

@@ -21,8 +21,14 @@ pub(super) fn changes_of(
     let gtids = at.gtids.as_ref().map(|stamp| GtidStamp::of(&stamp.executed));
     let change = |part: SnapshotPart, body: Body| {
         let (file, server_id) = (at.context.file.clone(), at.context.server.id);
-        let origin =
-            Origin { file, offset: at.offset, length: 0, server_id, timestamp, snapshot: Some(part) };
+        let origin = Origin {
+            file: (*file).into(),
+            offset: at.offset,
+            length: 0,
+            server_id,
+            timestamp,
+            snapshot: Some(part),
+        };
         Change { origin, gtids: gtids.clone(), body }
     };
     let remark = |part: SnapshotPart, revisions| {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use canal_binlog::Format;
+use canal_binlog::{Format, recycled};
 use canal_model::sql::quote_text;
 use canal_model::{ErrorKind, ServerIdentity};
 use canal_mysql::{Account, Outcome, Packets, fields};
@@ -14,7 +14,7 @@ use canal_schema::{Catalog, Collation, Definition, TableName};
 use futures::future::BoxFuture;
 
 use super::dialect::MySql;
-use crate::cells::recycled;
+use crate::cells::Cell;
 use crate::dialect::Dialect;
 use crate::link::{Described, Facts, Link, Visit, columns};
 use crate::{Failure, Job, Result};
@@ -170,7 +170,7 @@ impl Link for MySqlLink {
     fn select<'a>(&'a mut self, sql: &'a [u8], visit: Visit<'a>) -> BoxFuture<'a, Result> {
         Box::pin(async {
             self.packets.select(sql).await.map_err(failure)?;
-            let mut room = Vec::new();
+            let mut room = Vec::<Cell<'_>>::new();
             let show = |packet: &[u8]| {
                 let mut cells = recycled(std::mem::take(&mut room));
                 for cell in fields(packet) {

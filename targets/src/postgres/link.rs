@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use canal_binlog::recycled;
 use canal_schema::{Generated, Key, KeyKind, KeyPart, TableName};
 use canal_tls::SslMode;
 use futures::future::BoxFuture;
@@ -16,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::dialect::Postgres;
 use super::{text, types};
-use crate::cells::recycled;
+use crate::cells::Cell;
 use crate::dialect::Dialect;
 use crate::link::{Described, Facts, Link, Pieces, Visit, columns, query};
 use crate::stable_id::stable_id;
@@ -145,7 +146,7 @@ impl Link for PostgresLink {
         Box::pin(async {
             let sql = format!("COPY ({}) TO STDOUT", as_text(sql)?);
             let mut lines = std::pin::pin!(self.client.copy_out(&sql).await.map_err(failure)?);
-            let mut room = Vec::new();
+            let mut room = Vec::<Cell<'_>>::new();
             // The server sends each row as a message of its own.
             while let Some(line) = lines.try_next().await.map_err(failure)? {
                 if memchr::memchr(b'\\', &line).is_some() {

@@ -12,6 +12,11 @@ pub(crate) struct Entries {
 }
 
 impl Entries {
+    pub(crate) fn reserve(&mut self, entries: usize, bytes: usize) {
+        self.ends.reserve(entries);
+        self.bytes.reserve(bytes);
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.ends.len()
     }

@@ -115,7 +115,8 @@ fn by_table<'a, 'b>(changes: &'a [Changed<'b>]) -> Vec<Vec<&'a Changed<'b>>> {
 
 /// The last row of each id among the `changes` of one table; `None` if that is gone.
 fn fold<S: TableStore>(place: &Arc<S::Place>, changes: &[&Changed<'_>]) -> Result<Part<S::Place>> {
-    let (mut ids, mut rows, only_removes) = (Entries::default(), Vec::new(), S::only_removes(place));
+    let (mut ids, mut rows, only_removes) =
+        (Entries::default(), Vec::with_capacity(changes.len()), S::only_removes(place));
     for Changed { row, .. } in changes {
         let is_deleted = row.operation == Operation::Delete;
         if row.is_partial && !is_deleted && !only_removes && !row.after.is_whole() {
@@ -135,6 +136,9 @@ fn fold<S: TableStore>(place: &Arc<S::Place>, changes: &[&Changed<'_>]) -> Resul
     let mut last = HashMap::with_capacity_and_hasher(rows.len(), Default::default());
     last.extend(ids.iter().map(|(_, id)| id).zip(0..));
     let (mut part, are_distinct) = (Part::new(place), last.len() == rows.len());
+    if are_distinct {
+        part.put.reserve(rows.len(), rows.iter().flatten().map(|row| row.0.len()).sum());
+    }
     for (index, ((_, id), row)) in ids.iter().zip(rows).enumerate() {
         match row {
             _ if !are_distinct && last[id] != index => {}

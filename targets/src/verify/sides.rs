@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use canal_binlog::recycled;
 use canal_common::lock;
 use canal_meta::{Cursor, Held};
 use canal_model::Checkpoint;
@@ -15,7 +16,7 @@ use super::report::Progress;
 use super::rewind::{Places, Rewound};
 use super::sources::Sources;
 use super::tally::{Lens, Tally};
-use crate::cells::{Cell, recycled};
+use crate::cells::Cell;
 use crate::connection::Connection;
 use crate::range::Range;
 use crate::state::State;
@@ -161,7 +162,7 @@ async fn read_source(
             let (table, test) =
                 ((shard.mapping.source(), &shard.stored), lens.range.test(&quote_name(column)));
             if is_first_read && shard.is_selected_as_cells(&job.filter.rows) {
-                let (mut count, mut room) = (0, Vec::new());
+                let (mut count, mut room) = (0, Vec::<Cell<'_>>::new());
                 let reading = scan.select_packets(table, &test, |packet| {
                     let mut cells = recycled(std::mem::take(&mut room));
                     for cell in canal_mysql::fields(packet) {

@@ -1,7 +1,7 @@
 //! The limit, a relay, canal and Debezium take turns on the same binlog.
 
-use anyhow::{Result, ensure};
-use canal_harness::instance_settings;
+use anyhow::{Context, Result, ensure};
+use canal_harness::{Canal, instance_settings};
 use canal_source::DumpMeter;
 
 use crate::backlogs::Backlogs;
@@ -10,8 +10,12 @@ use crate::consumer::{self, Count};
 use crate::memory::PEAK_TARGET_MIB;
 use crate::process::{Cost, Process};
 use crate::report::{Figure, Quantity, print_table, thousands};
+use crate::statistics::median;
 use crate::workload::{Backlog, Workload};
 use crate::{Options, debezium, relay};
+
+/// A task runs on one core at a time, so this much would leave work for four.
+const READER_SHARE: f64 = 0.25;
 
 pub(crate) fn target_share(workload: Workload) -> f64 {
     match workload {
@@ -26,10 +30,14 @@ pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Ve
     for (workload, backlog) in backlogs.streamed(options).await {
         warm(backlog).await?;
         let [mut limit, mut relay, mut canal, mut debezium]: [Vec<Cost>; 4] = Default::default();
+        let mut reader_shares = Vec::new();
         for round in 0..options.rounds() {
             limit.push(read_and_discard(backlog).await?);
             relay.push(relay::read(backlog).await?);
-            canal.push(read_with_canal(backlog, consumer::announced_rows).await?);
+            let server = backlog.canal().await;
+            let cost = consumer::cost_of(&server, backlog.rows, consumer::announced_rows).await?;
+            reader_shares.push(reader_seconds(&server).await? / cost.cpu.as_secs_f64());
+            canal.push(cost);
             if options.has_debezium(round) {
                 debezium.push(debezium::read(backlog).await?);
             }
@@ -64,6 +72,9 @@ pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Ve
             Figure::new(format!("{workload}: share of the limit"), share).at_least(target_share(workload)),
         );
         figures.push(Figure::new(format!("{workload}: share of the relay"), share_of(Cost::median(&relay))));
+        let reader = Quantity::share(median(reader_shares));
+        let reader = Figure::new(format!("{workload}: the reader task's share of the CPU"), reader);
+        figures.push(if workload.rows_per_commit() > 1 { reader.under(READER_SHARE) } else { reader });
         figures.push(Figure::new(format!("{workload}: peak memory"), peak).at_most(PEAK_TARGET_MIB));
     }
     print_table(
@@ -74,6 +85,16 @@ pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Ve
         std::fs::write(path, crate::chart::svg(&speeds))?;
     }
     Ok(figures)
+}
+
+async fn reader_seconds(canal: &Canal) -> Result<f64> {
+    let url = format!("http://127.0.0.1:{}/metrics", canal.http_port);
+    let metrics = canal_harness::http().get(url).send().await?.text().await?;
+    let sample = metrics.lines().find(|line| line.starts_with("canal_instance_reader_cpu_seconds_total"));
+    Ok(sample
+        .and_then(|line| line.rsplit(' ').next())
+        .context("the reader's CPU time is not among the metrics")?
+        .parse()?)
 }
 
 /// Only canal runs, since the baseline takes the place of the limit.

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use canal_binlog::Operation;
+use canal_binlog::{Operation, recycled};
 use canal_model::SnapshotProgress;
 use canal_model::sql::quote_name;
 use canal_model::target::is_same_table;
@@ -16,7 +16,7 @@ use super::builder::{Builder, cell, select};
 use super::literals::{push_literal, push_tuple};
 use super::plan::Former;
 use super::queue::Queue;
-use crate::cells::{Cell, Row, recycled};
+use crate::cells::{Cell, Row};
 use crate::followed::Followed;
 use crate::row_batch::RowChange;
 use crate::store::{Changed, Entries};
@@ -122,7 +122,7 @@ impl Builder {
             read.iter().cloned().chain(plan.key.iter().map(|it| it.name.to_lowercase())).collect()
         });
         let is_first = snapshot.is_some_and(|it| it.jobs.iter().all(|job| job.is_initial));
-        let (mut noted, mut spare, mut literals) = (Default::default(), Vec::new(), Vec::new());
+        let (mut noted, mut spare, mut literals) = (Default::default(), Vec::<Cell<'_>>::new(), Vec::new());
         let rows = (table, changes.iter().map(|it| &it.row));
         images(rows, &[plan.key_names(), address.clone()].concat(), needs.as_ref(), |change, values| {
             let is_new = is_first && change.traits.is_copied;

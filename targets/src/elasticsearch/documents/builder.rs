@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use canal_binlog::write_json_string;
+use canal_binlog::{recycled, write_json_string};
 use canal_schema::Kind;
 use canal_source::{Lookup, ResultColumn};
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::plan::{Former, Plan};
-use crate::cells::{Cell, recycled};
+use crate::cells::Cell;
 use crate::elasticsearch::index::{Index, push_id, push_routing};
 use crate::elasticsearch::mapping::{Mapping, field_for, unindexed_object};
 use crate::elasticsearch::values::{Converter, Form, open_document};
@@ -28,7 +28,7 @@ pub(super) async fn select(
     sql: &str,
     mut visit: impl FnMut(&[Cell<'_>]) + Send,
 ) -> Result {
-    let mut spare = Vec::new();
+    let mut spare = Vec::<Cell<'_>>::new();
     let reading = lookup.select(sql, |packet| {
         let mut cells = recycled(std::mem::take(&mut spare));
         for cell in canal_mysql::fields(packet) {
