@@ -2,6 +2,7 @@
 //!
 //! [`log_in`] gives [`Packets`], over which commands are sent and their results read.
 
+mod flow;
 mod login;
 mod packets;
 mod results;

@@ -7,8 +7,13 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut};
 use canal_binlog::MAX_EVENT_LEN;
 use canal_model::{Error, ErrorKind, Result};
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::task::coop::has_budget_remaining;
+use tokio::time::Instant;
+
+use crate::flow::Flow;
 
 const HEADER_LEN: usize = 4;
 /// A packet of this length is continued by the next.
@@ -20,6 +25,8 @@ const MAX_READ: usize = 512 << 10;
 /// keeps this many, for as long as it is never quiet for `SPARES_EXPIRE`.
 const MAX_SPARES: usize = 6;
 const SPARES_EXPIRE: Duration = Duration::from_millis(100);
+/// The timer makes this about a millisecond.
+const GATHERING: Duration = Duration::from_micros(1);
 
 pub trait Transport: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 
@@ -78,6 +85,8 @@ pub struct Packets {
     read_size: usize,
     /// Earlier large buffers, oldest first. Events may still lie in them.
     spares: VecDeque<BytesMut>,
+    /// Present if bytes may gather while the link is busy.
+    flow: Option<Flow>,
 }
 
 impl Packets {
@@ -94,6 +103,7 @@ impl Packets {
             pending,
             read_size,
             spares,
+            flow: None,
         }
     }
 
@@ -106,6 +116,12 @@ impl Packets {
     ) {
         self.timeout = silence;
         self.inquiry = Some(Box::new(is_working));
+    }
+
+    /// From now on, a read that finds a busy link empty lets a millisecond's bytes gather. A reader that is quicker
+    /// than the server would otherwise be woken for each of the server's small writes.
+    pub fn gather_when_busy(&mut self) {
+        self.flow = Some(Flow::new(Instant::now()));
     }
 
     pub async fn command(&mut self, code: u8, arguments: &[u8]) -> Result<()> {
@@ -210,30 +226,44 @@ impl Packets {
         if self.pending.capacity() - self.pending.len() < self.read_size / 4 {
             self.change_buffer();
         }
+        let mut arrived = None;
+        // A task that has used up its turn finds every link empty.
+        if self.flow.as_ref().is_some_and(Flow::is_busy) && has_budget_remaining() {
+            arrived = self.transport.read_buf(&mut self.pending).now_or_never().transpose()?;
+            if arrived.is_none() {
+                tokio::time::sleep(GATHERING).await;
+            }
+        }
+        let read = match arrived {
+            Some(read) => read,
+            None => self.wait_for_bytes().await?,
+        };
+        if read == 0 {
+            return Err(Error::transient("the server closed the connection"));
+        }
+        self.read_size = (4 * read).max(self.read_size / 2).clamp(MIN_READ, MAX_READ);
+        if let Some(flow) = &mut self.flow {
+            flow.note(read, Instant::now());
+        }
+        Ok(())
+    }
+
+    async fn wait_for_bytes(&mut self) -> Result<usize> {
         let mut denials = 0;
-        let read = loop {
+        while denials < 2 {
             let read = tokio::select! {
                 biased;
                 read = tokio::time::timeout(self.timeout, self.transport.read_buf(&mut self.pending)) => read,
                 never = expire(&mut self.spares) => match never {},
             };
             denials = match (read, &self.inquiry) {
-                (Ok(read), _) => break read?,
+                (Ok(read), _) => return Ok(read?),
                 (Err(_), None) => return Err(silent(self.timeout)),
                 (Err(_), Some(is_working)) if is_working().await? => 0,
                 (Err(_), Some(_)) => denials + 1,
             };
-            if denials == 2 {
-                return Err(Error::transient("the link is dead: the server's answer does not arrive"));
-            }
-        };
-        match read {
-            0 => Err(Error::transient("the server closed the connection")),
-            read => {
-                self.read_size = (4 * read).max(self.read_size / 2).clamp(MIN_READ, MAX_READ);
-                Ok(())
-            }
         }
+        Err(Error::transient("the link is dead: the server's answer does not arrive"))
     }
 
     /// Growing in place would keep the largest size ever needed.

@@ -40,7 +40,7 @@ impl DumpFrom<'_> {
 /// Where a dump's blocks come from.
 enum Feed {
     /// A connection that stops at the binlog's end.
-    Scan(Packets),
+    Scan(Box<Packets>),
     Shared(Follower),
 }
 
@@ -64,7 +64,7 @@ impl Dump {
         from: DumpFrom<'_>,
     ) -> Result<Events> {
         let packets = Self::request(connection, settings, from, None).await?;
-        Ok(Self::events(Feed::Scan(packets), settings, from))
+        Ok(Self::events(Feed::Scan(Box::new(packets)), settings, from))
     }
 
     /// The events of a dump that was requested for `from`.
@@ -153,6 +153,7 @@ impl Dump {
             let registration = [&id[..], &[host.len() as u8], host.as_bytes(), &no_login_port_rank_or_source];
             packets.command(COM_REGISTER_SLAVE, &registration.concat()).await?;
             packets.reply().await.map_err(|error| error.context("the account needs REPLICATION SLAVE"))?;
+            packets.gather_when_busy();
         }
         let flags = if replica_id.is_none() { STOP_AT_END } else { 0 }
             | if mariadb { MARIADB_SEND_ANNOTATIONS } else { 0 };
