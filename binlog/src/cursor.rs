@@ -1,6 +1,6 @@
 use crate::{Malformed, Result};
 
-const SHORT: Malformed = Malformed("the data ends too early");
+pub(crate) const SHORT: Malformed = Malformed("the data ends too early");
 
 /// Reads MySQL's integers and strings off the front of a slice.
 #[derive(Clone, Copy, Debug)]

@@ -20,6 +20,8 @@ pub struct TextOptions {
 #[derive(Debug)]
 pub struct Layout {
     pub(crate) columns: Vec<ColumnReader>,
+    /// Those of the columns once more, close together for stepping through a row.
+    pub(crate) extents: Vec<Extent>,
     pub(crate) json_columns: usize,
     /// The columns that have a mask.
     pub(crate) masked: Vec<usize>,
@@ -37,13 +39,18 @@ pub(crate) struct ColumnReader {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Extent {
+pub(crate) enum Extent {
     Fixed(u8),
     /// Behind a length of this many bytes.
     Prefixed(u8),
 }
 
 impl ColumnReader {
+    /// 0 if the values differ in length.
+    pub(crate) fn fixed_len(&self) -> u8 {
+        if let Extent::Fixed(len) = self.extent { len } else { 0 }
+    }
+
     #[inline(always)]
     pub(crate) fn take<'a>(&self, data: &mut Cursor<'a>) -> Result<&'a [u8]> {
         match self.extent {
@@ -66,6 +73,7 @@ impl Layout {
         map.check(table)?;
         let mut layout = Self {
             columns: Vec::with_capacity(map.columns.len()),
+            extents: Vec::with_capacity(map.columns.len()),
             json_columns: 0,
             masked: Vec::new(),
             has_labels: options.enum_labels,
@@ -89,6 +97,7 @@ impl Layout {
             let json = is_json.then(|| Box::new((layout.json_columns, column.name.clone())));
             layout.json_columns += usize::from(is_json);
             let render = (!column.internal && wanted(column)).then_some(render);
+            layout.extents.push(extent);
             layout.columns.push(ColumnReader { extent, render, json, mask: None });
         }
         Ok(layout)
@@ -106,8 +115,10 @@ impl Layout {
                 Some(ColumnReader { extent, render: None, json: None, mask: None })
             }
         };
+        let columns: Vec<_> = map.columns.iter().map(|it| reader(it.stored)).collect::<Option<_>>()?;
         Some(Self {
-            columns: map.columns.iter().map(|it| reader(it.stored)).collect::<Option<_>>()?,
+            extents: columns.iter().map(|it| it.extent).collect(),
+            columns,
             json_columns: map.columns.iter().filter(|it| matches!(it.stored, Stored::Json { .. })).count(),
             masked: Vec::new(),
             has_labels: false,
@@ -186,5 +197,15 @@ fn compile(stored: Stored, column: &Column, options: &TextOptions) -> (Extent, R
         Stored::Geometry { length_bytes } | Stored::Vector { length_bytes } => {
             (Prefixed(length_bytes), Render::Text(Charset::BINARY))
         }
+    }
+}
+
+#[cfg(test)]
+impl Layout {
+    /// One that only steps over columns of these extents.
+    pub(crate) fn of_extents(extents: Vec<Extent>) -> Self {
+        let reader = |&extent| ColumnReader { extent, render: None, json: None, mask: None };
+        let columns = extents.iter().map(reader).collect();
+        Self { columns, extents, json_columns: 0, masked: Vec::new(), has_labels: false }
     }
 }

@@ -31,20 +31,21 @@ pub use cursor::Cursor;
 pub use definition::Mismatch;
 pub use event::{Event, Format, HEADER_LEN, Header, Kind, MAGIC, MAX_EVENT_LEN};
 pub use json::{
-    escape as escape_json, write_decoded as write_json_utf8, write_sql as write_json_sql,
+    escape as escape_json, is_plain_ascii, write_decoded as write_json_utf8, write_sql as write_json_sql,
     write_string as write_json_string,
 };
 pub use layout::{Layout, TextOptions};
 pub use literal::{Purpose, write_text_literal};
 pub use long_text::LongText;
 pub use out::{Out, ROOM, Room, copy};
-pub use query::{Query, annotation};
-pub use rows::{Cell, LoggedCell, LoggedRows, Mask, Noted, Operation, Raw, Row, Rows, ShortValue, State};
+pub use query::{Query, annotation, begin};
+pub use rows::{Cell, LoggedCell, LoggedRows, Mask, Operation, Raw, Row, Rows, Span, Spans, State};
 pub use status::Status;
 pub use table_map::TableMap;
 pub use typed::{Decimal, Set, Value, Vector};
 pub use value::digits::unsigned as write_digits;
 pub use value::float::write_java as write_java_float;
+pub use value::shortcut::Shortcut;
 pub use value::temporal::{Date, DateTime, Time, Timestamp};
 
 /// Bytes that are not what the binlog format says they should be.

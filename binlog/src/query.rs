@@ -94,6 +94,15 @@ impl<'a> Query<'a> {
     }
 }
 
+/// The thread of an event of kind `Query`, if that is a plain BEGIN.
+#[inline(always)]
+pub fn begin(event: &Event<'_>) -> Option<u32> {
+    if event.header.code != code::QUERY {
+        return None;
+    }
+    Query::parse(event).ok().filter(|query| *query.sql == *b"BEGIN").map(|query| query.thread_id)
+}
+
 /// The text of an event of kind `Annotation`, and whether Canal names a table for it.
 pub fn annotation(event: &Event<'_>) -> Result<(String, bool)> {
     let mut data = Cursor(event.body);

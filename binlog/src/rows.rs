@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 
-pub use self::logged::{LoggedCell, LoggedRows, Noted, ShortValue};
+pub use self::logged::{LoggedCell, LoggedRows, Span, Spans};
 pub use self::raw::Raw;
 pub use self::shape::Mask;
 use crate::compression::inflate;

@@ -7,6 +7,7 @@ use canal_schema::{Column, Kind};
 
 use crate::compression::inflate;
 use crate::cursor::{big_endian, little_endian};
+use crate::layout::ColumnReader;
 use crate::value::temporal::{self, Date, DateTime, Time, Timestamp};
 use crate::value::{NO_LABEL, Render, network, signed};
 use crate::{Cell, Layout, Malformed, Result, Row, State};
@@ -108,19 +109,44 @@ impl Vector<'_> {
 impl Layout {
     /// The bytes that `cell` was decoded from, unless it is masked or they are compressed.
     pub fn logged_bytes<'a>(&self, cell: &Cell<'a>) -> Option<&'a [u8]> {
-        let reader = &self.columns[cell.column];
-        (reader.mask.is_none() && !matches!(reader.render, Some(Render::CompressedText(_))))
-            .then_some(cell.raw)
+        self.columns[cell.column].shows_logged_bytes().then_some(cell.raw)
     }
 
     /// The value of `cell`, which this layout has decoded into `row`. `column` is the cell's.
     #[inline]
     pub fn value<'a>(&self, column: &'a Column, row: &'a Row<'_>, cell: &Cell<'a>) -> Result<Value<'a>> {
-        let (reader, raw) = (&self.columns[cell.column], cell.raw);
-        let text = || simdutf8::basic::from_utf8(row.text(cell)).map_err(|_| UNFIT);
-        let render = match (cell.state, &reader.render) {
+        self.columns[cell.column].value(column, cell.state, cell.raw, || row.text(cell))
+    }
+}
+
+impl Render {
+    /// False if a typed value is made of the stored bytes alone, and all of those are valid.
+    #[inline(always)]
+    pub(crate) fn needs_text_for_value(&self) -> bool {
+        use Render::*;
+        !matches!(self, Signed | Unsigned | Float | Double | Date | Time(_) | DateTime(_) | Timestamp(..))
+    }
+}
+
+impl ColumnReader {
+    #[inline(always)]
+    pub(crate) fn shows_logged_bytes(&self) -> bool {
+        self.mask.is_none() && !matches!(self.render, Some(Render::CompressedText(_)))
+    }
+
+    /// `bytes_of_text` gives what `raw` was decoded to.
+    #[inline(always)]
+    pub(crate) fn value<'a>(
+        &self,
+        column: &'a Column,
+        state: State,
+        raw: &'a [u8],
+        bytes_of_text: impl Fn() -> &'a [u8],
+    ) -> Result<Value<'a>> {
+        let text = || simdutf8::basic::from_utf8(bytes_of_text()).map_err(|_| UNFIT);
+        let render = match (state, &self.render) {
             (State::Null, _) => return Ok(Value::Null),
-            _ if reader.mask.is_some() => return text().map(Value::Text),
+            _ if self.mask.is_some() => return text().map(Value::Text),
             (State::JsonExpression, _) => return text().map(Value::JsonUpdate),
             (_, render) => render.as_ref().ok_or(UNFIT)?,
         };
@@ -148,7 +174,7 @@ impl Layout {
             Render::Inet4 => Value::Inet(network::padded::<4>(raw)?.into()),
             Render::Inet6 => Value::Inet(network::padded::<16>(raw)?.into()),
             Render::Binary { length } if raw.len() < *length => {
-                Value::Bytes(padded(raw, *length, row.text(cell)))
+                Value::Bytes(padded(raw, *length, bytes_of_text()))
             }
             Render::Binary { .. } | Render::Text(_) | Render::CompressedText(_) => match &column.kind {
                 Kind::Char { .. } | Kind::VarChar { .. } | Kind::Text { .. } => Value::Text(text()?),

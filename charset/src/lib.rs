@@ -119,8 +119,16 @@ impl Charset {
     /// Whether `bytes` are already their own decoding.
     #[inline(always)]
     pub fn is_verbatim(self, bytes: &[u8]) -> bool {
+        // Nearly all text has this one, which is worth sparing the lookup.
+        if self == Self::UTF8MB4 {
+            return unicode::is_ascii(bytes) || unicode::is_utf8(bytes);
+        }
+        self.is_verbatim_by_codec(bytes)
+    }
+
+    fn is_verbatim_by_codec(self, bytes: &[u8]) -> bool {
         match &self.definition().codec {
-            Codec::Utf8 => unicode::is_ascii(bytes) || unicode::is_utf8(bytes),
+            Codec::Utf8 => unicode::is_utf8(bytes),
             Codec::Utf8Bmp => unicode::is_ascii(bytes) || unicode::is_utf8_bmp(bytes),
             Codec::Binary => unicode::is_ascii(bytes),
             Codec::Mapped(mapping) => mapping.keeps_ascii() && unicode::is_ascii(bytes),
@@ -201,6 +209,18 @@ mod tests {
     fn binary_gives_each_byte_as_a_code_point() {
         let bytes: Vec<u8> = (0..=255).collect();
         assert_eq!(decode("binary", &bytes), String::from_iter('\0'..='\u{ff}'));
+    }
+
+    #[test]
+    fn one_byte_past_ascii_is_noticed_anywhere_in_text_of_any_length() {
+        for len in 0..100 {
+            assert!(Charset::BINARY.is_verbatim(&vec![0x7f; len]));
+            for at in 0..len {
+                let mut text = vec![b'a'; len];
+                text[at] = 0x80;
+                assert!(!Charset::UTF8MB4.is_verbatim(&text), "at {at} of {len}");
+            }
+        }
     }
 
     #[test]

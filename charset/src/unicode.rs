@@ -18,9 +18,16 @@ fn push_unknown(count: usize, out: &mut Vec<u8>) {
 /// The standard library's goes byte by byte through the last 63, which is all of most values.
 #[inline(always)]
 pub(crate) fn is_ascii(bytes: &[u8]) -> bool {
-    let Some(last) = bytes.last_chunk() else { return bytes.iter().all(u8::is_ascii) };
-    let words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-    words.fold(u64::from_ne_bytes(*last), |all, word| all | word) & u64::from_ne_bytes([0x80; 8]) == 0
+    let word = |at: usize| u64::from_ne_bytes(bytes[at..at + 8].try_into().expect("it has eight bytes"));
+    let (len, is_plain) = (bytes.len(), |bits: u64| bits & u64::from_ne_bytes([0x80; 8]) == 0);
+    // The pieces overlap, so that no length needs a loop for its last few bytes.
+    let block = |at: usize| word(at) | word(at + 8) | word(at + 16) | word(at + 24);
+    match len {
+        32.. => is_plain(block(len - 32)) && (0..len / 32).all(|index| is_plain(block(32 * index))),
+        16.. => is_plain(word(0) | word(8) | word(len - 16) | word(len - 8)),
+        8.. => is_plain(word(0) | word(len - 8)),
+        _ => bytes.iter().all(u8::is_ascii),
+    }
 }
 
 pub(crate) fn is_utf8(bytes: &[u8]) -> bool {

@@ -76,6 +76,11 @@ impl<'a> Gaps<'a> {
         self.0.clear();
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// `len` is that of `filling`.
     pub(crate) fn add(&mut self, at: usize, len: usize, filling: Filling<'a>) {
         self.0.push(Gap { at, len, filling });

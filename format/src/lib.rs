@@ -3,8 +3,8 @@
 //! The encoders go straight from row bytes to wire bytes. What is the same for every row of a
 //! table is encoded once and kept with the table's plan.
 //!
-//! A change is first encoded into a scratch buffer, from which any choice of its rows can be written. Long
-//! text and binary values are left out of that buffer, and go from the event's block straight to the output.
+//! For a queue, a change is first encoded into a scratch buffer, from which any choice of its rows can be written.
+//! Long text and binary values are left out of that buffer, and go from the event's block straight to the output.
 //! Other long values (JSON, compressed columns, and text in legacy charsets of several bytes) cost one copy.
 
 mod debezium;
@@ -14,6 +14,7 @@ mod gaps;
 mod key;
 mod packet;
 mod protobuf;
+mod snippet;
 mod types;
 mod writer;
 

@@ -3,7 +3,7 @@
 use canal_binlog::Row;
 use canal_model::{Change, Error};
 
-use crate::EntryEncoder;
+use crate::entry::Parts;
 use crate::gaps::reserve_for;
 use crate::protobuf::{Fields, head_len, number_len};
 
@@ -12,27 +12,27 @@ pub const PACKET_OVERHEAD: usize = 24;
 
 /// Encodes one change at a time as an `Entry`. `'a` is the life of the changes.
 #[derive(Default)]
-pub struct SplittableEntry<'a>(EntryEncoder<'a>);
+pub struct SplittableEntry<'a>(Parts<'a>);
 
 impl<'a> SplittableEntry<'a> {
     /// Takes up `change`, and returns how many rows it has.
     #[inline]
     pub fn load(&mut self, change: &'a Change) -> Result<usize, Error> {
         self.0.load(change, None::<fn(&Row<'a>)>)?;
-        Ok(self.0.row_count() as usize)
+        Ok(self.0.row_count())
     }
 
     /// As [`SplittableEntry::load`], and shows `visit` each row.
     #[inline]
     pub fn load_visiting(&mut self, change: &'a Change, visit: impl FnMut(&Row<'a>)) -> Result<usize, Error> {
         self.0.load(change, Some(visit))?;
-        Ok(self.0.row_count() as usize)
+        Ok(self.0.row_count())
     }
 
     /// How many bytes [`SplittableEntry::write`] appends for these rows.
     #[inline]
     pub fn len_of(&self, rows: &[usize]) -> usize {
-        let (len, _) = self.0.lengths(self.0.parts(rows));
+        let (len, _) = self.0.lengths(self.0.ranges(rows));
         head_len(len) + len
     }
 
@@ -40,10 +40,10 @@ impl<'a> SplittableEntry<'a> {
     /// stays that of the whole.
     #[inline]
     pub fn write(&self, rows: &[usize], out: &mut Vec<u8>) {
-        if rows.len() as u64 == self.0.row_count() {
+        if rows.len() == self.0.row_count() {
             self.0.write(std::iter::once(self.0.whole()), out);
         } else {
-            self.0.write(self.0.parts(rows), out);
+            self.0.write(self.0.ranges(rows), out);
         }
     }
 }

@@ -1,37 +1,14 @@
 //! A buffer that takes short pieces and protobuf fields faster than a `Vec` does.
 
-use canal_binlog::{Malformed, Out, ROOM, Room, ShortValue, copy};
+use std::ops::Range;
+
+use canal_binlog::{Out, ROOM, Room, copy};
 
 use crate::gaps::MAX_KEPT;
-use crate::protobuf::{Fields, field_len, head_len, nested_key};
+use crate::protobuf::{Fields, head_len, nested_key};
 
-const BLOCK: usize = 48;
-/// The longest text that is sure to fit a [`Room`] with all that is around it.
-const MAX_SHORT_TEXT: usize = ROOM - 4 * BLOCK;
 /// The room that is added beyond the need of the moment.
 const SPARE: usize = 4 << 10;
-
-/// Bytes that are encoded once and written often.
-pub(crate) enum Snippet {
-    Short { block: [u8; BLOCK], len: u8 },
-    Long(Box<[u8]>),
-}
-
-impl Snippet {
-    pub(crate) fn new(bytes: &[u8]) -> Self {
-        let mut block = [0; BLOCK];
-        let Some(start) = block.get_mut(..bytes.len()) else { return Self::Long(bytes.into()) };
-        start.copy_from_slice(bytes);
-        Self::Short { block, len: bytes.len() as u8 }
-    }
-
-    pub(crate) fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Short { block, len } => &block[..usize::from(*len)],
-            Self::Long(bytes) => bytes,
-        }
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Writer {
@@ -41,6 +18,21 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
+    /// An empty one that writes over the content of `buffer`, which spares clearing it.
+    pub(crate) fn over(buffer: Vec<u8>) -> Self {
+        Self { buffer, len: 0 }
+    }
+
+    /// One that goes on behind `bytes`.
+    pub(crate) fn after(bytes: Vec<u8>) -> Self {
+        Self { len: bytes.len(), buffer: bytes }
+    }
+
+    pub(crate) fn into_bytes(mut self) -> Vec<u8> {
+        self.buffer.truncate(self.len);
+        self.buffer
+    }
+
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {
         self.len
@@ -69,7 +61,8 @@ impl Writer {
         #[cold]
         #[inline(never)]
         fn grown(mut buffer: Vec<u8>, len: usize) -> Vec<u8> {
-            buffer.resize(len + SPARE, 0);
+            let most = if len <= buffer.capacity() { buffer.capacity() } else { usize::MAX };
+            buffer.resize(most.min(len + SPARE), 0);
             buffer
         }
         let end = self.len + len;
@@ -88,12 +81,48 @@ impl Writer {
         outcome
     }
 
+    /// Appends something for each item: what `quickly` writes into an empty room, or what `slowly` writes if that
+    /// gives `None`. The first is told where the item begins, which stays in a register from one to the next.
     #[inline(always)]
-    pub(crate) fn snippet(&mut self, snippet: &Snippet) {
-        match snippet {
-            Snippet::Short { block, len } => self.put_first(usize::from(*len), block),
-            Snippet::Long(bytes) => self.put(bytes),
+    pub(crate) fn append_each<T, E>(
+        &mut self,
+        items: impl Iterator<Item = T>,
+        mut quickly: impl FnMut(&mut T, usize, &mut Room<'_>) -> Option<()>,
+        mut slowly: impl FnMut(T, &mut Self) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mut buffer, mut len) = (&mut self.buffer[..], self.len);
+        for mut item in items {
+            if let Some(bytes) = buffer.get_mut(len..).and_then(<[u8]>::first_chunk_mut) {
+                let mut room = Room { bytes, len: 0 };
+                if quickly(&mut item, len, &mut room).is_some() {
+                    len += room.len;
+                    continue;
+                }
+            }
+            self.len = len;
+            slowly(item, self)?;
+            (buffer, len) = (&mut self.buffer, self.len);
         }
+        self.len = len;
+        Ok(())
+    }
+
+    /// Leaves `len` bytes, to be written through [`Writer::resize_part`].
+    #[inline(always)]
+    pub(crate) fn skip(&mut self, len: usize) {
+        self.room(len);
+        self.len += len;
+    }
+
+    /// Gives `range` the length `len`, and hands it out to be written. What follows is moved if it must be.
+    #[inline(always)]
+    pub(crate) fn resize_part(&mut self, range: Range<usize>, len: usize) -> Part<'_> {
+        if range.len() != len {
+            self.room(len);
+            self.buffer.copy_within(range.end..self.len, range.start + len);
+            self.len = self.len - range.len() + len;
+        }
+        Part(&mut self.buffer[range.start..][..len])
     }
 
     /// Takes back all that follows the first `len` bytes.
@@ -107,102 +136,18 @@ impl Writer {
         self.buffer[at] = byte;
     }
 
-    /// A nested message of `head`, `text` as the field `text_field`, and `tail`.
-    #[inline(always)]
-    pub(crate) fn framed_text(
-        &mut self,
-        field: u8,
-        head: &Snippet,
-        (text_field, text): (u8, &[u8]),
-        tail: &Snippet,
-    ) {
-        let (
-            Snippet::Short { block: head, len: head_len },
-            Snippet::Short { block: tail, len: tail_len },
-            ..=MAX_SHORT_TEXT,
-        ) = (head, tail, text.len())
-        else {
-            return self.framed_text_of_any_size(field, head.bytes(), (text_field, text), tail.bytes());
-        };
-        let (head_len, tail_len) = (usize::from(*head_len), usize::from(*tail_len));
-        self.in_room(
-            #[inline(always)]
-            |room| {
-                let opening = |field, len: usize| {
-                    [nested_key(field), len as u8 | u8::from(len >= 0x80) << 7, (len >> 7) as u8, 0]
-                };
-                let opening_len = |len: usize| 2 + usize::from(len >= 0x80);
-                let text_opening = if text.is_empty() { 0 } else { opening_len(text.len()) };
-                let whole = head_len + text_opening + text.len() + tail_len;
-                room.put_first(opening_len(whole), &opening(field, whole));
-                room.put_first(head_len, head);
-                room.put_first(text_opening, &opening(text_field, text.len()));
-                room.put(text);
-                room.put_first(tail_len, tail);
-            },
-        );
-    }
-
-    /// As [`Writer::framed_text`], with the text of `value`. False, and nothing is written, if the message is
-    /// too long for a length of one byte.
-    #[inline(always)]
-    pub(crate) fn framed_value(
-        &mut self,
-        field: u8,
-        head: &Snippet,
-        (text_field, value): (u8, ShortValue<'_>),
-        tail: &Snippet,
-    ) -> Result<bool, Malformed> {
-        let (Snippet::Short { block: head, len: head_len }, Snippet::Short { block: tail, len: tail_len }) =
-            (head, tail)
-        else {
-            return Ok(false);
-        };
-        self.in_room(
-            #[inline(always)]
-            |room| {
-                room.put_first(2, &[nested_key(field), 0]);
-                room.put_first(usize::from(*head_len), head);
-                room.put_first(2, &[nested_key(text_field), 0]);
-                let start = room.len;
-                value.write(room)?;
-                room.bytes[start - 1] = (room.len - start) as u8;
-                room.put_first(usize::from(*tail_len), tail);
-                let whole = room.len - 2;
-                room.bytes[1] = whole as u8;
-                if whole >= 0x80 {
-                    room.len = 0;
-                }
-                Ok(whole < 0x80)
-            },
-        )
-    }
-
-    #[inline(never)]
-    fn framed_text_of_any_size(
-        &mut self,
-        field: u8,
-        head: &[u8],
-        (text_field, text): (u8, &[u8]),
-        tail: &[u8],
-    ) {
-        self.open(field, head.len() + field_len(text.len()) + tail.len());
-        self.put(head);
-        self.text(text_field, text);
-        self.put(tail);
-    }
-
     /// Writes earlier nested messages again, as `field`. They lie end to end, and `bounds` has where each begins
-    /// and where the last ends.
+    /// and where the last ends. One may be missing, and then has no length.
     #[inline(always)]
     pub(crate) fn repeat(&mut self, field: u8, bounds: &[usize]) {
         let [first, .., end] = *bounds else { return };
         let (at, earlier) = (self.len, first..end);
-        self.room(earlier.len());
+        self.room(earlier.len() + 1);
         self.len += earlier.len();
         self.buffer.copy_within(earlier, at);
+        let (buffer, distance) = (&mut self.buffer[..], at - first);
         for start in &bounds[..bounds.len() - 1] {
-            self.buffer[at + start - first] = nested_key(field);
+            buffer[start + distance] = nested_key(field);
         }
     }
 
@@ -212,26 +157,26 @@ impl Writer {
         // Most rows need a key and two bytes of length. If this one needs more or less, its content is moved.
         const USUAL_HEAD: usize = 3;
         let start = self.len;
-        self.put(&[0; USUAL_HEAD]);
+        self.skip(USUAL_HEAD);
         let outcome = write(self);
-        let content = start + USUAL_HEAD..self.len;
-        let (len, head) = (content.len(), head_len(content.len()));
-        if head == USUAL_HEAD {
-            self.buffer[start..][..head].copy_from_slice(&[
-                nested_key(field),
-                len as u8 | 0x80,
-                (len >> 7) as u8,
-            ]);
-            return outcome;
-        }
-        self.room(head);
-        self.buffer.copy_within(content, start + head);
-        // Apart, since the excess of a block must not reach the content.
-        let mut opening = Room { bytes: &mut [0; 32], len: 0 };
-        opening.open(field, len);
-        copy(&opening.bytes[..head], &mut self.buffer[start..][..head]);
-        self.len = start + head + len;
+        let len = self.len - start - USUAL_HEAD;
+        self.resize_part(start..start + USUAL_HEAD, head_len(len)).open(field, len);
         outcome
+    }
+}
+
+/// What is left to write of some bytes ahead of others, which the excess of a block must not reach.
+pub(crate) struct Part<'a>(&'a mut [u8]);
+
+impl Out for Part<'_> {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        copy(bytes, self.0.split_off_mut(..bytes.len()).expect("it was measured"));
+    }
+
+    #[inline(always)]
+    fn put_first<const N: usize>(&mut self, len: usize, block: &[u8; N]) {
+        self.put(&block[..len]);
     }
 }
 
@@ -254,6 +199,7 @@ mod tests {
     use prost::encoding;
 
     use super::*;
+    use crate::protobuf::field_len;
 
     #[test]
     fn every_way_to_write_a_field_agrees_with_prost() {
@@ -280,23 +226,5 @@ mod tests {
             encoding::string::encode(8, &number.to_string(), &mut expected);
             assert!(out.bytes() == expected, "at a length of {len}");
         }
-    }
-
-    #[test]
-    fn framed_text_of_any_sizes_agrees_with_prost() {
-        let source: Vec<_> = (1..=255).cycle().take(2 * ROOM).collect();
-        let (mut out, mut expected) = (Writer::default(), Vec::new());
-        let sides = [1, 30, BLOCK, BLOCK + 1].map(|len| &source[100..][..len]);
-        for (head, tail) in sides.into_iter().flat_map(|head| sides.map(|tail| (head, tail))) {
-            for len in (0..140).chain(MAX_SHORT_TEXT - 2..MAX_SHORT_TEXT + 2) {
-                out.framed_text(1, &Snippet::new(head), (8, &source[..len]), &Snippet::new(tail));
-                let mut text = Vec::new();
-                if len > 0 {
-                    encoding::bytes::encode(8, &source[..len].to_vec(), &mut text);
-                }
-                encoding::bytes::encode(1, &[head, &text, tail].concat(), &mut expected);
-            }
-        }
-        assert!(out.bytes() == expected);
     }
 }

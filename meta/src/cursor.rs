@@ -103,6 +103,6 @@ pub(crate) fn in_canals_terms(checkpoint: &Checkpoint, names_last_event: bool) -
         position: Some(Position::new(context.file.clone(), offset)),
         timestamp: u64::from(checkpoint.timestamp) * 1000,
         server_id: Some(checkpoint.origin_server_id),
-        gtids: checkpoint.gtids.as_ref().map(|stamp| stamp.executed.clone()).unwrap_or_default(),
+        gtids: checkpoint.gtids.as_ref().map(|stamp| stamp.executed().to_owned()).unwrap_or_default(),
     }
 }

@@ -185,7 +185,7 @@ pub(crate) fn encode_cursor(cursor: &Cursor) -> Option<LogPosition> {
         origin_server_id: checkpoint.origin_server_id,
         xid: checkpoint.xid,
         replicated_time: checkpoint.replicated_time,
-        gtids: checkpoint.gtids.as_ref().map(|stamp| stamp.executed.clone()),
+        gtids: checkpoint.gtids.as_ref().map(|stamp| stamp.executed().to_owned()),
         last_transaction: checkpoint.fingerprint(),
         statements: checkpoint.context.statements,
         schema: checkpoint.context.schema.id.clone(),

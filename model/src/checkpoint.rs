@@ -11,7 +11,7 @@ use sha1::{Digest, Sha1};
 use crate::{Address, Fingerprint, SnapshotProgress, StatementsSeen};
 
 /// There is one for each transaction, so what seldom changes is shared in `context`.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Checkpoint {
     pub context: Arc<Context>,
     /// Where the next event begins.
@@ -35,6 +35,19 @@ pub struct Checkpoint {
     pub snapshot: Option<Arc<SnapshotProgress>>,
 }
 
+impl Clone for Checkpoint {
+    // A derived one stays a call, whose result must then be copied to its place.
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        Self {
+            context: self.context.clone(),
+            gtids: self.gtids.clone(),
+            snapshot: self.snapshot.clone(),
+            ..*self
+        }
+    }
+}
+
 impl Checkpoint {
     /// One that knows nothing of the transactions before it.
     pub fn new(context: Context, offset: u64) -> Self {
@@ -54,9 +67,9 @@ impl Checkpoint {
 
     /// That of the last transaction, when following by GTID.
     pub fn fingerprint(&self) -> Option<Fingerprint> {
-        let stamp = self.gtids.as_ref().filter(|stamp| !stamp.last.is_empty())?;
+        let stamp = self.gtids.as_ref().filter(|stamp| !stamp.last().is_empty())?;
         Some(Fingerprint {
-            gtid: stamp.last.clone(),
+            gtid: stamp.last().to_owned(),
             commit_time: stamp.commit_time,
             change_time: self.change_time,
         })
@@ -64,12 +77,8 @@ impl Checkpoint {
 
     pub fn set_gtids(&mut self, executed: impl ToString, last: Option<Fingerprint>) {
         let Fingerprint { gtid, commit_time, change_time } = last.unwrap_or_default();
-        self.gtids = Some(Arc::new(GtidStamp {
-            executed: executed.to_string(),
-            last: gtid,
-            commit_time,
-            clock: None,
-        }));
+        self.gtids =
+            Some(Arc::new(GtidStamp { commit_time, ..GtidStamp::new(&executed.to_string(), &gtid) }));
         self.change_time = change_time;
     }
 
@@ -78,7 +87,7 @@ impl Checkpoint {
     }
 
     pub fn executed(&self) -> crate::Result<Option<GtidSet>> {
-        self.gtids.as_ref().map(|stamp| stamp.executed.parse().map_err(crate::Error::definite)).transpose()
+        self.gtids.as_ref().map(|stamp| stamp.executed().parse().map_err(crate::Error::definite)).transpose()
     }
 
     /// The part that seldom changes, for changing it.
@@ -133,10 +142,9 @@ pub struct Prepared {
 /// The GTIDs as of one transaction, as text, since every entry carries them.
 #[derive(Debug, Default)]
 pub struct GtidStamp {
-    /// All transactions so far, this one included.
-    pub executed: String,
-    /// The id of this transaction; empty if it is not known.
-    pub last: String,
+    /// [`Self::executed`] and then [`Self::last`], which saves an allocation for each transaction.
+    text: String,
+    executed_len: usize,
     /// As [`Fingerprint::commit_time`].
     pub commit_time: u64,
     /// MySQL's last-committed number and sequence number.
@@ -144,14 +152,42 @@ pub struct GtidStamp {
 }
 
 impl GtidStamp {
+    /// One with no times.
+    pub fn new(executed: &str, last: &str) -> Self {
+        Self { text: [executed, last].concat(), executed_len: executed.len(), ..Self::default() }
+    }
+
+    /// Replaces both texts, each of which is given in pieces.
+    #[inline]
+    pub fn set_texts(&mut self, executed: &[&str], last: &[&str]) {
+        self.text.clear();
+        self.text.reserve_exact(executed.iter().chain(last).map(|piece| piece.len()).sum());
+        executed.iter().for_each(|piece| self.text.push_str(piece));
+        self.executed_len = self.text.len();
+        last.iter().for_each(|piece| self.text.push_str(piece));
+    }
+
     /// For what is no transaction of the binlog.
     pub fn of(executed: &str) -> Arc<Self> {
-        Arc::new(Self { executed: executed.to_owned(), ..Self::default() })
+        Arc::new(Self::new(executed, ""))
+    }
+
+    /// All transactions so far, this one included.
+    #[inline]
+    pub fn executed(&self) -> &str {
+        &self.text[..self.executed_len]
+    }
+
+    /// The id of this transaction; empty if it is not known.
+    #[inline]
+    pub fn last(&self) -> &str {
+        &self.text[self.executed_len..]
     }
 
     /// MySQL's id of this transaction, its sequence number and its last-committed number.
+    #[inline]
     pub fn current(&self) -> Option<(&str, u64, u64)> {
-        self.clock.map(|(last_committed, sequence)| (&*self.last, sequence, last_committed))
+        self.clock.map(|(last_committed, sequence)| (self.last(), sequence, last_committed))
     }
 }
 

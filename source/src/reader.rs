@@ -108,8 +108,9 @@ impl Reader {
             && let Some(located) = self.events.next()?
         {
             self.received += if located.is_packed { 0 } else { u64::from(located.length) };
-            if let Some(need) = self.decoder.push(&located)? {
-                return Ok(Some(need));
+            match self.decoder.push(&located) {
+                Ok(None) => {}
+                stopped => return stopped,
             }
         }
         Ok(None)

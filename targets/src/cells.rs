@@ -3,6 +3,7 @@
 //! A number, date or time is the text that SELECT gives in UTC, and a FLOAT has all the digits of the DOUBLE
 //! that it equals. ENUM and SET are their labels. Binary, spatial and vector values are the source's bytes.
 
+use canal_binlog::write_digits;
 use canal_model::Value;
 use canal_schema::Kind;
 use jiff::tz::TimeZone;
@@ -70,7 +71,7 @@ pub(crate) fn push_absent(out: &mut Vec<u8>) {
 }
 
 /// Returns false for a value that the binlog tells only in part, which is then absent.
-#[inline]
+#[inline(always)]
 pub(crate) fn push_value(value: &Value<'_>, kind: &Kind, out: &mut Vec<u8>) -> bool {
     match value {
         Value::Null => push(None, out),
@@ -101,11 +102,14 @@ fn write(value: &Value<'_>, kind: &Kind, out: &mut Vec<u8>) {
         _ => 0,
     };
     match value {
-        Value::Int(number) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
-        Value::UInt(number) | Value::Bit(number) => {
-            out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes())
+        Value::Int(number) => {
+            if *number < 0 {
+                out.push(b'-');
+            }
+            write_digits(number.unsigned_abs(), out);
         }
-        Value::Year(year) => out.extend_from_slice(itoa::Buffer::new().format(*year).as_bytes()),
+        Value::UInt(number) | Value::Bit(number) => write_digits(*number, out),
+        Value::Year(year) => write_digits((*year).into(), out),
         Value::Float(number) => {
             out.extend_from_slice(ryu::Buffer::new().format(f64::from(*number)).as_bytes())
         }

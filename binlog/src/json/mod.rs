@@ -11,8 +11,7 @@ use canal_charset::Charset;
 pub(crate) use diff::{write_expression, write_patched};
 
 pub use self::sql::write_sql;
-pub(crate) use self::string::is_plain_ascii;
-pub use self::string::{escape, write_decoded, write_string};
+pub use self::string::{escape, is_plain_ascii, write_decoded, write_string};
 use crate::value::{decimal, digits, float};
 use crate::{Cursor, DateTime, Malformed, Result, Time, write_text_literal};
 

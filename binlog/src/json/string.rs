@@ -8,15 +8,17 @@ use crate::cursor::little_endian;
 const LANES: usize = 16;
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 const HIGH_BITS: u64 = ONES * 0x80;
-/// The length and the bytes that stand for each byte in a string, unless it is a control character.
-static QUOTED: [(u8, [u8; 2]); 256] = {
-    let (mut quoted, mut index) = ([(0, [0; 2]); 256], 0);
-    while index < 256 {
-        let byte = index as u8;
-        quoted[index] = if matches!(byte, b'"' | b'\\') { (2, [b'\\', byte]) } else { (1, [byte, 0]) };
-        index += 1;
+/// The escape of each control character, with its length in the last byte.
+static CONTROLS: [[u8; 8]; 32] = {
+    let (mut controls, mut byte) = ([[0; 8]; 32], 0);
+    while byte < 32 {
+        controls[byte] = match byte {
+            8..=10 | 12 | 13 => [b'\\', b"btn fr"[byte - 8], 0, 0, 0, 0, 0, 2],
+            _ => [b'\\', b'u', b'0', b'0', b'0' + (byte >> 4) as u8, b"0123456789abcdef"[byte & 15], 0, 6],
+        };
+        byte += 1;
     }
-    quoted
+    controls
 };
 
 /// Writes `text` in quotes, with the escapes that MySQL and Canal use. Bytes that are not UTF-8 are replaced.
@@ -40,10 +42,11 @@ pub fn write_decoded(text: &[u8], out: &mut impl Out) {
 fn quote<O: Out>(text: &[u8], out: &mut O, unless_plain: impl FnOnce(&mut O)) {
     // Most keys fit a register.
     if text.len() < 8 {
-        let (word, bits) = (little_endian(text), 8 * text.len());
-        if is_plain_word(word | (ONES * u64::from(b' ')) << bits) {
-            out.put_byte(b'"');
-            return out.put_first(text.len() + 1, &(word | u64::from(b'"') << bits).to_le_bytes());
+        let word = with_spaces(text);
+        if is_plain_word(word) {
+            let closed = word ^ u64::from(b' ' ^ b'"') << (8 * text.len());
+            let quoted = u128::from(closed) << 8 | u128::from(b'"');
+            return out.put_first(text.len() + 2, &quoted.to_le_bytes());
         }
     }
     out.put_byte(b'"');
@@ -55,17 +58,15 @@ fn quote<O: Out>(text: &[u8], out: &mut O, unless_plain: impl FnOnce(&mut O)) {
     out.put_byte(b'"');
 }
 
-/// Sets the high bit of the first byte of `word` that is below `bound`, and perhaps of later ones.
-#[inline(always)]
-fn below(word: u64, bound: u8) -> u64 {
-    word.wrapping_sub(ONES * u64::from(bound)) & !word
-}
-
-/// Sets the high bit of the first byte of `word` that needs an escape, and perhaps of later ones.
+/// Sets the high bit of each byte of `word` that needs an escape.
 #[inline(always)]
 fn escapes(word: u64) -> u64 {
-    let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    (below(word, 0x20) | equal(b'"') | equal(b'\\')) & HIGH_BITS
+    let low_bits = word & !HIGH_BITS;
+    let is_at_least = |bytes: u64, least: u8| bytes + ONES * u64::from(0x80 - least);
+    // Flipping this bit swaps the quote with the space, so that it follows the control characters.
+    let is_printed = is_at_least(low_bits ^ (ONES * 2), 0x21);
+    let is_no_backslash = is_at_least(low_bits ^ (ONES * u64::from(b'\\')), 1);
+    !(is_printed & is_no_backslash | word) & HIGH_BITS
 }
 
 #[inline(always)]
@@ -75,80 +76,64 @@ fn is_plain_word(word: u64) -> bool {
 
 /// Whether `text` is ASCII that needs no escape.
 #[inline(always)]
-pub(crate) fn is_plain_ascii(text: &[u8]) -> bool {
+pub fn is_plain_ascii(text: &[u8]) -> bool {
     if let Some(last) = text.last_chunk::<LANES>() {
-        let mut unusual = unusual_lanes(last);
         for block in text.as_chunks().0 {
-            let found = unusual_lanes(block);
-            unusual = std::array::from_fn(|lane| unusual[lane] | found[lane]);
+            if !is_plain_block(block) {
+                return false;
+            }
         }
-        return u128::from_ne_bytes(unusual) == 0;
+        return is_plain_block(last);
     }
     if let (Some(first), Some(last)) = (text.first_chunk(), text.last_chunk()) {
         return is_plain_word(u64::from_le_bytes(*first)) && is_plain_word(u64::from_le_bytes(*last));
     }
-    match (text.first_chunk(), text.last_chunk()) {
-        (Some(first), Some(last)) => {
-            is_plain_word(u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)))
-        }
-        _ => text.iter().all(|&byte| byte.is_ascii() && !needs_escape(byte)),
-    }
+    is_plain_word(with_spaces(text))
 }
 
-/// All bits of each byte that is not plain ASCII. It has no branch, so it is a few vector instructions.
+/// Fewer than eight bytes as a word.
 #[inline(always)]
-fn unusual_lanes(block: &[u8; LANES]) -> [u8; LANES] {
-    let mut lanes = [0; LANES];
-    for (lane, &byte) in lanes.iter_mut().zip(block) {
+fn with_spaces(text: &[u8]) -> u64 {
+    little_endian(text) | (ONES * u64::from(b' ')) << (8 * text.len())
+}
+
+/// It has no branch, so it is a few vector instructions.
+#[inline(always)]
+fn is_plain_block(block: &[u8; LANES]) -> bool {
+    let mut is_unusual = false;
+    for &byte in block {
         // Bytes past ASCII are negative.
-        *lane = u8::from((byte.cast_signed() < 0x20) | (byte == b'"') | (byte == b'\\')).wrapping_neg();
+        is_unusual |= (byte.cast_signed() < 0x20) | (byte == b'"') | (byte == b'\\');
     }
-    lanes
-}
-
-#[inline(always)]
-fn needs_escape(byte: u8) -> bool {
-    matches!(byte, ..0x20 | b'"' | b'\\')
+    !is_unusual
 }
 
 /// Writes any piece of UTF-8 as the inside of a JSON string. The piece may begin or end within a character.
 #[inline(always)]
-pub fn escape(mut rest: &[u8], out: &mut impl Out) {
-    while let Some((word, after)) = rest.split_first_chunk::<8>() {
-        let bits = u64::from_le_bytes(*word);
-        if escapes(bits) == 0 {
-            out.put_first(8, word);
-        } else if below(bits, 0x20) & HIGH_BITS == 0 {
-            // Only quotes and backslashes, as in a JSON document. They come too often to branch on.
-            for &byte in word {
-                let (len, bytes) = &QUOTED[usize::from(byte)];
-                out.put_first(usize::from(*len), bytes);
-            }
-        } else {
-            escape_each(word, out);
-        }
-        rest = after;
+pub fn escape(text: &[u8], out: &mut impl Out) {
+    let (words, rest) = text.as_chunks();
+    for word in words {
+        escape_word(u64::from_le_bytes(*word), 8, out);
     }
-    escape_each(rest, out);
+    escape_word(with_spaces(rest), rest.len(), out);
 }
 
+/// Writes the first `len` bytes of `word`, whose others need no escape.
 #[inline(always)]
-fn escape_each(rest: &[u8], out: &mut impl Out) {
-    for &byte in rest {
-        if needs_escape(byte) { write_escaped(byte, out) } else { out.put_byte(byte) }
-    }
-}
-
-#[inline(always)]
-fn write_escaped(byte: u8, out: &mut impl Out) {
-    match byte {
-        b'"' | b'\\' => out.put(&[b'\\', byte]),
-        8..=10 | 12 | 13 => out.put(&[b'\\', b"btn fr"[usize::from(byte - 8)]]),
-        _ => {
-            let low = b"0123456789abcdef"[usize::from(byte & 15)];
-            out.put(&[b'\\', b'u', b'0', b'0', b'0' + (byte >> 4), low]);
+fn escape_word(word: u64, len: usize, out: &mut impl Out) {
+    let (mut found, mut done) = (escapes(word), 0);
+    while found != 0 {
+        let at = found.trailing_zeros() as usize / 8;
+        found &= found - 1;
+        out.put_first(at - done, &(word >> (8 * done)).to_le_bytes());
+        let byte = (word >> (8 * at)) as u8;
+        match CONTROLS.get(usize::from(byte)) {
+            Some(control) => out.put_first(control[7].into(), control),
+            None => out.put_first(2, &[b'\\', byte]),
         }
+        done = at + 1;
     }
+    out.put_first(len - done, &word.wrapping_shr(8 * done as u32).to_le_bytes());
 }
 
 #[cfg(test)]
@@ -168,6 +153,7 @@ mod tests {
             let (text, mut out): (Vec<u8>, _) = ((0..rarity).flat_map(piece).collect(), Vec::new());
             write_string(&text, &mut out);
             assert_eq!(out, serde_json::to_vec(&Charset::UTF8MB4.decode(&text)).unwrap(), "{text:?}");
+            assert_eq!(is_plain_ascii(&text), text.is_ascii() && out.len() == text.len() + 2, "{text:?}");
         }
     }
 }

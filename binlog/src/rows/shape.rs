@@ -11,6 +11,9 @@ use crate::{Layout, Result};
 pub trait Mask: Debug + Send + Sync {
     /// Appends the stand-in for `text[value]` to `text`.
     fn append(&self, text: &mut Vec<u8>, value: Range<usize>) -> State;
+
+    /// False if all values have the same stand-in.
+    fn needs_value(&self) -> bool;
 }
 
 impl Rows {

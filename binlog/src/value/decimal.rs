@@ -21,7 +21,6 @@ pub(crate) fn write_described(mut data: Cursor<'_>, out: &mut Vec<u8>) -> Result
 }
 
 /// Writes exactly `scale` digits after the point.
-#[inline(always)]
 pub(crate) fn write(raw: &[u8], precision: u8, scale: u8, out: &mut impl Out) -> Result<()> {
     // The first bit is set unless the number is negative, and then all bits are inverted too.
     let is_negative = raw.first().ok_or(IMPOSSIBLE)? & 0x80 == 0;
@@ -49,6 +48,57 @@ pub(crate) fn write(raw: &[u8], precision: u8, scale: u8, out: &mut impl Out) ->
         left -= digits;
     }
     Ok(())
+}
+
+/// A DECIMAL of up to 18 digits before its point and 9 after it, so that each side is read as one word.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ShortDecimal {
+    pub(crate) whole_len: u8,
+    /// The bits of each side's word that are not its own.
+    whole_unused: u8,
+    fraction_unused: u8,
+    scale: u8,
+    /// The least numbers that have too many digits.
+    fraction_limit: u32,
+    whole_limit: u64,
+}
+
+impl ShortDecimal {
+    pub(crate) fn new(precision: u8, scale: u8) -> Option<Self> {
+        let whole_digits = precision.checked_sub(scale).filter(|digits| (1..=18).contains(digits))?;
+        let (whole_len, fraction_limit) = (stored_len(whole_digits, 0), *POWERS.get(usize::from(scale))?);
+        Some(Self {
+            whole_len,
+            whole_unused: 64 - 8 * whole_len,
+            fraction_unused: 64 - 8 * stored_len(scale.max(1), 0),
+            scale,
+            fraction_limit,
+            whole_limit: 10u64.pow(whole_digits.into()),
+        })
+    }
+
+    /// As [`write`]. Each side is in the highest bytes of its word. False if the value is impossible.
+    #[inline(always)]
+    pub(crate) fn write(&self, whole: u64, fraction: u64, out: &mut impl Out) -> bool {
+        const GROUP: u64 = POWERS[9] as u64;
+        let inverted = (!whole.cast_signed() >> 63).cast_unsigned();
+        let groups = (whole ^ inverted ^ 1 << 63) >> self.whole_unused;
+        let low = groups & u64::from(u32::MAX);
+        let whole = (groups >> 32) * GROUP + low;
+        if inverted != 0 {
+            out.put_byte(b'-');
+        }
+        unsigned(whole, out);
+        if self.scale > 0 {
+            let fraction = ((fraction ^ inverted) >> self.fraction_unused) as u32;
+            if fraction >= self.fraction_limit {
+                return false;
+            }
+            out.put_byte(b'.');
+            padded(fraction, self.scale, out);
+        }
+        low < GROUP && whole < self.whole_limit
+    }
 }
 
 struct Groups<'a> {

@@ -4,6 +4,7 @@ pub(crate) mod decimal;
 pub(crate) mod digits;
 pub(crate) mod float;
 pub(crate) mod network;
+pub(crate) mod shortcut;
 pub(crate) mod temporal;
 
 use canal_charset::Charset;
@@ -12,7 +13,7 @@ use jiff::tz::TimeZone;
 use self::temporal::{Date, DateTime, Time, Timestamp};
 use crate::compression::inflate;
 use crate::cursor::{big_endian, little_endian};
-use crate::{Malformed, Out, Result, State, json};
+use crate::{Malformed, Result, State, json};
 
 pub(crate) const NO_LABEL: Malformed =
     Malformed("an ENUM or SET value has no label in the table's definition");
@@ -73,26 +74,8 @@ pub(crate) enum Render {
 }
 
 impl Render {
-    /// Whether it is a number or a time.
     #[inline(always)]
-    pub(crate) fn is_short(&self) -> bool {
-        !matches!(
-            self,
-            Self::Text(_)
-                | Self::CompressedText(_)
-                | Self::Ascii { .. }
-                | Self::Binary { .. }
-                | Self::EnumLabel(_)
-                | Self::SetLabels(_)
-                | Self::Json { .. }
-                | Self::Uuid
-                | Self::Inet4
-                | Self::Inet6
-        )
-    }
-
-    #[inline(always)]
-    pub(crate) fn state(&self, raw: &[u8]) -> State {
+    fn state(&self, raw: &[u8]) -> State {
         match (self, raw) {
             (Self::Unsigned, [.., 0x80..=0xff]) => State::LargeUnsigned,
             _ => State::Value,
@@ -114,43 +97,26 @@ impl Render {
         }
     }
 
-    /// As [`Render::write`], for a number or a time.
-    #[inline(always)]
-    pub(crate) fn write_short(&self, raw: &[u8], out: &mut impl Out) -> Result<()> {
+    /// Appends the value's text. For a type of fixed size, `raw` has that size.
+    pub(crate) fn write(&self, raw: &[u8], out: &mut Vec<u8>) -> Result<State> {
         match self {
             Self::Signed => digits::signed(signed(raw), out),
             Self::Unsigned | Self::Ordinal => digits::unsigned(little_endian(raw), out),
+            Self::Natural => digits::unsigned(signed(raw).try_into().or(Err(NO_SIGN))?, out),
+            Self::Bit => digits::unsigned(big_endian(raw), out),
             Self::Decimal { precision, scale } => decimal::write(raw, *precision, *scale, out)?,
             Self::Float => float::write_java(f32::from_bits(little_endian(raw) as u32), out),
             Self::Double => float::write_java(f64::from_bits(little_endian(raw)), out),
+            Self::Year => temporal::write_year(temporal::year(raw), out),
             Self::Date => Date::read(raw).write(out),
             Self::Time(digits) => Time::read(raw).write(*digits, out),
             Self::DateTime(digits) => DateTime::read(raw).write(*digits, out),
             Self::Timestamp(digits, zone) => Timestamp::read(raw).in_zone(zone).write(*digits, out),
-            _ => out.put_apart(|room| self.write_rare(raw, room))?,
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn write_rare(&self, raw: &[u8], out: &mut impl Out) -> Result<()> {
-        match self {
-            Self::Natural => digits::unsigned(signed(raw).try_into().or(Err(NO_SIGN))?, out),
-            Self::Bit => digits::unsigned(big_endian(raw), out),
-            Self::Year => temporal::write_year(temporal::year(raw), out),
             Self::OldTime(digits) => Time::read_old(raw, *digits).write(*digits, out),
             Self::OldDateTime(digits) => DateTime::read_old(raw, *digits).write(*digits, out),
             Self::OldTimestamp(digits, zone) => {
                 Timestamp::read_old(raw, *digits).in_zone(zone).write(*digits, out)
             }
-            _ => unreachable!("{self:?} is not short"),
-        }
-        Ok(())
-    }
-
-    /// Appends the value's text. For a type of fixed size, `raw` has that size.
-    pub(crate) fn write(&self, raw: &[u8], out: &mut Vec<u8>) -> Result<State> {
-        match self {
             Self::Text(charset) => charset.decode_into(raw, out),
             Self::CompressedText(charset) => charset.decode_into(&inflate(raw)?, out),
             Self::Ascii { compressed } => {
@@ -185,7 +151,6 @@ impl Render {
             Self::Uuid => network::uuid(raw, out)?,
             Self::Inet4 => network::inet4(raw, out)?,
             Self::Inet6 => network::inet6(raw, out)?,
-            _ => self.write_short(raw, out)?,
         }
         Ok(self.state(raw))
     }
@@ -230,7 +195,7 @@ mod tests {
     }
 
     #[test]
-    fn any_bytes_give_utf8_or_an_error_and_a_short_value_fits_its_room() {
+    fn any_bytes_give_utf8_or_an_error() {
         let mut rng = fastrand::Rng::with_seed(11);
         let (zone, charsets) = (TimeZone::UTC, Vec::from_iter(Charset::all()));
         for _ in 0..20_000 {
@@ -261,12 +226,6 @@ mod tests {
                 let mut text = Vec::new();
                 let state = render.write(&raw, &mut text);
                 assert!(state.is_err() || str::from_utf8(&text).is_ok(), "{render:?} of {raw:?}");
-                if render.is_short() {
-                    let mut room = crate::Room { bytes: &mut [0; crate::ROOM], len: 0 };
-                    assert_eq!(render.write_short(&raw, &mut room), state.map(drop));
-                    assert_eq!(&room.bytes[..room.len], text, "{render:?} of {raw:?}");
-                    assert!(state.is_err() || !text.is_empty() && json::is_plain_ascii(&text));
-                }
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Dates and times: their stored forms, and their text. `digits` is the precision of the fraction, from 0 to 6.
 
-use jiff::tz::TimeZone;
+use jiff::SignedDuration;
+use jiff::tz::{Offset, TimeZone};
 
 use super::digits::{padded, two_digits};
 use crate::Out;
@@ -58,6 +59,31 @@ pub(crate) fn write_year(year: u16, out: &mut impl Out) {
 #[inline(always)]
 fn micros(fraction: &[u8]) -> u64 {
     big_endian(fraction) * UNIT[2 * fraction.len()]
+}
+
+/// How to read the fractions of one column.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Fraction {
+    pub(crate) digits: u8,
+    unused_bits: u8,
+    unit: u16,
+}
+
+impl Fraction {
+    pub(crate) fn new(digits: u8) -> Self {
+        match digits.div_ceil(2) {
+            len @ 1..=3 => {
+                Self { digits, unused_bits: 64 - 8 * len, unit: UNIT[usize::from(2 * len)] as u16 }
+            }
+            _ => Self { digits: 0, unused_bits: 0, unit: 0 },
+        }
+    }
+
+    /// The stored fraction is in the highest bytes of `word`.
+    #[inline(always)]
+    pub(crate) fn micros(self, word: u64) -> u64 {
+        (word >> self.unused_bits) * u64::from(self.unit)
+    }
 }
 
 /// The numbers in `text`, if it has just so many between `separator`s.
@@ -272,19 +298,56 @@ impl Timestamp {
     /// What the clocks of `zone` show. Zero stays zero.
     #[inline(always)]
     pub fn in_zone(self, zone: &TimeZone) -> DateTime {
-        match jiff::Timestamp::from_second(self.seconds.into()) {
-            Ok(instant) if !self.is_zero() => {
-                // Two days are added and taken off again, so that no number is negative.
-                let local = (instant.as_second()
-                    + i64::from(zone.to_offset(instant).seconds())
-                    + 2 * DAY_SECONDS) as u64;
-                let (days, second) = (local / DAY_SECONDS as u64, local % DAY_SECONDS as u64);
-                let time =
-                    Time::new(false, [second / 3600, second / 60 % 60, second % 60], self.micros.into());
-                DateTime { date: Date::after_march_of_year_zero(days as u32 + EPOCH_DAY - 2), time }
-            }
-            _ => DateTime::default(),
+        let instant = jiff::Timestamp::from_second(self.seconds.into()).unwrap_or_default();
+        self.at_offset(zone.to_offset(instant))
+    }
+
+    #[inline(always)]
+    fn at_offset(self, offset: Offset) -> DateTime {
+        if self.is_zero() {
+            return DateTime::default();
         }
+        // Two days are added and taken off again, so that no number is negative.
+        let local = (i64::from(self.seconds) + i64::from(offset.seconds()) + 2 * DAY_SECONDS) as u64;
+        let (days, second) = (local / DAY_SECONDS as u64, local % DAY_SECONDS as u64);
+        let time = Time::new(false, [second / 3600, second / 60 % 60, second % 60], self.micros.into());
+        DateTime { date: Date::after_march_of_year_zero(days as u32 + EPOCH_DAY - 2), time }
+    }
+}
+
+/// A time zone with its last change of offset, past which nothing has to be looked up.
+#[derive(Clone, Debug)]
+pub(crate) struct Zone {
+    zone: TimeZone,
+    settled_since: u32,
+    offset: Offset,
+}
+
+impl Zone {
+    pub(crate) fn new(zone: &TimeZone) -> Self {
+        // No TIMESTAMP reaches this second.
+        let end = jiff::Timestamp::from_second(1 << 32).unwrap_or_default();
+        let last_change = zone.preceding(end).next().map_or(0, |change| change.timestamp().as_second());
+        Self {
+            zone: zone.clone(),
+            settled_since: last_change.max(0) as u32,
+            offset: zone.to_offset(end - SignedDuration::from_secs(1)),
+        }
+    }
+
+    /// As [`Timestamp::in_zone`].
+    #[inline(always)]
+    pub(crate) fn clock_at(&self, instant: Timestamp) -> DateTime {
+        if instant.seconds >= self.settled_since {
+            instant.at_offset(self.offset)
+        } else {
+            self.look_up(instant)
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, instant: Timestamp) -> DateTime {
+        instant.in_zone(&self.zone)
     }
 }
 
@@ -300,6 +363,19 @@ mod tests {
             Timestamp { seconds, micros: 0 }.in_zone(zone).write(0, &mut text);
             let expected = zone.to_datetime(jiff::Timestamp::from_second(seconds.into()).unwrap());
             assert_eq!(text, format!("{expected}").replace('T', " ").as_bytes());
+        }
+    }
+
+    #[test]
+    fn a_zone_gives_the_same_clock_on_both_sides_of_its_last_change() {
+        for name in ["UTC", "Asia/Shanghai", "Europe/Moscow", "America/Sao_Paulo", "Europe/Berlin"] {
+            let zone = TimeZone::get(name).unwrap();
+            let quick = Zone::new(&zone);
+            let edges = [quick.settled_since.saturating_sub(1), quick.settled_since, u32::MAX];
+            for seconds in (0..u32::MAX).step_by(1_000_003).chain(edges) {
+                let instant = Timestamp { seconds, micros: 0 };
+                assert_eq!(quick.clock_at(instant), instant.in_zone(&zone), "{name} at {seconds}");
+            }
         }
     }
 }

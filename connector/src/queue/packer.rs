@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{Broker, Record};
-use canal_binlog::Row;
+use canal_binlog::{Row, write_digits};
 use canal_format::PACKET_OVERHEAD;
 use canal_model::{Body, Change, Error};
 use indexmap::IndexMap;
@@ -70,8 +70,8 @@ pub(super) struct Packer<'a> {
     partitions: Vec<u32>,
     keys: Vec<Range<usize>>,
     rows: Vec<usize>,
-    id: String,
-    position: String,
+    id: Vec<u8>,
+    position: Vec<u8>,
 }
 
 impl<'a> Packer<'a> {
@@ -99,8 +99,8 @@ impl<'a> Packer<'a> {
             partitions: Vec::new(),
             keys: Vec::new(),
             rows: Vec::new(),
-            id: String::new(),
-            position: String::new(),
+            id: Vec::new(),
+            position: Vec::new(),
         }
     }
 
@@ -214,14 +214,13 @@ impl<'a> Packer<'a> {
         }
         // A webhook's messages have no headers.
         let has_headers = !matches!(self.settings.broker, Broker::Http(_));
-        let header =
-            |text: &String| if has_headers { append(text.as_bytes(), &mut self.page.0) } else { 0..0 };
+        let header = |text: &Vec<u8>| if has_headers { append(text, &mut self.page.0) } else { 0..0 };
         let [id, position] = [&self.id, &self.position].map(header);
         let draft = Draft { topic: current.topic.clone(), partition, key, payload, id, position };
         if rows.first().is_some_and(|&row| self.payload.has_tombstone(row)) {
             // With the delete's id, it would be taken for a repeat.
-            self.id.extend(current.ordinal.map(|_| ":tombstone"));
-            let id = append(self.id.as_bytes(), &mut self.page.0);
+            self.id.extend(current.ordinal.iter().flat_map(|_| b":tombstone"));
+            let id = append(&self.id, &mut self.page.0);
             self.drafts.extend([draft.clone(), Draft { payload: 0..0, id, ..draft }]);
         } else {
             self.drafts.push(draft);
@@ -235,14 +234,17 @@ impl<'a> Packer<'a> {
             (&change.origin, [rows.first(), rows.last()].map(|it| it.unwrap_or(&0)));
         self.position.clear();
         self.id.clear();
-        let mut digits = itoa::Buffer::new();
-        self.position.extend([&*origin.file, ":", digits.format(origin.offset)]);
+        self.position.extend_from_slice(origin.file.as_bytes());
+        self.position.push(b':');
+        write_digits(origin.offset, &mut self.position);
         for number in [self.source as u64 + 1, origin.server_id.into(), origin.timestamp.into()] {
-            self.id.extend([digits.format(number), ":"]);
+            write_digits(number, &mut self.id);
+            self.id.push(b':');
         }
-        self.id.push_str(&self.position);
-        for (sign, number) in [(":", ordinal), (":", *first as u64), ("-", *last as u64)] {
-            self.id.extend([sign, digits.format(number)]);
+        self.id.extend_from_slice(&self.position);
+        for (sign, number) in [(b':', ordinal), (b':', *first as u64), (b'-', *last as u64)] {
+            self.id.push(sign);
+            write_digits(number, &mut self.id);
         }
     }
 

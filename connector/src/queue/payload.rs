@@ -88,10 +88,10 @@ impl<'a> Payload<'a> {
     }
 
     /// Adds the event id and the position to what was just written, for consumers that cannot read headers.
-    pub(super) fn stamp(&self, id: &str, position: &str, out: &mut Vec<u8>) {
+    pub(super) fn stamp(&self, id: &[u8], position: &[u8], out: &mut Vec<u8>) {
         if let Self::Flat { .. } | Self::Debezium { is_stamped: true, .. } = self {
-            append_json_text("eventId", id.as_bytes(), out);
-            append_json_text("position", position.as_bytes(), out);
+            append_json_text("eventId", id, out);
+            append_json_text("position", position, out);
         }
     }
 

@@ -31,7 +31,7 @@ use std::time::Duration;
 use canal_model::{Change, Checkpoint, Mark};
 use futures::future::BoxFuture;
 
-pub use self::page::Page;
+pub use self::page::{PAGE_BYTES, Page};
 pub use self::parcel::{Extent, Parcel, Tally};
 use crate::Result;
 

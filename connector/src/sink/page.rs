@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use canal_common::lock;
 
-const PAGE_BYTES: usize = 256 << 10;
+pub const PAGE_BYTES: usize = 256 << 10;
 /// For the whole process, so that instances hold none while they are idle.
 const MAX_FREE_PAGES: usize = 64;
 
@@ -20,6 +20,13 @@ pub struct Page(pub Vec<u8>);
 impl Page {
     #[allow(clippy::new_without_default, reason = "it takes from a pool")]
     pub fn new() -> Self {
+        let mut page = Self::used();
+        page.0.clear();
+        page
+    }
+
+    /// One that may still hold earlier messages, for an encoder that writes over them.
+    pub fn used() -> Self {
         let free = lock(&FREE).pop();
         Self(free.unwrap_or_else(|| Vec::with_capacity(PAGE_BYTES)))
     }
@@ -33,7 +40,7 @@ impl Page {
     pub fn seal(mut self) -> (Bytes, usize) {
         match self.0.len() {
             len if len < PAGE_BYTES / 4 => (Bytes::copy_from_slice(&self.0), 0),
-            len if len <= PAGE_BYTES => (Bytes::from_owner(self), PAGE_BYTES - len),
+            len if self.0.capacity() == PAGE_BYTES => (Bytes::from_owner(self), PAGE_BYTES - len),
             _ => (std::mem::take(&mut self.0).into_boxed_slice().into(), 0),
         }
     }
@@ -49,7 +56,6 @@ impl Drop for Page {
     fn drop(&mut self) {
         let mut free = lock(&FREE);
         if self.0.capacity() == PAGE_BYTES && free.len() < MAX_FREE_PAGES {
-            self.0.clear();
             free.push(std::mem::take(&mut self.0));
         }
     }

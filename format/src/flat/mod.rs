@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use canal_binlog::{Row, State, write_json_string};
 use canal_model::{Body, Change, Error, TablePlan};
 
-use self::rows::{FlatRows, Lead};
+use self::rows::{ColumnConstants, FlatRows};
 use crate::gaps::{recycle, reserve_for};
 use crate::types::{column_sql_type, event_type, is_ddl};
 use crate::{Slot, constants};
@@ -15,7 +15,7 @@ use crate::{Slot, constants};
 struct TableConstants {
     /// Each column's name as a JSON string, with its colon.
     names: Vec<Vec<u8>>,
-    leads: Vec<Lead>,
+    columns: Vec<ColumnConstants>,
     /// That of the first rows seen, which nearly all others share.
     usual: OnceLock<Shape>,
 }
@@ -23,7 +23,9 @@ struct TableConstants {
 impl TableConstants {
     fn of(plan: &TablePlan) -> Self {
         let names: Vec<_> = plan.table.columns.iter().map(quoted_name).collect();
-        Self { leads: names.iter().map(|name| Lead::of(name)).collect(), names, usual: OnceLock::new() }
+        let columns = names.iter().zip(plan.layout.shortcuts());
+        let columns = columns.map(|(name, shortcut)| ColumnConstants::new(name, shortcut)).collect();
+        Self { names, columns, usual: OnceLock::new() }
     }
 }
 
@@ -97,15 +99,15 @@ impl<'a> FlatEncoder<'a> {
         now: u64,
         visit: Option<impl FnMut(&Row<'a>)>,
     ) -> Result<Option<usize>, Error> {
-        self.rows.clear();
         let (Some(event_type), Some(name)) = (event_type(&change.body), change.body.table()) else {
             return Ok(None);
         };
+        self.rows.clear();
         let (mut shape, mut statement) = (None, None);
         match &change.body {
             Body::Rows(plan, rows) => {
                 let table = constants(plan, Slot::Flat, TableConstants::of);
-                let loaded = self.rows.load(rows, &plan.layout, &table.leads, visit);
+                let loaded = self.rows.load(rows, &plan.layout, &table.columns, visit);
                 loaded.map_err(|cause| Error::damaged(&change.origin.position(), cause))?;
                 if let Some((earlier, its_batch, its_time)) = self.described
                     && (its_batch, its_time) == (batch_id, now)
@@ -128,7 +130,7 @@ impl<'a> FlatEncoder<'a> {
         out.clear();
         write_json_string(name.database.as_bytes(), key("database", out));
         integer(u64::from(change.origin.timestamp) * 1000, key("es", out));
-        write_json_string(change.gtids.as_ref().map_or("", |it| &it.executed).as_bytes(), key("gtid", out));
+        write_json_string(change.gtids.as_ref().map_or("", |it| it.executed()).as_bytes(), key("gtid", out));
         integer(batch_id, key("id", out));
         let is_ddl = statement.and_then(|statement| is_ddl(statement.kind)) == Some(true);
         key("isDdl", out).extend_from_slice(if is_ddl { b"true" } else { b"false" });
@@ -199,6 +201,7 @@ pub fn write_flat(change: &Change, batch_id: i64, now: u64, out: &mut Vec<u8>) -
 }
 
 /// Adds a key of text to the JSON object that `out` ends with.
+#[inline(always)]
 pub fn append_json_text(name: &str, text: &[u8], out: &mut Vec<u8>) {
     out.pop();
     write_json_string(text, key(name, out));

@@ -3,20 +3,104 @@
 use std::ops::Range;
 
 use canal_binlog::{
-    Cell, Layout, LoggedCell, LoggedRows, LongText, Malformed, Noted, Operation, Out, ROOM, Row, Rows, State,
-    escape_json, write_json_utf8,
+    Cell, Layout, LoggedRows, LongText, Malformed, Operation, Out, ROOM, Room, Row, Rows, Shortcut, Span,
+    Spans, State, escape_json, is_plain_ascii, write_json_utf8,
 };
 
 use crate::gaps::{Filling, Gaps, recycle};
-use crate::writer::{Snippet, Writer};
+use crate::snippet::{MAX_SHORT_TEXT, Snippet};
+use crate::writer::Writer;
 
-/// What comes before a column's value: a comma, its name, a colon and the value's opening quote.
-pub(super) struct Lead(Snippet);
+pub(super) struct ColumnConstants {
+    /// What comes before a value: a comma, the column's name, a colon and the value's opening quote.
+    lead: Snippet,
+    /// `None` if the column is left out.
+    shortcut: Option<Shortcut>,
+}
 
-impl Lead {
-    pub(super) fn of(quoted_name: &[u8]) -> Self {
-        Self(Snippet::new(&[b",", quoted_name, b"\""].concat()))
+impl ColumnConstants {
+    pub(super) fn new(quoted_name: &[u8], shortcut: Option<Shortcut>) -> Self {
+        Self { lead: Snippet::new(&[b",", quoted_name, b"\""].concat()), shortcut }
     }
+
+    /// `None` for a value that needs [`Logged::write_slowly`], as each does whose state is not [`State::Value`].
+    #[inline(always)]
+    fn write_quickly(&self, span: Span, body: &[u8], room: &mut Room<'_>) -> Option<()> {
+        let Some(shortcut) = &self.shortcut else { return Some(()) };
+        let (len, lead) = self.lead.short().filter(|_| !span.is_null())?;
+        room.put_first(len, lead);
+        if shortcut.charset().is_some() {
+            let text = span.of(body)?;
+            (text.len() <= MAX_SHORT_TEXT && is_plain_ascii(text)).then_some(())?;
+            room.put(text);
+        } else {
+            shortcut.write(span, body, room).then_some(())?;
+        }
+        room.put_byte(b'"');
+        Some(())
+    }
+}
+
+/// What the columns of logged rows are written from.
+struct Logged<'a, 'w> {
+    rows: LoggedRows<'a>,
+    columns: &'w [ColumnConstants],
+    scratch: &'w mut Vec<u8>,
+}
+
+impl Logged<'_, '_> {
+    /// Writes the keys and values of the columns in `range`, and notes in `states` those that it writes slowly.
+    #[inline(never)]
+    fn write(
+        &mut self,
+        range: Range<usize>,
+        spans: &[Span],
+        states: &mut [Option<State>],
+        out: &mut Writer,
+    ) -> Result<(), Malformed> {
+        let (columns, body) = (self.columns, self.rows.body());
+        out.append_each(
+            columns[range.clone()].iter().zip(&spans[range]),
+            #[inline(always)]
+            |(column, span), _, room| column.write_quickly(**span, body, room),
+            |(column, span), out| self.write_slowly(column, *span, states, out),
+        )
+    }
+
+    #[inline(never)]
+    fn write_slowly(
+        &mut self,
+        column: &ColumnConstants,
+        span: Span,
+        states: &mut [Option<State>],
+        out: &mut Writer,
+    ) -> Result<(), Malformed> {
+        let place = self.columns.element_offset(column).expect("it is one of them");
+        let Some(cell) = self.rows.cell(place, span) else { return Ok(()) };
+        let (state, text) = cell.text(self.scratch)?;
+        states.get_mut(place).into_iter().for_each(|noted| *noted = Some(state));
+        column.lead.write(out);
+        if state == State::Null {
+            put_null(out);
+            return Ok(());
+        }
+        // No escape is longer than six bytes.
+        for piece in text.chunks(ROOM / 8) {
+            out.in_room(
+                #[inline(always)]
+                |room| escape_json(piece, room),
+            );
+        }
+        out.put_byte(b'"');
+        Ok(())
+    }
+}
+
+/// Follows a lead.
+#[inline(always)]
+fn put_null(out: &mut Writer) {
+    out.truncate(out.len() - 1);
+    out.put(b"null");
 }
 
 /// Objects end to end. Each has a comma before it, so that neighbours are one copy.
@@ -47,60 +131,18 @@ impl<'a> Objects<'a> {
         self.ends.push(self.bytes.len());
     }
 
-    /// Follows a [`Lead`].
-    #[inline(always)]
-    fn put_null(&mut self) {
-        self.bytes.truncate(self.bytes.len() - 1);
-        self.bytes.put(b"null");
-    }
-
-    #[inline(never)]
-    fn put_escaped(&mut self, text: &[u8]) {
-        // No escape is longer than six bytes.
-        for piece in text.chunks(ROOM / 8) {
-            self.bytes.in_room(
-                #[inline(always)]
-                |room| escape_json(piece, room),
-            );
-        }
-    }
-
-    #[inline(always)]
-    fn put_logged(
-        &mut self,
-        lead: &Lead,
-        cell: LoggedCell<'_>,
-        scratch: &mut Vec<u8>,
-    ) -> Result<State, Malformed> {
-        self.bytes.snippet(&lead.0);
-        if let Some(value) = cell.as_short() {
-            self.bytes.in_room(
-                #[inline(always)]
-                |room| value.write(room).map(|()| room.put_byte(b'"')),
-            )?;
-            return Ok(value.state());
-        }
-        if let Some(text) = cell.as_plain_text() {
-            self.bytes.put(text);
-        } else {
-            let (state, text) = cell.text(scratch)?;
-            if state == State::Null {
-                self.put_null();
-                return Ok(state);
-            }
-            self.put_escaped(text);
-        }
-        self.bytes.put_byte(b'"');
-        Ok(State::Value)
-    }
-
     #[inline]
-    fn push<'c>(&mut self, row: &Row<'a>, cells: impl Iterator<Item = &'c Cell<'c>>, leads: &[Lead]) {
+    fn push<'c>(
+        &mut self,
+        row: &Row<'a>,
+        cells: impl Iterator<Item = &'c Cell<'c>>,
+        columns: &[ColumnConstants],
+    ) {
         let start = self.open();
         for cell in cells {
-            self.bytes.snippet(&leads[cell.column].0);
+            columns[cell.column].lead.write(&mut self.bytes);
             match (cell.state, row.long_text(cell)) {
-                (State::Null, _) => self.put_null(),
+                (State::Null, _) => put_null(&mut self.bytes),
                 (_, Some(text)) => {
                     let filling = Filling::Escaped(text);
                     self.gaps.add(self.bytes.len(), filling.len(), filling);
@@ -151,10 +193,10 @@ pub(super) struct FlatRows<'a> {
     pub(super) is_large: bool,
     /// What each column of the last row holds, if the row has it.
     pub(super) last: Vec<Option<State>>,
-    /// As in Canal, a column that one row changes is in `old` for all later rows too. Empty but for updates.
-    changed: Vec<bool>,
+    /// As in Canal, a column that one row changes is in `old` for all later rows too. They are in order.
+    changed: Vec<usize>,
     row: Row<'a>,
-    notes: Vec<Noted<'a>>,
+    spans: Spans,
     scratch: Vec<u8>,
 }
 
@@ -179,88 +221,76 @@ impl<'a> FlatRows<'a> {
         &mut self,
         rows: &'a Rows,
         layout: &'a Layout,
-        leads: &[Lead],
+        columns: &[ColumnConstants],
         mut visit: Option<impl FnMut(&Row<'a>)>,
     ) -> Result<(), Malformed> {
         let is_update = rows.operation == Operation::Update;
-        self.changed.resize(if is_update { leads.len() } else { 0 }, false);
-        self.last.resize(leads.len(), None);
         self.is_large = rows.size() >= LongText::MIN_LEN;
-        let Self { data, old, last, changed, notes, scratch, .. } = self;
-        if visit.is_none()
-            && let Some(mut logged) = rows.as_logged(layout, notes)
-        {
-            while !logged.is_empty() {
-                if is_update {
-                    write_update(&mut logged, leads, (data, last), (old, changed), scratch)?;
-                } else {
-                    write_image(&mut logged, leads, (data, last), scratch)?;
-                }
-            }
-            recycle(scratch);
-            return Ok(());
+        if let Some(logged) = rows.as_logged(layout).filter(|_| visit.is_none()) {
+            return self.load_logged(logged, is_update, columns);
         }
+        let Self { data, old, last, changed, .. } = self;
         rows.decode(layout, &mut self.row, |row| {
-            data.push(row, row.current().iter(), leads);
+            data.push(row, row.current().iter(), columns);
             if is_update {
-                row.after.iter().for_each(|cell| changed[cell.column] |= cell.updated);
-                old.push(row, row.before.iter().filter(|cell| changed[cell.column]), leads);
+                for cell in row.after.iter().filter(|cell| cell.updated) {
+                    if let Err(place) = changed.binary_search(&cell.column) {
+                        changed.insert(place, cell.column);
+                    }
+                }
+                old.push(
+                    row,
+                    row.before.iter().filter(|it| changed.binary_search(&it.column).is_ok()),
+                    columns,
+                );
             }
             visit.iter_mut().for_each(|visit| visit(row));
         })?;
+        last.resize(columns.len(), None);
         if !data.ends.is_empty() {
             self.row.current().iter().for_each(|cell| last[cell.column] = Some(cell.state));
         }
         self.row.release_if_large();
         Ok(())
     }
-}
 
-/// These two give the same objects for the next of `rows` as decoding does, and write each value only where it stays.
-#[inline(never)]
-fn write_image(
-    rows: &mut LoggedRows<'_, '_>,
-    leads: &[Lead],
-    (data, states): (&mut Objects<'_>, &mut [Option<State>]),
-    scratch: &mut Vec<u8>,
-) -> Result<(), Malformed> {
-    let start = data.open();
-    rows.read::<false>(
-        #[inline(always)]
-        |cell| {
-            states[cell.column] = Some(data.put_logged(&leads[cell.column], cell, scratch)?);
-            Ok(())
-        },
-    )?;
-    data.close(start);
-    Ok(())
-}
-
-#[inline(never)]
-fn write_update(
-    rows: &mut LoggedRows<'_, '_>,
-    leads: &[Lead],
-    (data, states): (&mut Objects<'_>, &mut [Option<State>]),
-    (old, changed): (&mut Objects<'_>, &mut [bool]),
-    scratch: &mut Vec<u8>,
-) -> Result<(), Malformed> {
-    let (data_start, old_start) = (data.open(), old.open());
-    rows.read::<true>(|_| Ok(()))?;
-    rows.read_after(
-        #[inline(always)]
-        |cell, replaced| {
-            let (lead, changed) = (&leads[cell.column], &mut changed[cell.column]);
-            states[cell.column] = Some(data.put_logged(lead, cell, scratch)?);
-            if let Some(replaced) = replaced.filter(|_| !*changed) {
-                *changed = cell.is_update_of(&replaced, scratch)?;
+    /// Gives the same objects as decoding does, and writes each value only where it stays.
+    fn load_logged(
+        &mut self,
+        rows: LoggedRows<'a>,
+        is_update: bool,
+        columns: &[ColumnConstants],
+    ) -> Result<(), Malformed> {
+        let Self { data, old, last, changed, spans, scratch, .. } = self;
+        let mut logged = Logged { rows, columns, scratch };
+        while !logged.rows.is_empty() {
+            if is_update { logged.rows.read_update(spans) } else { logged.rows.read(spans) }?;
+            if logged.rows.is_empty() {
+                last.extend(columns.iter().map(|column| column.shortcut.as_ref().map(|_| State::Value)));
             }
-            if *changed {
-                old.put_logged(lead, replaced.unwrap_or(cell), scratch)?;
+            let (start, current) = (data.open(), if is_update { &spans.second } else { &spans.first });
+            logged.write(0..columns.len(), current, last, &mut data.bytes)?;
+            data.close(start);
+            if !is_update {
+                continue;
             }
-            Ok(())
-        },
-    )?;
-    data.close(data_start);
-    old.close(old_start);
-    Ok(())
+            // As a rule, all rows of an event change the same columns.
+            if !changed.iter().eq(&spans.differing) {
+                for &column in &spans.differing {
+                    if let Err(place) = changed.binary_search(&column)
+                        && logged.rows.is_updated(column, spans, logged.scratch)?
+                    {
+                        changed.insert(place, column);
+                    }
+                }
+            }
+            let start = old.open();
+            for run in changed.chunk_by(|column, next| column + 1 == *next) {
+                logged.write(run[0]..run[0] + run.len(), &spans.first, &mut [], &mut old.bytes)?;
+            }
+            old.close(start);
+        }
+        recycle(scratch);
+        Ok(())
+    }
 }

@@ -57,7 +57,9 @@ async fn no_masked_value_reaches_a_client_or_any_format() {
         let mut sent: Vec<u8> = entries.iter().flat_map(Message::encode_to_vec).collect();
         for change in &log.changes(masking(RULES)).await.unwrap() {
             canal_format::write_flat(change, 0, 0, &mut sent).unwrap();
-            EntryEncoder::default().encode(change, &mut sent).unwrap();
+            let mut entry = EntryEncoder::default();
+            entry.encode(change).unwrap();
+            sent.extend(entry.finish());
             let mut debezium = DebeziumEncoder::new("", Decimals::Precise);
             for row in 0..debezium.load(change, 0, |_| {}).unwrap() {
                 sent.extend(debezium.key(row));

@@ -79,9 +79,10 @@ impl Log {
     }
 
     pub(crate) async fn entries(&self, filter: FilterSettings) -> Vec<Entry> {
-        let (changes, mut bytes) = (self.changes(filter).await.unwrap(), Vec::new());
+        let changes = self.changes(filter).await.unwrap();
         let mut encoder = EntryEncoder::default();
-        changes.iter().try_for_each(|change| encoder.encode(change, &mut bytes).map(drop)).unwrap();
+        changes.iter().try_for_each(|change| encoder.encode(change).map(drop)).unwrap();
+        let bytes = encoder.finish();
         Messages::decode(&*bytes).unwrap().messages.iter().map(|it| Entry::decode(&**it).unwrap()).collect()
     }
 

@@ -147,18 +147,18 @@ pub(crate) async fn stream_changes(
 
 /// The entries, which must not depend on whether someone looks at the rows while they are made.
 pub(crate) fn encode(changes: &[Change]) -> Result<Vec<Vec<u8>>, canal_model::Error> {
-    let (mut encoder, mut bytes) = (EntryEncoder::default(), Vec::new());
+    // What the buffer held before must not show.
+    let (mut encoder, mut visited) = (EntryEncoder::over(vec![0xff; 1 << 16]), Vec::new());
     for change in changes {
-        let (start, mut visited, mut other) = (bytes.len(), Vec::new(), SplittableEntry::default());
-        let (written, decoded) = (encoder.encode(change, &mut bytes), other.load_visiting(change, |_| {}));
+        let mut other = SplittableEntry::default();
+        let (written, decoded) = (encoder.encode(change), other.load_visiting(change, |_| {}));
         assert_eq!(written.is_ok(), decoded.is_ok(), "{written:?} or {decoded:?}");
+        assert!(written.is_ok() || encoder.written() == visited.len(), "a part of a failed entry is left");
         other.write(&Vec::from_iter(0..decoded?), &mut visited);
-        assert!(
-            bytes[start..] == visited,
-            "the entry at {} depends on its encoder",
-            change.origin.position()
-        );
+        assert_eq!(encoder.written(), visited.len(), "at {}", change.origin.position());
     }
+    let bytes = encoder.finish();
+    assert!(bytes == visited, "the entries depend on their encoder");
     Ok(Messages::decode(&*bytes).expect("entries are framed").messages.into_iter().map(Into::into).collect())
 }
 

@@ -22,7 +22,7 @@ fn format_1_opens_and_is_what_gets_written() {
     let first = exact(&ahead.cursors[0]);
     assert_eq!(first.position(), Position::new("mysql-bin.000002", 5_000_000_000));
     assert_eq!((first.timestamp, first.context.file_created, first.context.server.id), (3100, 2500, 1));
-    assert_eq!(first.gtids.as_ref().unwrap().executed, "3e11fa47-71ca-11e1-9e33-c80aa9429562:1-9");
+    assert_eq!(first.gtids.as_ref().unwrap().executed(), "3e11fa47-71ca-11e1-9e33-c80aa9429562:1-9");
     assert_eq!(first.context.prepared["x'61',x'',1"].start, Position::new("mysql-bin.000002", 400));
     assert_eq!(column(&first.context.schema), "c");
     assert_eq!(column(&exact(&ahead.cursors[1]).context.schema), "other");

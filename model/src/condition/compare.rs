@@ -108,6 +108,9 @@ impl Order {
                 let [a, b] = [a, b].map(|text| text.iter().chain(std::iter::repeat(&b' ')).take(len));
                 a.cmp(b)
             }
+            Self::Exact if is_counting_number(a) && is_counting_number(b) => {
+                a.len().cmp(&b.len()).then_with(|| a.cmp(b))
+            }
             Self::Exact => match (Decimal::of(a), Decimal::of(b)) {
                 ((true, a), (true, b)) => b.cmp(&a),
                 ((false, a), (false, b)) => a.cmp(&b),
@@ -123,6 +126,12 @@ impl Order {
             Self::Time => micros(a).cmp(&micros(b)),
         }
     }
+}
+
+/// A whole number above zero with no leading zero, as most ids and their bounds are.
+#[inline]
+fn is_counting_number(text: &[u8]) -> bool {
+    matches!(text, [b'1'..=b'9', ..]) && text.iter().all(|byte| *byte != b'.')
 }
 
 fn whole_date(text: &[u8]) -> impl Iterator<Item = u8> {

@@ -118,6 +118,10 @@ impl canal_binlog::Mask for Mask {
         }
         State::Value
     }
+
+    fn needs_value(&self) -> bool {
+        !matches!(self.0, Method::Null | Method::Stars)
+    }
 }
 
 impl Masks {

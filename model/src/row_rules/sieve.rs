@@ -165,7 +165,7 @@ fn condition(
     for condition in rules.conditions.0.of(&plan.name)? {
         parts.push(condition.compile(&plan.name, stored, zone, tested)?);
     }
-    Ok((!parts.is_empty()).then_some(Predicate::All(parts)))
+    Ok(if parts.len() > 1 { Some(Predicate::All(parts)) } else { parts.pop() })
 }
 
 /// `None` if no rule names the table, or it lacks all the columns that they name.

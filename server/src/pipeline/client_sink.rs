@@ -1,6 +1,6 @@
 //! The sink of a client that fetches: entries end to end, each with the key and length that a reply gives it.
 
-use canal_connector::sink::{BatchView, Encoder, Extent, Page, Parcel, Sink, Tally, Writer};
+use canal_connector::sink::{BatchView, Encoder, Extent, PAGE_BYTES, Page, Parcel, Sink, Tally, Writer};
 use canal_format::EntryEncoder;
 use canal_model::Change;
 use futures::future::BoxFuture;
@@ -28,23 +28,24 @@ struct PageEncoder {
 
 impl Encoder for PageEncoder {
     fn encode(&mut self, changes: &[Change], first: usize) -> (Parcel, canal_model::Result<()>) {
-        let (mut encoder, mut page) = (EntryEncoder::default(), Page::new());
+        let mut page = Page::used();
+        let mut encoder = EntryEncoder::over(std::mem::take(&mut page.0));
         let (mut extents, mut tally, mut outcome) =
             (Vec::with_capacity(changes.len() - first), Tally::default(), Ok(()));
         for change in &changes[first..] {
-            if page.room() < self.reserve {
+            if encoder.written() + self.reserve > PAGE_BYTES {
                 break;
             }
-            let len = match encoder.encode(change, &mut page.0) {
+            let len = match encoder.encode(change) {
                 Ok(len) => len,
                 Err(error) => {
                     outcome = Err(error);
                     break;
                 }
             };
-            self.reserve = self.reserve.max(len + len / 4).min(MAX_RESERVE);
+            self.reserve = self.reserve.max(len + len / 4 + EntryEncoder::SLACK).min(MAX_RESERVE);
             let extent = Extent {
-                end: page.0.len() as u32,
+                end: encoder.written() as u32,
                 len: len as u32,
                 rows: encoder.row_count() as u32,
                 time: change.origin.timestamp,
@@ -54,6 +55,7 @@ impl Encoder for PageEncoder {
             extents.push(extent);
         }
         extents.shrink_to_fit();
+        page.0 = encoder.finish();
         let (bytes, unused) = page.seal();
         let size = bytes.len() + unused + size_of_val(&*extents);
         (

@@ -166,7 +166,7 @@ impl Encoding {
             return Ok(Next::Part(addition));
         }
         let continuation = Some(self.continuation.clone());
-        let end = self.boundary(messages, addition.essential, None);
+        let end = boundary(self.source, messages, addition.essential, None);
         addition.boundaries.push(Boundary { continuation, finished: self.finished.take(), ..end });
         Ok(Next::Last(addition))
     }
@@ -175,13 +175,13 @@ impl Encoding {
     fn place_each_mark(&mut self, addition: &mut Addition, changes: usize) {
         let count = self.marks.partition_point(|mark| mark.after <= self.pushed + changes);
         addition.boundaries.reserve(count + 1);
-        while let Some(mark) = self.marks.pop_front_if(|mark| mark.after <= self.pushed + changes) {
+        addition.boundaries.extend(self.marks.drain(..count).map(|mark| {
             let at = (mark.after - self.pushed) as u64;
             if !mark.after_filler {
                 addition.essential = at;
             }
-            addition.boundaries.push(self.boundary(at, addition.essential, Some(mark.checkpoint)));
-        }
+            boundary(self.source, at, addition.essential, Some(mark.checkpoint))
+        }));
         let tail = addition.boundaries.last().map_or(0, |last| last.at)..changes as u64;
         if !tail.is_empty() && !self.marks.front().is_some_and(|mark| mark.after_filler) {
             addition.essential = tail.end;
@@ -195,17 +195,17 @@ impl Encoding {
         // A checkpoint that lies ahead of the parcel must not seem to end it.
         let ahead =
             self.marks.drain(..self.marks.partition_point(|mark| mark.after <= self.pushed)).next_back();
-        addition.boundaries.extend(ahead.map(|mark| self.boundary(0, 0, Some(mark.checkpoint))));
+        addition.boundaries.extend(ahead.map(|mark| boundary(self.source, 0, 0, Some(mark.checkpoint))));
         let last = self.marks.drain(..self.marks.partition_point(|mark| mark.after <= end)).next_back();
         if let Some(mark) = last {
-            let mut boundary = self.boundary(messages, messages, Some(mark.checkpoint));
+            let mut boundary = boundary(self.source, messages, messages, Some(mark.checkpoint));
             boundary.continuation.take_if(|_| mark.after < end);
             addition.boundaries.push(boundary);
         }
     }
+}
 
-    fn boundary(&self, at: u64, needs: u64, checkpoint: Option<Checkpoint>) -> Boundary {
-        let continuation = Some(Continuation::default());
-        Boundary { source: self.source, at, needs, checkpoint, continuation, finished: None }
-    }
+#[inline]
+fn boundary(source: usize, at: u64, needs: u64, checkpoint: Option<Checkpoint>) -> Boundary {
+    Boundary { source, at, needs, checkpoint, continuation: Some(Continuation::default()), finished: None }
 }

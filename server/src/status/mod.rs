@@ -232,7 +232,7 @@ impl From<&Checkpoint> for Place {
             file: Some(checkpoint.context.file.to_string()),
             offset: Some(checkpoint.offset),
             time: u64::from(checkpoint.timestamp) * 1000,
-            gtid: checkpoint.gtids.as_ref().map(|stamp| stamp.executed.clone()),
+            gtid: checkpoint.gtids.as_ref().map(|stamp| stamp.executed().to_owned()),
         }
     }
 }

@@ -149,15 +149,15 @@ impl Window {
 
     /// Returns whether a cursor has moved.
     pub(super) fn push(&mut self, addition: Addition) -> bool {
-        let Addition { source, parcel, time, essential, boundaries } = addition;
+        let Addition { source, parcel, time, essential, mut boundaries } = addition;
         let (first, before) = (self.end, self.essential);
         let absolute = |needs: u64| if needs == 0 { before } else { first + needs };
+        for boundary in &mut boundaries {
+            boundary.at += first;
+            boundary.needs = absolute(boundary.needs);
+        }
         for boundary in boundaries {
-            self.add_boundary(Boundary {
-                at: first + boundary.at,
-                needs: absolute(boundary.needs),
-                ..boundary
-            });
+            self.add_boundary(boundary);
         }
         self.essential = absolute(essential);
         if let Some(parcel) = parcel.filter(|parcel| parcel.tally.messages > 0) {
@@ -172,7 +172,15 @@ impl Window {
     }
 
     /// Boundaries that are passed together become one, so filtered traffic takes no memory.
-    fn add_boundary(&mut self, mut boundary: Boundary) {
+    #[inline(always)]
+    fn add_boundary(&mut self, boundary: Boundary) {
+        match self.boundaries.back() {
+            Some(last) if last.needs == boundary.needs => self.merge_boundary(boundary),
+            _ => self.boundaries.push_back(boundary),
+        }
+    }
+
+    fn merge_boundary(&mut self, mut boundary: Boundary) {
         let mut alike = self.boundaries.iter().rev().take_while(|it| it.needs == boundary.needs);
         if let Some(from_back) = alike.position(|it| it.source == boundary.source)
             && let Some(earlier) = self.boundaries.remove(self.boundaries.len() - 1 - from_back)

@@ -2,11 +2,25 @@
 //!
 //! Every entry carries the whole set, and a transaction nearly always changes just one number in it.
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use canal_binlog::GroupStart;
 use canal_protocol::{Gtid, GtidSet};
+
+use crate::GtidStamp;
+
+/// The most memory of stamps that are kept to be used again. It is enough for a full window of small transactions.
+const MAX_ISSUED_BYTES: usize = 4 << 20;
+/// A consumer that is fewer transactions behind has caught up.
+const FEW: usize = 64;
 
 pub(super) struct Executed {
     set: GtidSet,
     template: Option<Template>,
+    /// The latest stamps, oldest first. Writing over one that has come free is quicker than freeing it and making
+    /// another, since those would happen on different threads.
+    issued: VecDeque<Arc<GtidStamp>>,
 }
 
 /// The texts around the number of the GTID that was added last.
@@ -19,26 +33,51 @@ struct Template {
 
 impl Executed {
     pub(super) fn new(set: GtidSet) -> Self {
-        Self { set, template: None }
+        Self { set, template: None, issued: VecDeque::new() }
     }
 
-    /// Returns the text of the set with `gtid` in it, and that of `gtid`.
-    pub(super) fn add(&mut self, gtid: &Gtid) -> (String, String) {
+    /// Adds the transaction that has `gtid` and begins with `start`.
+    pub(super) fn add(&mut self, gtid: &Gtid, start: &GroupStart) -> Arc<GtidStamp> {
+        let is_free = |stamp: &Arc<GtidStamp>| Arc::strong_count(stamp) == 1;
+        if self.issued.iter().nth_back(FEW).is_some_and(is_free) {
+            self.issued.pop_front();
+        }
+        let mut shared = self.issued.pop_front_if(|stamp| is_free(stamp)).unwrap_or_default();
+        let stamp = Arc::get_mut(&mut shared).expect("nobody else has it");
+        self.write_texts(gtid, stamp);
+        stamp.commit_time = start.committed.map_or(0, |time| time.original);
+        stamp.clock = start.clock;
+        let size = size_of::<GtidStamp>() + stamp.executed().len() + stamp.last().len();
+        self.issued.push_back(shared.clone());
+        while self.issued.len() * size > MAX_ISSUED_BYTES {
+            self.issued.pop_front();
+        }
+        shared
+    }
+
+    /// Gives back the memory that a backlog has needed, once the source has nothing to send.
+    pub(super) fn free_spares(&mut self) {
+        self.issued = VecDeque::new();
+    }
+
+    fn write_texts(&mut self, gtid: &Gtid, stamp: &mut GtidStamp) {
         self.set.insert(gtid);
         if let Some(template) = &mut self.template
             && let Some(number) = number_after(&template.last, gtid)
         {
-            template.last = gtid.clone();
+            if let Gtid::MySql { number: last, .. } = &mut template.last {
+                *last = number;
+            }
             let mut digits = itoa::Buffer::new();
             let digits = digits.format(number);
-            return (
-                [&template.set_start, digits, &template.set_end].concat(),
-                [&template.own_start, digits].concat(),
+            return stamp.set_texts(
+                &[&template.set_start, digits, &template.set_end],
+                &[&template.own_start, digits],
             );
         }
         let (set, own) = (self.set.to_string(), gtid.to_string());
         self.template = Template::new(gtid, &set, &own);
-        (set, own)
+        stamp.set_texts(&[&set], &[&own]);
     }
 }
 
@@ -92,7 +131,7 @@ mod tests {
         let mut reuses = 0;
         for round in 0..2000 {
             let (mut executed, mut expected) = (Executed::new(GtidSet::default()), GtidSet::default());
-            let (mut server, mut tag, mut number) = (0, "", 0);
+            let (mut server, mut tag, mut number, mut held) = (0, "", 0, Vec::new());
             for _ in 0..40 {
                 number += 1;
                 if rng.u8(..4) == 0 {
@@ -109,9 +148,33 @@ mod tests {
                 };
                 reuses += usize::from(executed.template.is_some());
                 expected.insert(&gtid);
-                assert_eq!(executed.add(&gtid), (expected.to_string(), gtid.to_string()));
+                held.push((
+                    executed.add(&gtid, &GroupStart::default()),
+                    expected.to_string(),
+                    gtid.to_string(),
+                ));
+                // One that is still held must not be written over.
+                for (stamp, set, own) in &held {
+                    assert_eq!((stamp.executed(), stamp.last()), (&**set, &**own));
+                }
+                held.retain(|_| rng.bool());
             }
         }
         assert!(reuses > 20_000, "{reuses}");
+    }
+
+    #[test]
+    fn the_stamps_of_a_backlog_are_bounded_and_given_back() {
+        let mut executed = Executed::new(GtidSet::default());
+        let mut add = |sequence| {
+            let stamp =
+                executed.add(&Gtid::MariaDb { domain: 0, server: 1, sequence }, &GroupStart::default());
+            (stamp, executed.issued.len())
+        };
+        let backlog = Vec::from_iter((1..80_000).map(&mut add));
+        assert!(backlog.iter().all(|(_, kept)| kept * size_of::<GtidStamp>() <= MAX_ISSUED_BYTES));
+        drop(backlog);
+        let kept = (80_000..160_000).fold(0, |_, sequence| add(sequence).1);
+        assert!(kept <= FEW + 1, "{kept}");
     }
 }

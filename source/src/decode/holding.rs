@@ -16,7 +16,7 @@ impl Decoder {
         } else if self.group.is_transaction && self.group.savepoints.is_undecided() {
             return Ok(Some(Need::Rollbacks(self.group_start())));
         } else {
-            self.outbox.release_part(self.now.gtids.as_ref().map(|stamp| &*stamp.executed))?;
+            self.outbox.release_part(self.now.gtids.as_ref().map(|stamp| stamp.executed()))?;
         }
         Ok(None)
     }

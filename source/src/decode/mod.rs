@@ -6,6 +6,7 @@
 //! transaction waits in memory if it is small, and is otherwise read again when it commits.
 
 mod executed;
+mod group;
 mod holding;
 mod outbox;
 mod rows;
@@ -19,7 +20,7 @@ mod xa;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use canal_binlog::{GroupStart, Header, Operation, Query, Row, Rows, TableMap};
+use canal_binlog::{GroupStart, Header, Kind, Operation, Query, Row, Rows, TableMap};
 use canal_model::Fingerprint;
 use canal_protocol::Position;
 use canal_schema::{Edit, TableName};
@@ -29,6 +30,7 @@ pub(crate) use savepoints::{Savepoints, Undone};
 pub(crate) use tables::warn_of_lost_letters;
 
 use self::executed::Executed;
+use self::group::Group;
 use self::holding::HOLD_LIMIT;
 use self::outbox::Outbox;
 use self::tables::{Lookup, Tables};
@@ -64,25 +66,6 @@ pub(crate) struct Parked {
     origin: Origin,
     rows: Rows,
     reason: String,
-}
-
-/// The open transaction or lone statement.
-#[derive(Default)]
-struct Group {
-    is_transaction: bool,
-    /// The first phase of an XA transaction, whose outcome is not known.
-    is_xa: bool,
-    /// The changes were too many to hold, and will be read again.
-    overflowed: bool,
-    /// A filter has dropped rows.
-    lost_rows: bool,
-    /// It writes to a cluster's own tables.
-    is_of_cluster: bool,
-    /// The search does not want it.
-    is_unwanted: bool,
-    savepoints: Savepoints,
-    /// Text that waits for the rows or the statement that it was logged beside.
-    texts: Vec<Change>,
 }
 
 pub(crate) struct Decoder {
@@ -181,23 +164,45 @@ impl Decoder {
         self.open_group().unwrap_or_else(|| self.now.position())
     }
 
-    #[inline]
+    /// The five events of a plain transaction go straight to their steps, since making a [`Role`] takes as long as
+    /// most of those.
+    #[inline(always)]
     pub(crate) fn push(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
         self.outbox.count_event(located.event.body.len());
-        let role = located.role()?;
-        if self.change_time == 0 && role.keeps_its_time() {
+        match located.kind {
+            Kind::GroupStart => self.begin_group(located)?,
+            Kind::Query => match canal_binlog::begin(&located.event) {
+                Some(thread_id) => self.begin(located, thread_id, false),
+                None => return self.push_by_role(located),
+            },
+            Kind::TableMap => {
+                self.note_change_time(located);
+                self.table_map(located)?;
+            }
+            Kind::Rows => return self.rows_event(located),
+            Kind::Xid => self.commit_at(located, located.check(canal_binlog::xid(&located.event))?)?,
+            _ => return self.push_by_role(located),
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn note_change_time(&mut self, located: &Located<'_>) {
+        if self.change_time == 0 {
             self.change_time = located.event.header.timestamp;
+        }
+    }
+
+    #[inline(never)]
+    fn push_by_role(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
+        let role = located.role()?;
+        if role.keeps_its_time() {
+            self.note_change_time(located);
         }
         match role {
             Role::NewFile => self.begin_file(located)?,
-            Role::GroupStart(start) => self.begin_group(located, start)?,
-            Role::Begin { thread_id, xa } => {
-                self.note_session(located, thread_id, 0);
-                self.begin_transaction(located, thread_id, xa);
-            }
-            Role::TableMap => self.table_map(located)?,
-            Role::Rows => return self.rows_event(located),
-            Role::Commit { xid } => self.commit(located.origin(), xid)?,
+            Role::Begin { thread_id, xa } => self.begin(located, thread_id, xa),
+            Role::Commit { xid } => self.commit_at(located, xid)?,
             Role::Rollback => {
                 self.undo(&located.position())?;
                 self.finish(&located.origin(), None)?;
@@ -212,6 +217,10 @@ impl Decoder {
             }
             Role::Annotation => return self.annotation(located),
             Role::Gap => return Err(located.gap()),
+            Role::GroupStart(_) | Role::TableMap | Role::Rows => unreachable!("`push` takes these itself"),
+            Role::None if located.kind == Kind::Heartbeat => {
+                self.executed.iter_mut().for_each(Executed::free_spares)
+            }
             Role::None => {}
         }
         Ok(None)
@@ -251,7 +260,7 @@ impl Decoder {
         if self.now.origin_server_id == self.now.context.server.id {
             self.now.timestamp = self.now.timestamp.max(created);
         }
-        self.outbox.mark(self.now.clone(), false);
+        self.outbox.mark(&self.now, false);
         Ok(())
     }
 
@@ -260,7 +269,7 @@ impl Decoder {
         if self.group_offset.take().is_some() {
             self.undo(&located.position())?;
             self.outbox.take_held();
-            self.group = Group::default();
+            self.group.clear();
             self.group_head = None;
             self.change_time = 0;
             self.now.gtids = self.gtids_before.take().or(self.now.gtids.take());
@@ -269,21 +278,18 @@ impl Decoder {
         Ok(())
     }
 
-    #[inline]
-    fn begin_group(&mut self, located: &Located<'_>, start: GroupStart) -> Result<()> {
-        self.abandon_group(located)?;
-        self.judge_group(located, Some(&start));
+    #[inline(never)]
+    fn begin_group(&mut self, located: &Located<'_>) -> Result<()> {
+        let start = GroupStart::parse(&located.event);
+        let start = located.check(start.as_ref().map_err(|cause| *cause))?;
+        if self.group_offset.is_some() {
+            self.abandon_group(located)?;
+        }
+        self.judge_group(located, Some(start));
         self.group_offset = Some(located.offset);
         self.group_head = Some((located.event.header, start.committed.map_or(0, |time| time.here as u32)));
         if let (Some(executed), Some(gtid)) = (&mut self.executed, &start.gtid) {
-            let (executed, last) = executed.add(gtid);
-            let stamp = GtidStamp {
-                executed,
-                last,
-                commit_time: start.committed.map_or(0, |time| time.original),
-                clock: start.clock,
-            };
-            self.gtids_before = self.now.gtids.replace(Arc::new(stamp));
+            self.gtids_before = self.now.gtids.replace(executed.add(gtid, start));
         }
         if start.may_roll_back && !self.is_recall {
             self.group.savepoints.doubt_end();
@@ -294,13 +300,24 @@ impl Decoder {
         Ok(())
     }
 
-    #[inline]
+    #[inline(never)]
+    fn begin(&mut self, located: &Located<'_>, thread_id: u32, xa: bool) {
+        self.note_session(located, thread_id, 0);
+        self.begin_transaction(located, thread_id, xa);
+    }
+
+    #[inline(always)]
     fn begin_transaction(&mut self, located: &Located<'_>, thread_id: u32, xa: bool) {
         self.group_offset.get_or_insert(located.offset);
         self.group_head.get_or_insert((located.event.header, 0));
         self.group.is_xa |= xa && !self.is_recall;
         if !std::mem::replace(&mut self.group.is_transaction, true) {
-            self.outbox.hold(self.change(located.origin(), Body::Begin { thread_id }));
+            let gtids = &self.now.gtids;
+            self.outbox.hold_made(|| Change {
+                origin: located.origin(),
+                gtids: gtids.clone(),
+                body: Body::Begin { thread_id },
+            });
         }
     }
 
@@ -309,7 +326,7 @@ impl Decoder {
         Change { origin, gtids: self.now.gtids.clone(), body }
     }
 
-    #[inline]
+    #[inline(never)]
     fn rows_event(&mut self, located: &Located<'_>) -> Result<Option<Need>> {
         self.release_texts();
         let is_skipped = self.group.is_unwanted || self.rules.filter.skips(Operation::of(&located.event));
@@ -317,18 +334,22 @@ impl Decoder {
         if is_skipped || id == DUMMY_TABLE_ID {
             return Ok(None);
         }
-        let rows = || located.check(Rows::parse(&located.event, located.block));
         match self.tables.look_up(id, &self.now.context.schema, &self.rules, || located.position())? {
             Lookup::Plan(plan) => {
                 let plan = plan.clone();
-                self.add_rows(located.origin(), plan, rows()?)
+                self.add_rows(
+                    || located.origin(),
+                    plan,
+                    located.check(Rows::parse(&located.event, located.block))?,
+                )
             }
             Lookup::Dropped => {
                 self.group.lost_rows = true;
                 Ok(None)
             }
             Lookup::Undefined(table, map, reason) => {
-                let parked = Box::new(Parked { origin: located.origin(), rows: rows()?, reason });
+                let rows = located.check(Rows::parse(&located.event, located.block))?;
+                let parked = Box::new(Parked { origin: located.origin(), rows, reason });
                 // Not the group's start, since a CREATE TABLE ... SELECT has its rows in its own group.
                 let since = Position::new(located.file.clone(), located.end());
                 Ok(Some(Need::Definition { table, since, map, parked }))
@@ -353,19 +374,29 @@ impl Decoder {
         }
         let (schema, at) = (&self.now.context.schema, origin.position());
         match self.tables.settle(rows.table_id, schema, &self.rules, &at, &reason)? {
-            Some(plan) => self.add_rows(origin, plan, rows),
+            Some(plan) => self.add_rows(|| origin.clone(), plan, rows),
             None => Ok(None),
         }
     }
 
     /// Adds a change to the open group.
-    #[inline(always)]
     fn add(&mut self, origin: Origin, body: Body) -> Result<Option<Need>> {
-        if self.group.overflowed || self.group.savepoints.is_void() {
+        self.add_made(|gtids| Change { origin, gtids, body })
+    }
+
+    /// The same for one that `make` gives the present GTIDs.
+    #[inline(always)]
+    fn add_made(&mut self, make: impl FnOnce(Option<Arc<GtidStamp>>) -> Change) -> Result<Option<Need>> {
+        if self.group.is_void() {
             return Ok(None);
         }
-        self.outbox.hold(self.change(origin, body));
+        self.outbox.hold_made(|| make(self.now.gtids.clone()));
         if self.outbox.held_bytes() > HOLD_LIMIT { self.relieve() } else { Ok(None) }
+    }
+
+    #[inline(never)]
+    fn commit_at(&mut self, located: &Located<'_>, xid: u64) -> Result<()> {
+        self.commit(located.origin(), xid)
     }
 
     #[inline(always)]
@@ -394,7 +425,7 @@ impl Decoder {
         self.outbox.finish(xid.map(|xid| (last, xid)), now, self.group.lost_rows)?;
         self.group_offset = None;
         self.group_head = None;
-        self.group = Group::default();
+        self.group.clear();
         self.gtids_before = None;
         self.tables.trim();
         self.is_done = self.is_recall || self.stops_after_one;

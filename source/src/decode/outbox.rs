@@ -57,8 +57,8 @@ impl Throttle {
 pub(super) struct Outbox {
     batch: Batch,
     batch_bytes: usize,
-    /// The open transaction's changes that are not released yet.
-    held: Vec<Change>,
+    /// How many of the batch's changes are released. The rest are the open transaction's, and are held.
+    ready: usize,
     held_bytes: usize,
     /// What this connection has made of the open transaction, once that is released in parts.
     released: Option<Released>,
@@ -81,11 +81,19 @@ impl Outbox {
         Self { resumed, thin_markers, ..Self::default() }
     }
 
-    #[inline(always)]
     pub(super) fn hold(&mut self, change: Change) {
-        let size = change.body.size();
+        self.hold_made(|| change);
+    }
+
+    #[inline(always)]
+    pub(super) fn hold_made(&mut self, make: impl FnOnce() -> Change) {
+        let mut size = 0;
+        push_made(&mut self.batch.changes, || {
+            let change = make();
+            size = change.body.size();
+            change
+        });
         self.held_bytes += size;
-        self.held.push(change);
         self.span.changes += 1;
         self.span.change_bytes += size;
     }
@@ -105,13 +113,17 @@ impl Outbox {
         // The event that was counted last is not decoded yet, so it belongs to the next span.
         let span = std::mem::replace(&mut self.span, Span { event_bytes: next_len, ..Span::default() });
         if span.change_bytes < (span.event_bytes - next_len) / 4 || span.change_bytes < SPAN_BYTES / 4 {
-            let newest_first = self.batch.changes.iter_mut().chain(&mut self.held).rev();
-            newest_first.take(span.changes).for_each(detach);
+            self.batch.changes.iter_mut().rev().take(span.changes).for_each(detach);
         }
     }
 
+    #[inline]
+    fn held(&self) -> &[Change] {
+        &self.batch.changes[self.ready..]
+    }
+
     pub(super) fn held_count(&self) -> usize {
-        self.held.len()
+        self.held().len()
     }
 
     pub(super) fn held_bytes(&self) -> usize {
@@ -120,14 +132,15 @@ impl Outbox {
 
     /// Keeps the first `count` held changes, and the begin in any case.
     pub(super) fn keep(&mut self, count: usize) {
-        let begin = usize::from(matches!(self.held.first(), Some(Change { body: Body::Begin { .. }, .. })));
-        let dropped = self.held.drain(count.max(begin).min(self.held.len())..);
+        let begin = usize::from(matches!(self.held().first(), Some(Change { body: Body::Begin { .. }, .. })));
+        let kept = count.max(begin).min(self.held_count());
+        let dropped = self.batch.changes.drain(self.ready + kept..);
         self.held_bytes -= dropped.map(|change| change.body.size()).sum::<usize>();
     }
 
     pub(super) fn take_held(&mut self) -> Vec<Change> {
         self.held_bytes = 0;
-        std::mem::take(&mut self.held)
+        self.batch.changes.drain(self.ready..).collect()
     }
 
     pub(super) fn add_version(&mut self, version: SchemaVersion) {
@@ -162,7 +175,7 @@ impl Outbox {
     #[inline]
     fn announce(&mut self, opening: Option<Opening>) {
         if let Some(opening) = opening.filter(|_| !self.is_announced) {
-            self.batch.found.openings.push(Opening { after: self.batch.changes.len(), ..opening });
+            self.batch.found.openings.push(Opening { after: self.ready, ..opening });
             self.is_announced = true;
         }
     }
@@ -202,8 +215,7 @@ impl Outbox {
             ));
         }
         self.announce(self.opening.clone());
-        self.held_bytes = 0;
-        for mut change in self.held.drain(..) {
+        for mut change in self.take_held() {
             let is_new = match &mut change.body {
                 Body::Begin { .. } => {
                     now.begun = true;
@@ -222,6 +234,7 @@ impl Outbox {
             if is_new {
                 self.batch_bytes += change.body.size();
                 self.batch.changes.push(change);
+                self.ready += 1;
             }
         }
         self.released = Some(now);
@@ -238,54 +251,59 @@ impl Outbox {
     ) -> Result<()> {
         let in_parts = self.is_streaming();
         if in_parts {
-            self.release_part(checkpoint.gtids.as_ref().map(|stamp| &*stamp.executed))?;
+            self.release_part(checkpoint.gtids.as_ref().map(|stamp| stamp.executed()))?;
             (self.released, self.resumed) = (None, None);
         }
         let is_marker = |change: &Change| matches!(change.body, Body::Begin { .. });
         let is_remark = |change: &Change| {
             lost_rows && matches!(&change.body, Body::Statement(text) if text.kind.is_none())
         };
-        let is_filler = !in_parts && self.held.iter().all(|change| is_marker(change) || is_remark(change));
-        let is_empty = is_filler && self.held.iter().all(is_marker);
+        let is_filler = !in_parts && self.held().iter().all(|change| is_marker(change) || is_remark(change));
+        let is_empty = is_filler && self.held().iter().all(is_marker);
         let opening = self.opening.take();
         self.batch.found.count += u64::from(opening.is_some());
         if is_empty
-            && (self.held.is_empty()
+            && (self.held().is_empty()
                 || end.is_none()
                 || !self.empty_transactions.lets_through(checkpoint.timestamp))
         {
-            self.held.clear();
+            self.batch.changes.truncate(self.ready);
         } else {
             if self.thin_markers
-                && self.held.first().is_some_and(is_marker)
+                && self.held().first().is_some_and(is_marker)
                 && !self.markers.is_due(checkpoint.timestamp)
             {
-                self.held.remove(0);
+                self.batch.changes.remove(self.ready);
             }
             self.announce(opening);
-            self.batch.changes.append(&mut self.held);
             if let Some((origin, xid)) = end
                 && (!self.thin_markers || self.markers.lets_through(checkpoint.timestamp))
             {
-                let (origin, gtids) = (origin.clone(), checkpoint.gtids.clone());
-                self.batch.changes.push(Change { origin, gtids, body: Body::End { xid } });
+                let end = || Change {
+                    origin: origin.clone(),
+                    gtids: checkpoint.gtids.clone(),
+                    body: Body::End { xid },
+                };
+                push_made(&mut self.batch.changes, end);
             }
+            self.ready = self.batch.changes.len();
             // Each transaction holds its own text of the set, which can be kilobytes long.
-            self.batch_bytes += checkpoint.gtids.as_ref().map_or(0, |stamp| stamp.executed.len());
+            self.batch_bytes += checkpoint.gtids.as_ref().map_or(0, |stamp| stamp.executed().len());
             self.batch_bytes += self.held_bytes;
         }
         self.held_bytes = 0;
-        self.mark(checkpoint.clone(), is_filler);
+        self.mark(checkpoint, is_filler);
         Ok(())
     }
 
     #[inline(always)]
-    pub(super) fn mark(&mut self, checkpoint: Checkpoint, after_filler: bool) {
-        let after = self.batch.changes.len();
+    pub(super) fn mark(&mut self, checkpoint: &Checkpoint, after_filler: bool) {
+        let after = self.ready;
+        let mark = || Mark { after, after_filler, checkpoint: checkpoint.clone() };
         match self.batch.marks.last_mut() {
-            Some(last) if last.after == after => last.checkpoint = checkpoint,
-            Some(last) if self.keeps_last_mark => *last = Mark { after, after_filler, checkpoint },
-            _ => self.batch.marks.push(Mark { after, after_filler, checkpoint }),
+            Some(last) if last.after == after => last.checkpoint = checkpoint.clone(),
+            Some(last) if self.keeps_last_mark => *last = mark(),
+            _ => push_made(&mut self.batch.marks, mark),
         }
     }
 
@@ -296,18 +314,29 @@ impl Outbox {
     }
 
     pub(super) fn take(&mut self) -> Option<Batch> {
-        if self.batch.changes.is_empty() && self.batch.marks.is_empty() {
+        if self.ready == 0 && self.batch.marks.is_empty() {
             return None;
         }
         self.batch_bytes = 0;
         self.is_announced = false;
         self.batch.is_open = self.is_streaming();
-        let (changes, marks) =
-            (Vec::with_capacity(self.batch.changes.len()), Vec::with_capacity(self.batch.marks.len()));
-        let found =
-            Found { openings: Vec::with_capacity(self.batch.found.openings.len()), ..Found::default() };
+        let mut changes = a_little_longer(&self.batch.changes);
+        changes.extend(self.batch.changes.drain(std::mem::take(&mut self.ready)..));
+        let marks = a_little_longer(&self.batch.marks);
+        let found = Found { openings: a_little_longer(&self.batch.found.openings), ..Found::default() };
         Some(std::mem::replace(&mut self.batch, Batch { changes, marks, found, ..Batch::default() }))
     }
+}
+
+/// As `push`, but the room is found first, so that the item is made in its place and not copied there.
+#[inline(always)]
+fn push_made<T>(list: &mut Vec<T>, make: impl FnOnce() -> T) {
+    list.extend(std::iter::once_with(make));
+}
+
+/// An empty list that is unlikely to be moved while it grows about as long as `last`.
+fn a_little_longer<T>(last: &[T]) -> Vec<T> {
+    Vec::with_capacity(last.len() + last.len() / 8)
 }
 
 /// Gives the rows of `change` a buffer of their own.

@@ -6,27 +6,26 @@ use canal_binlog::Rows;
 
 use super::holding::HOLD_LIMIT;
 use super::{Decoder, Need};
-use crate::{Body, Origin, Result, TablePlan};
+use crate::{Body, Change, Origin, Result, TablePlan};
 
 impl Decoder {
     /// The rules come before the outbox, so a transaction that is resumed counts the rows that were sent.
     #[inline(always)]
     pub(super) fn add_rows(
         &mut self,
-        origin: Origin,
+        origin: impl Fn() -> Origin,
         plan: Arc<TablePlan>,
         rows: Rows,
     ) -> Result<Option<Need>> {
         if plan.sieve.is_some() {
-            self.add_sifted(origin, plan, rows)
-        } else {
-            self.add(origin, Body::Rows(plan, rows))
+            return self.add_sifted(origin(), plan, rows);
         }
+        self.add_made(|gtids| Change { origin: origin(), gtids, body: Body::Rows(plan, rows) })
     }
 
+    #[inline(never)]
     fn add_sifted(&mut self, origin: Origin, plan: Arc<TablePlan>, rows: Rows) -> Result<Option<Need>> {
-        let is_void = self.group.overflowed || self.group.savepoints.is_void();
-        let Some(sieve) = plan.sieve.as_ref().filter(|_| !is_void) else { return Ok(None) };
+        let Some(sieve) = plan.sieve.as_ref().filter(|_| !self.group.is_void()) else { return Ok(None) };
         let mut row = std::mem::take(&mut self.spare_row).recycled();
         let parts = sieve.sift_in(&plan, &rows, &mut row, || origin.position())?;
         self.spare_row = row.recycled();

@@ -1,22 +1,20 @@
 //! Rollbacks. A server logs `ROLLBACK` or `ROLLBACK TO`, and the rows before it, when it cannot cut its log
 //! cache: after a change to a temporary table, or to one without transactions.
 
-use std::collections::HashMap;
-
-use foldhash::fast::RandomState;
+use std::collections::BTreeMap;
 
 /// Steps count a transaction's SAVEPOINT and ROLLBACK TO statements from 1. Step 0 is its start.
 type Step = u64;
 
 /// For each step that is rolled back to, the last step that does so.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Undone(HashMap<Step, Step, RandomState>);
+pub(crate) struct Undone(BTreeMap<Step, Step>);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Savepoints {
     step: Step,
     /// Each savepoint's step, and the number of changes before it.
-    open: HashMap<String, (Step, usize), RandomState>,
+    open: BTreeMap<String, (Step, usize)>,
     is_end_in_doubt: bool,
     undone: Undone,
     /// `undone` covers the whole transaction.
@@ -26,6 +24,15 @@ pub(crate) struct Savepoints {
 }
 
 impl Savepoints {
+    /// For the next transaction. Nearly all have no savepoints.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        if self.step > 0 || self.is_scanned || !self.undone.0.is_empty() {
+            *self = Self::default();
+        }
+        self.is_end_in_doubt = false;
+    }
+
     pub(crate) fn set(&mut self, name: String, changes: usize) {
         self.step += 1;
         if self.is_scanned {

@@ -53,7 +53,7 @@ impl Decoder {
         if self.group.texts.is_empty() {
             return;
         }
-        let is_void = self.group.overflowed || self.group.savepoints.is_void();
+        let is_void = self.group.is_void();
         self.group.texts.drain(..).filter(|_| !is_void).for_each(|text| self.outbox.hold(text));
     }
 

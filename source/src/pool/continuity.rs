@@ -219,7 +219,7 @@ impl Inquiry<'_> {
     }
 
     fn other_history(&self, evidence: &str, kind: ErrorKind) -> Error {
-        let gtids = self.from.gtids.as_ref().map(|stamp| format!(", GTIDs `{}`", stamp.executed));
+        let gtids = self.from.gtids.as_ref().map(|stamp| format!(", GTIDs `{}`", stamp.executed()));
         let part =
             self.unfinished.map(|it| format!(", and the first {} rows of the next transaction", it.rows));
         Error::new(

@@ -18,7 +18,7 @@ pub(super) fn changes_of(
     filter: &FilterSettings,
 ) -> Vec<Change> {
     let timestamp = jiff::Timestamp::now().as_second() as u32;
-    let gtids = at.gtids.as_ref().map(|stamp| GtidStamp::of(&stamp.executed));
+    let gtids = at.gtids.as_ref().map(|stamp| GtidStamp::of(stamp.executed()));
     let change = |part: SnapshotPart, body: Body| {
         let (file, server_id) = (at.context.file.clone(), at.context.server.id);
         let origin = Origin {

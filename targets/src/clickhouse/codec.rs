@@ -326,6 +326,11 @@ fn decimals(fraction: &[u8], count: u32) -> Option<i64> {
 
 #[inline]
 fn whole(text: &[u8]) -> Option<i128> {
+    // Nearly all have neither a sign nor a point.
+    let plain = |sum: u64, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + u64::from(digit & 15));
+    if let Some(number) = Some(text).filter(|it| it.len() <= 19).and_then(|it| it.iter().try_fold(0, plain)) {
+        return Some(number.into());
+    }
     let (is_negative, digits, fraction) = parts(text);
     cut(fraction, 0)?;
     let size = if digits.len() <= 19 { number(digits).into() } else { parsed::<i128>(digits)? };

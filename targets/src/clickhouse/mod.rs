@@ -104,6 +104,8 @@ impl Store for ClickHouse {
 }
 
 impl TableStore for ClickHouse {
+    const TELLS_KEYS_APART: bool = true;
+
     async fn place(&mut self, followed: &Arc<Followed>, creates: bool) -> Result<Option<Layout>> {
         let (server, shape) = (&self.server, &followed.shape);
         let name = &shape.placement.target;

@@ -4,7 +4,7 @@ mod undecoded;
 
 use std::sync::Arc;
 
-use canal_binlog::{Malformed, Operation, Rows};
+use canal_binlog::{LoggedRows, Malformed, Operation, Rows, Span, Spans};
 use canal_model::target::integer_range;
 use canal_model::{TablePlan, Value};
 
@@ -60,6 +60,12 @@ struct Entry {
     lengths: [u32; 4],
     /// For an update whose new row and key are still as they were logged, its place in [`RowBatch::plans`].
     plan: Option<u16>,
+}
+
+impl Entry {
+    fn new(table: u32, operation: Operation, traits: Traits) -> Self {
+        Self { table, operation, traits, is_partial: false, has_patch: false, lengths: [0; 4], plan: None }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -138,6 +144,10 @@ impl RowBatch {
         traits: Traits,
     ) -> Result<(), Malformed> {
         let (number, images) = (place_among(&mut self.tables, table) as u32, Images::new(table, plan));
+        let is_plain = rows.operation != Operation::Update && images.row_end.is_none();
+        if let Some(logged) = rows.as_logged(&plan.layout).filter(|_| is_plain) {
+            return self.push_logged(Entry::new(number, rows.operation, traits), &images, logged);
+        }
         let mut outcome = Ok(());
         rows.decode(&plan.layout, &mut canal_binlog::Row::default(), |row| {
             if outcome.is_ok() {
@@ -145,6 +155,26 @@ impl RowBatch {
             }
         })?;
         outcome
+    }
+
+    /// Adds inserted or deleted rows, each as an entry like `model`, without decoding them first.
+    fn push_logged(
+        &mut self,
+        model: Entry,
+        images: &Images<'_>,
+        mut rows: LoggedRows<'_>,
+    ) -> Result<(), Malformed> {
+        let (mut spans, mut scratch) = (Spans::default(), Vec::new());
+        while !rows.is_empty() {
+            rows.read(&mut spans)?;
+            let mut entry = model;
+            let [row, key] =
+                images.push_logged((&rows, &spans.first), &mut scratch, &mut entry, &mut self.bytes)?;
+            entry.lengths =
+                if entry.operation == Operation::Insert { [row, key, 0, 0] } else { [0, 0, row, key] };
+            self.entries.push(entry);
+        }
+        Ok(())
     }
 
     #[inline]
@@ -164,15 +194,7 @@ impl RowBatch {
             (false, true) => Operation::Insert,
             (false, false) => return Ok(()),
         };
-        let mut entry = Entry {
-            table,
-            operation,
-            traits,
-            is_partial: false,
-            has_patch: false,
-            lengths: [0; 4],
-            plan: None,
-        };
+        let mut entry = Entry::new(table, operation, traits);
         if has_after {
             let is_whole = row.after.len() >= images.logged;
             let cell = |column| row.latest(column);
@@ -270,6 +292,40 @@ impl<'a> Images<'a> {
                 }
             }
         }
+        self.finish(start, out)
+    }
+
+    /// The same for a row as it was logged.
+    #[inline]
+    fn push_logged(
+        &self,
+        (rows, spans): (&LoggedRows<'_>, &[Span]),
+        scratch: &mut Vec<u8>,
+        entry: &mut Entry,
+        out: &mut Vec<u8>,
+    ) -> Result<[u32; 2], Malformed> {
+        let start = out.len();
+        for (&place, charset) in self.columns.iter().zip(&self.table.charsets) {
+            let Some((cell, column)) = spans
+                .get(place)
+                .and_then(|span| rows.cell(place, *span))
+                .zip(self.plan.table.columns.get(place))
+            else {
+                entry.is_partial = true;
+                cells::push_absent(out);
+                continue;
+            };
+            match cell.logged_bytes().filter(|_| charset.is_some()) {
+                Some(bytes) => cells::push(Some(bytes), out),
+                None => _ = cells::push_value(&cell.value(column, scratch)?, &column.kind, out),
+            }
+        }
+        self.finish(start, out)
+    }
+
+    /// Ends the row that begins at `start`, and appends its key.
+    #[inline(always)]
+    fn finish(&self, start: usize, out: &mut Vec<u8>) -> Result<[u32; 2], Malformed> {
         if self.table.shape.placement.source_column.is_some() {
             cells::push(Some(self.table.label.as_bytes()), out);
         }

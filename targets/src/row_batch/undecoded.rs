@@ -34,15 +34,9 @@ impl RowBatch {
             return Ok(false);
         };
         let Ok(plan_place) = u16::try_from(place_among(&mut self.plans, plan)) else { return Ok(false) };
-        let model = Entry {
-            table: place_among(&mut self.tables, table) as u32,
-            operation: Operation::Update,
-            traits: Traits::default(),
-            is_partial: false,
-            has_patch: false,
-            lengths: [0; 4],
-            plan: Some(plan_place),
-        };
+        let table = place_among(&mut self.tables, table) as u32;
+        let model =
+            Entry { plan: Some(plan_place), ..Entry::new(table, Operation::Update, Traits::default()) };
         let Self { entries, bytes, .. } = self;
         let before = (entries.len(), bytes.len());
         let is_added = rows.after_images(&plan.layout, key, |values, image| {

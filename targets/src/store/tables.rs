@@ -43,6 +43,9 @@ pub(crate) struct Step<'a> {
 }
 
 pub(crate) trait TableStore: Store {
+    /// True if rows of different keys never have the same id.
+    const TELLS_KEYS_APART: bool = false;
+
     /// Where the rows of `table` go. If the store lacks that, it is made, or without `creates` the answer is `None`.
     fn place(
         &mut self,
@@ -113,8 +116,24 @@ fn by_table<'a, 'b>(changes: &'a [Changed<'b>]) -> Vec<Vec<&'a Changed<'b>>> {
     tables
 }
 
+/// Whether `changes` are whole new rows in the order of their keys, as those of a load or a snapshot mostly are.
+fn are_ascending_inserts(changes: &[&Changed<'_>]) -> bool {
+    changes.iter().all(|it| it.row.operation == Operation::Insert && !it.row.is_partial)
+        && changes.is_sorted_by(|a, b| a.row.new_key < b.row.new_key)
+}
+
 /// The last row of each id among the `changes` of one table; `None` if that is gone.
 fn fold<S: TableStore>(place: &Arc<S::Place>, changes: &[&Changed<'_>]) -> Result<Part<S::Place>> {
+    if S::TELLS_KEYS_APART && !S::only_removes(place) && are_ascending_inserts(changes) {
+        let (mut part, mut id) = (Part::new(place), Vec::new());
+        part.put.reserve(changes.len(), changes.iter().map(|it| it.row.after.0.len()).sum());
+        for Changed { row, .. } in changes {
+            id.clear();
+            S::id(place, row.after, &mut id)?;
+            part.put.push_with(&id, |out| S::body(place, row.after, out))?;
+        }
+        return Ok(part);
+    }
     let (mut ids, mut rows, only_removes) =
         (Entries::default(), Vec::with_capacity(changes.len()), S::only_removes(place));
     for Changed { row, .. } in changes {
