@@ -48,14 +48,17 @@ async fn a_short_outage_and_a_reload_leave_a_stream_where_it_is() {
     let (master, standby) = (Door::to(&primary).await, Door::to(&primary).await);
     let patient = instance(&pair(master.port(), standby.port())).replace("failures = 1", "failures = 10000");
     let mut rig = Rig::with_files(&[("example/instance.toml", &patient)]).await;
+    // A node also counts a stream that is only trying it, so a row must show that this one has connected.
+    insert(&primary, 1..=1).await;
+    rig.expect(1..=1, "node1").await;
     rig.has_nodes("master:available*,standby:available").await;
     master.shut();
     rig.waits_because(&master.port().to_string()).await;
     rig.has_nodes("master:failing*,standby:available").await;
     master.open_to(&primary);
     standby.shut();
-    insert(&primary, 1..=1).await;
-    rig.expect(1..=1, "node1").await;
+    insert(&primary, 2..=2).await;
+    rig.expect(2..=2, "node1").await;
     rig.has_nodes("master:available*,standby:failing").await;
 
     // The server may or may not have noticed yet that the dump before this one was cut.
@@ -63,8 +66,8 @@ async fn a_short_outage_and_a_reload_leave_a_stream_where_it_is() {
     rig.canal.write("example/instance.toml", patient + "[delivery]\nwindow = '1MiB'");
     rig.canal.logged("reloaded").await;
     assert_eq!(nodes(&rig.status().await), "master:available*,standby:failing");
-    insert(&primary, 2..=2).await;
-    rig.expect(2..=2, "node1").await;
+    insert(&primary, 3..=3).await;
+    rig.expect(3..=3, "node1").await;
     assert_eq!(dumps(&primary).await.pop(), Some(before));
 }
 
