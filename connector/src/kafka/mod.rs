@@ -1,6 +1,8 @@
 //! Kafka, through librdkafka's idempotent producer, which retries by itself and keeps the order.
 
+mod client;
 mod jaas;
+mod partition;
 mod pem;
 mod properties;
 mod reports;
@@ -10,16 +12,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, ok};
 use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseRecord, Producer as _, PurgeConfig, ThreadedProducer};
-use tokio::sync::{Notify, watch};
+use rdkafka::producer::Producer as _;
+use tokio::sync::watch;
 
+use self::client::{Client, Handle};
+use self::partition::{Pacing, Partition};
 use self::properties::Translation;
-use self::reports::{Countdown, Reports, classify, explain_fatal};
+use self::reports::{Reports, classify, explain_fatal};
 use crate::preflight::Presence;
+use crate::transport::Lanes;
 use crate::{Confirmation, Error, Finding, KafkaSettings, Producer, Record, Result, blocking};
 
 /// Room for what surrounds a record in a request.
@@ -27,16 +31,12 @@ const OVERHEAD: usize = 256;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 /// A topic that is created on first use is unknown for a moment.
 const NEW_TOPIC_WAITS: [u64; 5] = [50, 100, 200, 400, 800];
-/// How long a fatal error is given to be explained by the refusal that caused it.
-const FATAL_GRACE: Duration = Duration::from_millis(500);
 const MAX_TOPIC_LEN: usize = 249;
 
-type Client = Arc<ThreadedProducer<Reports>>;
-
 pub(crate) struct Kafka {
-    client: Client,
-    /// Declared after `client`, so that the last reference is the disposing thread's.
-    _disposal: std::sync::mpsc::Sender<()>,
+    client: Arc<Client>,
+    lanes: Lanes,
+    pacing: Pacing,
     max_record_bytes: usize,
     partitions: HashMap<String, u32>,
 }
@@ -63,6 +63,7 @@ impl Kafka {
         let max_bytes = number("message.max.bytes").unwrap_or(1 << 20);
         let batch_bytes =
             number("batch.size").unwrap_or(usize::MAX).min(max_bytes).min(max_pack_bytes).max(1);
+        let linger = Duration::from_millis(number("linger.ms").unwrap_or(0) as u64);
         let reports = Reports { failure: watch::Sender::default(), links: watch::Sender::default(), span };
         let created = ClientConfig::from_iter(config)
             .set("batch.size", batch_bytes.to_string())
@@ -75,8 +76,9 @@ impl Kafka {
             _ => Error::definite("librdkafka refuses the Kafka properties; check them against its manual"),
         })?);
         Ok(Self {
-            _disposal: dispose_later(Arc::clone(&client))?,
-            client,
+            client: Arc::new(Client::new(client)?),
+            lanes: Lanes::default(),
+            pacing: Pacing::new(batch_bytes, linger),
             max_record_bytes: max_bytes.saturating_sub(OVERHEAD),
             partitions: HashMap::new(),
         })
@@ -84,7 +86,7 @@ impl Kafka {
 
     /// Waits for a first answer, so that a wrong address or login shows before there is anything to send.
     async fn reach(&self) -> Result<()> {
-        let mut links = self.client.context().links.subscribe();
+        let mut links = self.client.handle.context().links.subscribe();
         let answer = self.look_up(|client| client.client().fetch_cluster_id(LOOKUP_TIMEOUT));
         // A broker need not have a cluster id. If it is merely slow, the first send tells.
         let is_down = tokio::select! {
@@ -101,9 +103,9 @@ impl Kafka {
 
     async fn look_up<T: Send + 'static>(
         &self,
-        call: impl FnOnce(&Client) -> T + Send + 'static,
+        call: impl FnOnce(&Handle) -> T + Send + 'static,
     ) -> Result<T> {
-        let client = self.client.clone();
+        let client = self.client.handle.clone();
         blocking::run(move || call(&client)).await
     }
 
@@ -140,49 +142,8 @@ impl Kafka {
                 )));
             }
         }
-        let countdown = Arc::new(Countdown { left: records.len().into(), done: Notify::new() });
-        for record in records {
-            let headers = record.headers.iter().map(|(key, value)| Header { key, value: Some(&value[..]) });
-            let message = BaseRecord {
-                topic: &record.topic,
-                partition: Some(record.partition as i32),
-                payload: record.payload.as_deref(),
-                key: record.key.as_deref(),
-                timestamp: None,
-                headers: (!record.headers.is_empty())
-                    .then(|| headers.fold(OwnedHeaders::new(), OwnedHeaders::insert)),
-                delivery_opaque: countdown.clone(),
-            };
-            match self.client.send(message).map_err(|(error, _)| error) {
-                Ok(()) => {}
-                Err(KafkaError::MessageProduction(Code::Fatal)) => return Err(self.failure().await),
-                Err(error) => return Err(classify(&error, &record.topic, record.size())),
-            }
-        }
-        let failure = self.failure();
-        Ok(Box::pin(async move {
-            tokio::select! {
-                biased;
-                () = countdown.done.notified() => Ok(()),
-                error = failure => Err(error),
-            }
-        }))
-    }
-
-    /// Resolves once a record has been refused, or the client has given up.
-    fn failure(&self) -> impl Future<Output = Error> + use<> {
-        let reports = self.client.context();
-        let (mut failure, mut links) = (reports.failure.subscribe(), reports.links.subscribe());
-        async move {
-            let given_up = async {
-                let cause = links.wait_for(|links| links.fatal.is_some()).await.ok()?.fatal.clone();
-                tokio::time::sleep(FATAL_GRACE).await;
-                cause.as_deref().map(explain_fatal)
-            };
-            let refused = async { failure.wait_for(Option::is_some).await.ok()?.clone() };
-            let error = tokio::select! { biased; error = refused => error, error = given_up => error };
-            error.unwrap_or_else(|| Error::transient("Kafka's producer is closed"))
-        }
+        let partition = |_: &_| ok(Partition::new(self.client.clone(), self.pacing));
+        self.lanes.send(records, |topic, partition| (topic.clone(), partition), partition)
     }
 }
 
@@ -210,7 +171,7 @@ impl Producer for Kafka {
                 });
             let presence = found.await?.ok_or_else(|| self.unreachable())?;
             // By now the client has tried to become an idempotent producer.
-            let fatal = self.client.client().fatal_error();
+            let fatal = self.client.handle.client().fatal_error();
             fatal.map_or(Ok(presence), |(code, cause)| Err(explain_fatal(&format!("{code}: {cause}"))))
         })
     }
@@ -220,21 +181,14 @@ impl Producer for Kafka {
     }
 
     fn trouble(&self) -> Option<String> {
-        self.client.context().links.borrow().last_error.clone()
+        self.client.handle.context().links.borrow().last_error.clone()
     }
 }
 
 impl Drop for Kafka {
     fn drop(&mut self) {
-        self.client.purge(PurgeConfig::default().queue().inflight().non_blocking());
+        self.client.close();
     }
-}
-
-/// Closing a client blocks, so a thread keeps `client` until the returned sender is dropped.
-fn dispose_later(client: Client) -> Result<std::sync::mpsc::Sender<()>> {
-    let (sender, receiver) = std::sync::mpsc::channel();
-    let thread = std::thread::Builder::new().spawn(move || drop((receiver.recv(), client)));
-    thread.map(|_| sender).map_err(Error::transient)
 }
 
 fn check_topic(topic: &str) -> Result<()> {

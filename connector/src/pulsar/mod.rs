@@ -71,7 +71,8 @@ impl Pulsar {
         for run in records.chunk_by(|a, b| a.topic == b.topic) {
             self.topic(&run[0].topic).await?;
         }
-        let place = |it: &Record| (it.topic.clone(), it.partition % self.topics[&it.topic].partitions.max(1));
+        let place =
+            |topic: &Arc<str>, partition| (topic.clone(), partition % self.topics[topic].partitions.max(1));
         self.lanes.send(records, place, |(topic, partition)| {
             let name = match &self.topics[topic] {
                 Topic { name, partitions: 0 } => name.clone(),

@@ -124,7 +124,7 @@ impl Producer for RabbitMq {
             let (link, exchange) = (self.link.clone(), self.exchange.clone());
             ok(Channel { link, exchange, max_frame: self.max_frame, routed: HashSet::new() })
         };
-        ready(self.lanes.send(records, |_| (everywhere.clone(), 0), open)).boxed()
+        ready(self.lanes.send(records, |_, _| (everywhere.clone(), 0), open)).boxed()
     }
 
     fn trouble(&self) -> Option<String> {

@@ -90,8 +90,7 @@ impl RocketMq {
         for run in records.chunk_by(|a, b| a.topic == b.topic) {
             self.route(&run[0].topic).await?;
         }
-        let place =
-            |record: &Record| (record.topic.clone(), record.partition % self.routes[&record.topic].count());
+        let place = |topic: &Arc<str>, partition| (topic.clone(), partition % self.routes[topic].count());
         self.lanes.send(records, place, |(topic, partition)| {
             let shared = self.shared.clone();
             let (master, id) = self.routes[topic].queue(*partition);

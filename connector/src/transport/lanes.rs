@@ -19,6 +19,14 @@ const MAX_LANES: usize = 32_768;
 pub(crate) trait Lane: Send + 'static {
     /// The most flights that may be unconfirmed.
     const WINDOW: usize;
+    /// Whether one flight may have records of several sends.
+    const JOINS_SENDS: bool = true;
+
+    /// True leaves `waiting`, which may be only the first of all that wait, until the next send or confirmation.
+    /// `unconfirmed` records were on their way when the last of those came; with none, the answer must be false.
+    fn holds_back(&self, _unconfirmed: usize, _waiting: &[Record]) -> bool {
+        false
+    }
 
     /// Sends the first of `waiting`, and as many more as may travel with it.
     fn launch(&mut self, waiting: &[Record]) -> Result<Flight>;
@@ -54,18 +62,21 @@ pub(crate) struct Lanes {
 }
 
 impl Lanes {
-    /// Queues each record for the lane of its `place`. A lane that is new runs `open`'s future first.
+    /// Queues each record for the lane that `place` gives its topic and partition. A lane that is new runs `open`'s
+    /// future first.
     pub(crate) fn send<L: Lane, F: Future<Output = Result<L>> + Send + 'static>(
         &mut self,
         records: &[Record],
-        place: impl Fn(&Record) -> Place,
+        place: impl Fn(&Arc<str>, u32) -> Place,
         mut open: impl FnMut(&Place) -> F,
     ) -> Result<Confirmation> {
         if self.entrances.len() >= MAX_LANES {
             return Err(Error::transient(format_args!("{MAX_LANES} partitions are open; connecting anew")));
         }
         let mut groups = HashMap::<_, Vec<_>>::new();
-        records.iter().for_each(|record| groups.entry(place(record)).or_default().push(record.clone()));
+        for run in records.chunk_by(|a, b| a.partition == b.partition && a.topic == b.topic) {
+            groups.entry(place(&run[0].topic, run[0].partition)).or_default().extend_from_slice(run);
+        }
         let confirmations = groups.into_iter().map(|(place, records)| self.queue(place, records, &mut open));
         Ok(try_join_all(confirmations).map(|result| result.map(drop)).boxed())
     }
@@ -133,9 +144,18 @@ async fn drive<L: Lane>(
             }
         }
         is_probing &= !flights.is_empty();
+        let in_flight = arrived - confirmed - waiting.len();
         while !waiting.is_empty() && !is_probing && flights.len() < L::WINDOW {
+            let (launched, mut next) = (arrived - waiting.len(), waiting.as_slices().0);
+            if lane.holds_back(in_flight, next) {
+                break;
+            }
+            if !L::JOINS_SENDS {
+                let (end, _) = &unconfirmed[unconfirmed.partition_point(|(end, _)| *end <= launched)];
+                next = next.get(..end - launched).unwrap_or(next);
+            }
             // A record that cannot be sent fails in its turn, so that those before it need not repeat.
-            let flight = lane.launch(waiting.as_slices().0).unwrap_or_else(|error| Flight {
+            let flight = lane.launch(next).unwrap_or_else(|error| Flight {
                 records: 1,
                 is_probe: true,
                 confirmation: futures::future::err(error).boxed(),

@@ -260,3 +260,21 @@ async fn javas_extreme_values_deliver_and_a_broker_without_idempotence_is_named(
     canal.write("example/instance.toml", instance + "enable.idempotence = false");
     assert_eq!(kafka.take_ids("example", "1").await, ["1"]);
 }
+
+#[tokio::test]
+async fn messages_that_wait_for_a_distant_brokers_answer_keep_their_order() {
+    let (mut kafka, (database, mut session)) = (Kafka::start(&[("example", 1)]).await, shop().await);
+    kafka.cluster.broker_round_trip_time(1, std::time::Duration::from_millis(30)).unwrap();
+    let canal =
+        Canal::with_instance(&format!("{}[sink]\n{}", source_toml(database.port()), kafka.sink_toml())).await;
+    let ids = Vec::from_iter((0..200).map(|id| id.to_string()));
+    // Once this one has come, the rest go out as they are made.
+    order(&mut session, &ids[0]).await;
+    assert_eq!(kafka.take_ids("example", &ids[0]).await, ids[..1]);
+    for id in &ids[1..] {
+        order(&mut session, id).await;
+    }
+    assert_eq!(kafka.take_ids("example", "199").await, ids[1..]);
+    let is_confirmed = async || sink_status(&canal, "default").await["sink"]["published"] == ids.len();
+    eventually("all to be confirmed", async || is_confirmed().await.then_some(())).await;
+}
