@@ -43,7 +43,7 @@ pub use rows::{Cell, LoggedCell, LoggedRows, Mask, Operation, Raw, Row, Rows, Sp
 pub use status::Status;
 pub use table_map::TableMap;
 pub use typed::{Decimal, Set, Value, Vector};
-pub use value::digits::unsigned as write_digits;
+pub use value::digits::{signed as write_signed, unsigned as write_digits};
 pub use value::float::write_java as write_java_float;
 pub use value::shortcut::Shortcut;
 pub use value::temporal::{Date, DateTime, Time, Timestamp};

@@ -151,16 +151,20 @@ impl Writer {
         }
     }
 
-    /// A nested message whose length shows only once `write` has written it.
+    /// A nested message whose length shows only once `write` has written it. If its key and length take more or less
+    /// than `usual_head` bytes, its content is moved.
     #[inline(always)]
-    pub(crate) fn nested<T>(&mut self, field: u8, write: impl FnOnce(&mut Self) -> T) -> T {
-        // Most rows need a key and two bytes of length. If this one needs more or less, its content is moved.
-        const USUAL_HEAD: usize = 3;
+    pub(crate) fn nested<T>(
+        &mut self,
+        field: u8,
+        usual_head: usize,
+        write: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let start = self.len;
-        self.skip(USUAL_HEAD);
+        self.skip(usual_head);
         let outcome = write(self);
-        let len = self.len - start - USUAL_HEAD;
-        self.resize_part(start..start + USUAL_HEAD, head_len(len)).open(field, len);
+        let len = self.len - start - usual_head;
+        self.resize_part(start..start + usual_head, head_len(len)).open(field, len);
         outcome
     }
 }
@@ -208,7 +212,7 @@ mod tests {
         let edges = [SPARE, 1 << 14].into_iter().flat_map(|edge| edge - 4..edge + 4);
         for len in (0..200).chain(edges).chain([(1 << 21) - 1, 1 << 21]) {
             let (text, start) = (source[..len].to_vec(), out.len());
-            out.nested(1, |out| out.put(&text));
+            out.nested(1, 2 + len % 3, |out| out.put(&text));
             out.repeat(2, &[start, out.len()]);
             let start = out.len();
             out.text(3, &text);

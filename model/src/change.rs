@@ -29,6 +29,8 @@ pub struct Batch {
     pub alterations: Vec<Alteration>,
     /// The bytes of the events that were read since the last batch.
     pub received: u64,
+    /// How many of the binlog's transactions end in it, whether or not their ends are among its changes.
+    pub transactions: u64,
     /// What the stream could not make sure of, and went on all the same.
     pub doubts: Vec<String>,
     /// Empty unless the filter has a search.

@@ -73,6 +73,8 @@ impl InstanceSettings {
         }
         filter.rows = filter.rows.with(&sink.rows);
         filter.rows.split_key_changes |= sink.format == PayloadFormat::Debezium;
+        // JSON has no message for a transaction's begin or end, so most of those can be dropped early.
+        filter.skip_transaction_entries |= sink.format != PayloadFormat::Protobuf;
         if let Some(target) = sink.broker.target().cloned() {
             let TargetSettings { kind, routes, state_database, elasticsearch, .. } = target;
             let (documents, tables) = canal_targets::documents::followed(&elasticsearch.documents);

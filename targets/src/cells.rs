@@ -3,7 +3,7 @@
 //! A number, date or time is the text that SELECT gives in UTC, and a FLOAT has all the digits of the DOUBLE
 //! that it equals. ENUM and SET are their labels. Binary, spatial and vector values are the source's bytes.
 
-use canal_binlog::write_digits;
+use canal_binlog::{write_digits, write_signed};
 use canal_model::Value;
 use canal_schema::Kind;
 use jiff::tz::TimeZone;
@@ -102,12 +102,7 @@ fn write(value: &Value<'_>, kind: &Kind, out: &mut Vec<u8>) {
         _ => 0,
     };
     match value {
-        Value::Int(number) => {
-            if *number < 0 {
-                out.push(b'-');
-            }
-            write_digits(number.unsigned_abs(), out);
-        }
+        Value::Int(number) => write_signed(*number, out),
         Value::UInt(number) | Value::Bit(number) => write_digits(*number, out),
         Value::Year(year) => write_digits((*year).into(), out),
         Value::Float(number) => {

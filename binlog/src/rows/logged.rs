@@ -30,16 +30,17 @@ impl Span {
         body.get(self.start as usize..self.end as usize)
     }
 
-    /// The eight bytes from the start of a value on, of which those past its end mean nothing.
+    /// The eight bytes from `offset` bytes into a value on, of which those past its end mean nothing.
     #[inline(always)]
-    pub(crate) fn word(self, body: &[u8]) -> [u8; 8] {
-        word_at(self.start as usize, body)
-    }
-
-    /// The same, from `offset` bytes into the value.
-    #[inline(always)]
-    pub(crate) fn word_after(self, offset: u8, body: &[u8]) -> [u8; 8] {
-        word_at(self.start as usize + usize::from(offset), body)
+    pub(crate) fn word(self, offset: u8, body: &[u8]) -> [u8; 8] {
+        let start = self.start as usize + usize::from(offset);
+        match body.get(start..start + 8) {
+            Some(word) => word.try_into().expect("it has eight bytes"),
+            None => {
+                std::hint::cold_path();
+                little_endian(body.get(start..).unwrap_or_default()).to_le_bytes()
+            }
+        }
     }
 
     /// That of a column whose stored bytes begin `at`. One of fixed size may end past the body.
@@ -64,17 +65,6 @@ impl Span {
 impl Span {
     pub(crate) fn first(len: usize) -> Self {
         Self { start: 0, end: len as u32 }
-    }
-}
-
-#[inline(always)]
-fn word_at(start: usize, body: &[u8]) -> [u8; 8] {
-    match body.get(start..start + 8) {
-        Some(word) => word.try_into().expect("it has eight bytes"),
-        None => {
-            std::hint::cold_path();
-            little_endian(body.get(start..).unwrap_or_default()).to_le_bytes()
-        }
     }
 }
 
@@ -266,8 +256,9 @@ impl<'a> LoggedRows<'a> {
             }
             self.at += passed - from;
             let Some(old) = first.get(column) else { return Ok(()) };
-            second[column] = Span::at(self.at, self.layout.extents[column], bit(nulls, column), self.body)?;
-            self.move_to(second[column].end)?;
+            let new = Span::at(self.at, self.layout.extents[column], bit(nulls, column), self.body)?;
+            self.move_to(new.end)?;
+            second[column] = new;
             differing.push(column);
             passed = old.end;
             column += 1;

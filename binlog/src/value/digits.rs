@@ -61,7 +61,7 @@ pub fn unsigned(value: u64, out: &mut impl Out) {
 }
 
 #[inline(always)]
-pub(crate) fn signed(value: i64, out: &mut impl Out) {
+pub fn signed(value: i64, out: &mut impl Out) {
     if value < 0 {
         out.put_byte(b'-');
     }

@@ -7,7 +7,8 @@ use canal_charset::Charset;
 use super::decimal::ShortDecimal;
 use super::temporal::{Date, DateTime, Fraction, Time, Timestamp, Zone};
 use super::{Render, digits, float};
-use crate::{Layout, Room, Span};
+use crate::cursor::little_endian;
+use crate::{Layout, Mask, Out, Room, Span, State, json};
 
 /// That of one column. An encoder keeps it beside its own constants.
 #[derive(Clone, Debug)]
@@ -35,6 +36,11 @@ enum Way {
     Time(u8),
     DateTime(Fraction),
     Timestamp(Fraction, Zone),
+    /// What a mask puts in place of every value: the first `len` bytes.
+    StandIn {
+        len: u8,
+        text: [u8; 8],
+    },
     None,
 }
 
@@ -44,7 +50,7 @@ impl Layout {
     pub fn shortcuts(&self) -> impl Iterator<Item = Option<Shortcut>> {
         self.columns.iter().map(|reader| match (reader.render.as_ref()?, &reader.mask) {
             (render, None) => Some(Shortcut::new(render, reader.fixed_len())),
-            (_, Some(_)) => Some(Shortcut(Way::None)),
+            (_, Some(mask)) => Some(Shortcut::of_mask(&**mask)),
         })
     }
 }
@@ -71,17 +77,26 @@ impl Shortcut {
         })
     }
 
+    fn of_mask(mask: &dyn Mask) -> Self {
+        let mut text = Vec::new();
+        let is_constant = !mask.needs_value() && mask.append(&mut text, 0..0) == State::Value;
+        if !is_constant || !(1..=8).contains(&text.len()) || !json::is_plain_ascii(&text) {
+            return Self(Way::None);
+        }
+        Self(Way::StandIn { len: text.len() as u8, text: little_endian(&text).to_le_bytes() })
+    }
+
     /// For a column of text in which ASCII is itself.
     #[inline(always)]
     pub fn charset(&self) -> Option<Charset> {
         if let Way::Text(charset) = self.0 { Some(charset) } else { None }
     }
 
-    /// Appends a number or a time that is not NULL, and whose state is [`State::Value`](crate::State::Value). Its
+    /// Appends a number, a time or a stand-in that is not NULL, and whose state is [`State::Value`]. Its
     /// text is not empty, needs no escape and has at most 32 bytes. After false, anything may have been appended.
     #[inline(always)]
     pub fn write(&self, span: Span, body: &[u8], out: &mut Room<'_>) -> bool {
-        let word = span.word(body);
+        let word = span.word(0, body);
         let (little, big) = (u64::from_le_bytes(word), u64::from_be_bytes(word));
         match &self.0 {
             Way::Signed { unused } => digits::signed((little << unused).cast_signed() >> unused, out),
@@ -90,7 +105,7 @@ impl Shortcut {
                 digits::unsigned(little << unused >> unused, out)
             }
             Way::Decimal(decimal) => {
-                let fraction = u64::from_be_bytes(span.word_after(decimal.whole_len, body));
+                let fraction = u64::from_be_bytes(span.word(decimal.whole_len, body));
                 return decimal.write(big, fraction, out);
             }
             Way::Float => float::write_java(f32::from_bits(little as u32), out),
@@ -106,6 +121,7 @@ impl Shortcut {
                     Timestamp { seconds: (big >> 32) as u32, micros: fraction.micros(big << 32) as u32 };
                 zone.clock_at(instant).write(fraction.digits, out);
             }
+            Way::StandIn { len, text } => out.put_first((*len).into(), text),
             Way::Text(_) | Way::None => return false,
         }
         true
@@ -117,8 +133,8 @@ mod tests {
     use jiff::tz::TimeZone;
 
     use super::*;
+    use crate::ROOM;
     use crate::value::decimal::stored_len;
-    use crate::{ROOM, State, json};
 
     #[test]
     fn it_gives_the_text_of_the_long_way_whatever_follows_the_value() {

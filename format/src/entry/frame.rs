@@ -38,7 +38,7 @@ pub(super) fn frame_text(
     Some(())
 }
 
-/// The same in an empty `room`, with the text of a number or a time. Also `None` if the shortcut declines it, or
+/// The same in an empty `room`, with the text that a shortcut gives. Also `None` if the shortcut declines, or
 /// if the message is too long for a length of one byte.
 #[inline(always)]
 pub(super) fn frame_value(

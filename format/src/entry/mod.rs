@@ -1,7 +1,7 @@
 //! A change as a protobuf `Entry`, with the fields that Canal writes and in its order.
 //!
 //! An entry is its head, which ends with the length of its value, and then that value. The head also tells how many
-//! rows there are, so the value is written first.
+//! rows there are, so their value is written first.
 
 mod frame;
 mod header;
@@ -115,17 +115,9 @@ impl<'a> Parts<'a> {
         self.header.clear();
         let start = self.value.len();
         match &change.body {
-            Body::Begin { thread_id } => {
-                self.entry_type = EntryType::Transactionbegin;
-                self.value.plain_number(4, (*thread_id).into());
-                self.headers.write(change, Subject::default(), &mut self.header);
-            }
-            Body::End { xid } => {
-                self.entry_type = EntryType::Transactionend;
-                self.value.in_room(
-                    #[inline(always)]
-                    |room| room.digits(2, *xid),
-                );
+            Body::Begin { .. } | Body::End { .. } => {
+                self.entry_type = marker_type(&change.body);
+                write_marker_value(&change.body, &mut self.value);
                 self.headers.write(change, Subject::default(), &mut self.header);
             }
             Body::Rows(plan, rows) => {
@@ -207,9 +199,9 @@ impl<'a> Parts<'a> {
 pub struct EntryEncoder<'a> {
     /// Its `value` has all entries.
     parts: Parts<'a>,
-    /// The length of the last head of a begin, an end, and any other entry. A value is written behind as much
-    /// room, so that it seldom has to be moved.
-    head_lens: [usize; 3],
+    /// The length of the last head of rows or a statement. A value is written behind as much room, so that it seldom
+    /// has to be moved.
+    head_len: usize,
 }
 
 impl<'a> EntryEncoder<'a> {
@@ -218,7 +210,7 @@ impl<'a> EntryEncoder<'a> {
 
     /// The entries take the place of what `buffer` holds.
     pub fn over(buffer: Vec<u8>) -> Self {
-        Self { parts: Parts { value: Writer::over(buffer), ..Parts::default() }, head_lens: [0; 3] }
+        Self { parts: Parts { value: Writer::over(buffer), ..Parts::default() }, head_len: 0 }
     }
 
     /// The bytes of all entries.
@@ -238,14 +230,35 @@ impl<'a> EntryEncoder<'a> {
     }
 
     /// Returns the entry's own length. After an error, nothing of it is left.
+    #[inline]
     pub fn encode(&mut self, change: &'a Change) -> Result<usize, Error> {
+        match change.body {
+            Body::Begin { .. } | Body::End { .. } => Ok(self.encode_marker(change)),
+            Body::Rows(..) | Body::Statement(_) => self.encode_value_first(change),
+        }
+    }
+
+    /// The head of a transaction's begin or end does not depend on its value, so all is written in order.
+    fn encode_marker(&mut self, change: &'a Change) -> usize {
+        let Parts { headers, value: out, row_starts, .. } = &mut self.parts;
+        // With GTIDs, a length needs a second byte.
+        let usual_head = 2 + usize::from(change.gtids.is_some());
+        row_starts.clear();
+        out.nested(ENTRY, usual_head, |out| {
+            let start = out.len();
+            out.nested(HEADER, usual_head, |out| headers.write(change, Subject::default(), out));
+            out.number(TYPE, marker_type(&change.body) as u64);
+            // Its value would be empty, and so is left out.
+            if !matches!(change.body, Body::Begin { thread_id: 0 }) {
+                out.nested(VALUE, 2, |out| write_marker_value(&change.body, out));
+            }
+            out.len() - start
+        })
+    }
+
+    fn encode_value_first(&mut self, change: &'a Change) -> Result<usize, Error> {
         let (start, parts) = (self.written(), &mut self.parts);
-        let usual_len = match change.body {
-            Body::Begin { .. } => &mut self.head_lens[0],
-            Body::End { .. } => &mut self.head_lens[1],
-            Body::Rows(..) | Body::Statement(_) => &mut self.head_lens[2],
-        };
-        let left = start..start + *usual_len;
+        let left = start..start + self.head_len;
         parts.value.skip(left.len());
         let (len, value_len) = match parts.append(change, None::<fn(&Row<'a>)>) {
             Ok(lengths) => lengths,
@@ -258,9 +271,9 @@ impl<'a> EntryEncoder<'a> {
             self.fill_gaps(left);
             return Ok(len);
         }
-        *usual_len = head_len(len) + len - value_len;
+        self.head_len = head_len(len) + len - value_len;
         let (header, entry_type) = (parts.header.bytes(), parts.entry_type);
-        let mut head = parts.value.resize_part(left, *usual_len);
+        let mut head = parts.value.resize_part(left, self.head_len);
         head.open(ENTRY, len);
         head.text(HEADER, header);
         end_head(entry_type, value_len, &mut head);
@@ -274,6 +287,23 @@ impl<'a> EntryEncoder<'a> {
         self.parts.write(std::iter::once(left.end..self.written()), &mut all);
         self.parts.value = Writer::after(all);
     }
+}
+
+#[inline(always)]
+fn marker_type(marker: &Body) -> EntryType {
+    if let Body::Begin { .. } = marker { EntryType::Transactionbegin } else { EntryType::Transactionend }
+}
+
+#[inline(always)]
+fn write_marker_value(marker: &Body, out: &mut Writer) {
+    out.in_room(
+        #[inline(always)]
+        |room| match marker {
+            Body::Begin { thread_id } => room.plain_number(4, (*thread_id).into()),
+            Body::End { xid } => room.digits(2, *xid),
+            Body::Rows(..) | Body::Statement(_) => {}
+        },
+    );
 }
 
 /// What follows the header.

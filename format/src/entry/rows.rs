@@ -16,6 +16,8 @@ use crate::writer::Writer;
 const ROW: u8 = 12;
 const BEFORE: u8 = 1;
 const AFTER: u8 = 2;
+/// Most rows need a key and two bytes of length.
+const ROW_HEAD: usize = 3;
 const STATES: [State; 4] = [State::Null, State::Value, State::LargeUnsigned, State::JsonExpression];
 
 /// The fields of a `Column` on each side of its value.
@@ -112,7 +114,7 @@ impl Workspace {
         let mut logged = Logged { rows, columns, bounds, scratch };
         while !logged.rows.is_empty() {
             starts.push(out.len());
-            out.nested(ROW, |out| {
+            out.nested(ROW, ROW_HEAD, |out| {
                 if operation == Operation::Update {
                     return logged.write_update(spans, out);
                 }
@@ -221,7 +223,7 @@ fn write_slowly(
 /// Writes a decoded row.
 #[inline(never)]
 pub(super) fn write_row(columns: &[ColumnConstants], row: &Row<'_>, out: &mut Writer) {
-    out.nested(ROW, |out| {
+    out.nested(ROW, ROW_HEAD, |out| {
         for (field, image) in [(BEFORE, &row.before), (AFTER, &row.after)] {
             for cell in image {
                 columns[cell.column].write(field, row, cell, out);

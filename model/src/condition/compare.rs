@@ -14,6 +14,8 @@ const ZERO_DATE: &str = "0000-00-00 00:00:00.000000";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Order {
     Exact,
+    /// The same, for integers in their shortest spelling.
+    Whole,
     Float,
     /// By code point.
     Text,
@@ -100,6 +102,17 @@ impl Order {
         }
     }
 
+    /// As [`Order::of`], or a quicker one that holds for these `constants`.
+    pub(super) fn against(constants: &[Vec<u8>], kind: &Kind) -> Self {
+        let is_whole = |text: &Vec<u8>| {
+            let number = str::from_utf8(text).ok().and_then(|text| text.parse::<i128>().ok());
+            number.is_some_and(|number| number.to_string().as_bytes() == text)
+        };
+        let is_integer =
+            matches!(kind, Kind::TinyInt | Kind::SmallInt | Kind::MediumInt | Kind::Int | Kind::BigInt);
+        if is_integer && constants.iter().all(is_whole) { Self::Whole } else { Self::of(kind) }
+    }
+
     pub(super) fn compare(self, a: &[u8], b: &[u8]) -> Ordering {
         match self {
             Self::Text => a.cmp(b),
@@ -108,9 +121,11 @@ impl Order {
                 let [a, b] = [a, b].map(|text| text.iter().chain(std::iter::repeat(&b' ')).take(len));
                 a.cmp(b)
             }
-            Self::Exact if is_counting_number(a) && is_counting_number(b) => {
-                a.len().cmp(&b.len()).then_with(|| a.cmp(b))
-            }
+            Self::Whole => match (a.starts_with(b"-"), b.starts_with(b"-")) {
+                (true, true) => (b.len(), b).cmp(&(a.len(), a)),
+                (false, false) => (a.len(), a).cmp(&(b.len(), b)),
+                (a_is_negative, b_is_negative) => b_is_negative.cmp(&a_is_negative),
+            },
             Self::Exact => match (Decimal::of(a), Decimal::of(b)) {
                 ((true, a), (true, b)) => b.cmp(&a),
                 ((false, a), (false, b)) => a.cmp(&b),
@@ -126,12 +141,6 @@ impl Order {
             Self::Time => micros(a).cmp(&micros(b)),
         }
     }
-}
-
-/// A whole number above zero with no leading zero, as most ids and their bounds are.
-#[inline]
-fn is_counting_number(text: &[u8]) -> bool {
-    matches!(text, [b'1'..=b'9', ..]) && text.iter().all(|byte| *byte != b'.')
 }
 
 fn whole_date(text: &[u8]) -> impl Iterator<Item = u8> {
@@ -160,5 +169,24 @@ impl<'a> Decimal<'a> {
         }
         let is_negative = digits.len() < text.len() && !(whole.is_empty() && fraction.is_empty());
         (is_negative, Self { whole_len: whole.len(), whole, fraction })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_numbers_are_in_the_order_of_their_values() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..5_000 {
+            let [a, b] = [(); 2].map(|()| rng.i128(..) >> rng.u8(63..128));
+            let [a_text, b_text] = [a, b].map(|number| number.to_string().into_bytes());
+            assert_eq!(Order::Whole.compare(&a_text, &b_text), a.cmp(&b), "{a} and {b}");
+        }
+        let order = |constant: &str, kind| Order::against(&[b"-7".to_vec(), constant.into()], &kind);
+        assert_eq!(order("0", Kind::Int), Order::Whole);
+        assert_eq!(order("7", Kind::Year), Order::Exact);
+        assert_eq!(["-0", "07", "7.0", "+7"].map(|it| order(it, Kind::Int)), [Order::Exact; 4]);
     }
 }

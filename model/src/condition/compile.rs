@@ -145,8 +145,9 @@ impl<'a> Compiler<'a> {
                 let Some(constant) = constant(other) else {
                     return self.compare_numbers(left, comparison, right);
                 };
-                let order = Order::of(&self.table.columns[column].kind);
-                Ok(Predicate::Constant(column, order, facing, self.fit(constant, column)?))
+                let constant = self.fit(constant, column)?;
+                let order = Order::against(std::slice::from_ref(&constant), &self.table.columns[column].kind);
+                Ok(Predicate::Constant(column, order, facing, constant))
             }
             (.., [None, None]) => self.compare_numbers(left, comparison, right),
         }
@@ -164,8 +165,8 @@ impl<'a> Compiler<'a> {
                 |compiler: &mut Self, member: &Expr| compiler.compare(value, Comparison::Equal, member);
             return self.each(members, equals).map(Predicate::Any);
         };
-        let order = Order::of(&self.table.columns[column].kind);
         let mut members = constants.into_iter().map(|it| self.fit(it, column)).collect::<Result<Vec<_>>>()?;
+        let order = Order::against(&members, &self.table.columns[column].kind);
         members.sort_by(|a, b| order.compare(a, b));
         Ok(Predicate::IsIn(column, order, members))
     }

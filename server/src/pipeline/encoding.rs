@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::fault::internal_fault;
 use crate::budget::Share;
-use crate::subscription::{Addition, Boundary, Continuation};
+use crate::subscription::{Addition, Boundary, Continuation, InnerMarks};
 use crate::{Error, Result};
 
 /// A smaller batch is encoded on the spot, since handing it to another core takes longer.
@@ -166,21 +166,26 @@ impl Encoding {
             return Ok(Next::Part(addition));
         }
         let continuation = Some(self.continuation.clone());
-        let end = boundary(self.source, messages, addition.essential, None);
+        let end = Boundary::exact(self.source, messages, addition.essential, None);
         addition.boundaries.push(Boundary { continuation, finished: self.finished.take(), ..end });
         Ok(Next::Last(addition))
     }
 
     /// For a parcel whose messages are its changes.
     fn place_each_mark(&mut self, addition: &mut Addition, changes: usize) {
-        let count = self.marks.partition_point(|mark| mark.after <= self.pushed + changes);
+        let mut count = self.marks.partition_point(|mark| mark.after <= self.pushed + changes);
+        if count > 1 && self.marks.range(..count).all(|mark| mark.after > self.pushed && !mark.after_filler) {
+            addition.inner_marks =
+                InnerMarks { earlier_changes: self.pushed, marks: self.marks.drain(..count - 1).collect() };
+            count = 1;
+        }
         addition.boundaries.reserve(count + 1);
         addition.boundaries.extend(self.marks.drain(..count).map(|mark| {
             let at = (mark.after - self.pushed) as u64;
             if !mark.after_filler {
                 addition.essential = at;
             }
-            boundary(self.source, at, addition.essential, Some(mark.checkpoint))
+            Boundary::exact(self.source, at, addition.essential, Some(mark.checkpoint))
         }));
         let tail = addition.boundaries.last().map_or(0, |last| last.at)..changes as u64;
         if !tail.is_empty() && !self.marks.front().is_some_and(|mark| mark.after_filler) {
@@ -195,17 +200,14 @@ impl Encoding {
         // A checkpoint that lies ahead of the parcel must not seem to end it.
         let ahead =
             self.marks.drain(..self.marks.partition_point(|mark| mark.after <= self.pushed)).next_back();
-        addition.boundaries.extend(ahead.map(|mark| boundary(self.source, 0, 0, Some(mark.checkpoint))));
+        addition
+            .boundaries
+            .extend(ahead.map(|mark| Boundary::exact(self.source, 0, 0, Some(mark.checkpoint))));
         let last = self.marks.drain(..self.marks.partition_point(|mark| mark.after <= end)).next_back();
         if let Some(mark) = last {
-            let mut boundary = boundary(self.source, messages, messages, Some(mark.checkpoint));
+            let mut boundary = Boundary::exact(self.source, messages, messages, Some(mark.checkpoint));
             boundary.continuation.take_if(|_| mark.after < end);
             addition.boundaries.push(boundary);
         }
     }
-}
-
-#[inline]
-fn boundary(source: usize, at: u64, needs: u64, checkpoint: Option<Checkpoint>) -> Boundary {
-    Boundary { source, at, needs, checkpoint, continuation: Some(Continuation::default()), finished: None }
 }

@@ -79,10 +79,10 @@ impl Filling {
     /// Makes `order` part of the checkpoints that are yet to enter the window. Reading must be stopped.
     pub(super) fn apply(&mut self, source: usize, order: &SnapshotOrder) {
         let waiting =
-            self.waiting.iter_mut().filter(|it| it.source == source).flat_map(|it| &mut it.boundaries);
+            self.waiting.iter_mut().filter(|it| it.source == source).flat_map(Addition::checkpoints_mut);
         let current =
             self.current.iter_mut().filter(|it| it.source == source).flat_map(Encoding::checkpoints_mut);
-        apply_to_all(order, waiting.filter_map(|it| it.checkpoint.as_mut()).chain(current));
+        apply_to_all(order, waiting.chain(current));
     }
 
     /// Reads on from the end of all that is in the window or kept here.

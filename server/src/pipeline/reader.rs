@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use canal_common::Backoff;
 use canal_meta::Cursor;
-use canal_model::{Body, Change, Checkpoint, ErrorKind, SnapshotProgress};
+use canal_model::{Change, Checkpoint, ErrorKind, SnapshotProgress};
 use canal_source::{MergedBatch, MergedStream, Pool, StreamSettings};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -138,8 +138,7 @@ impl SourceReader {
             if error.kind == ErrorKind::Interrupted { interruption() } else { error.into() }
         })?;
         let batch = &mut merged.batch;
-        let ends = batch.changes.iter().filter(|change| matches!(change.body, Body::End { .. })).count();
-        self.subscription.note_read(self.source, batch.received, ends as u64);
+        self.subscription.note_read(self.source, batch.received, batch.transactions);
         self.ledger.add_versions(std::mem::take(&mut batch.versions));
         batch.doubts.drain(..).for_each(|doubt| self.subscription.warn(doubt));
         let first_event = batch.changes.first().map(|change| change.origin.offset);

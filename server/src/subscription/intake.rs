@@ -6,9 +6,10 @@ use canal_meta::Cursor;
 use canal_model::{Checkpoint, SnapshotOrder};
 use canal_source::SnapshotFigures;
 
+use super::boundary::Continuation;
 use super::handle::Subscription;
 use super::state::{Intake, Outdated, SourceState, Target};
-use super::window::{Addition, Continuation, Cut};
+use super::window::{Addition, Cut};
 use crate::status::{Health, SinkStatus, now};
 use crate::{DeliverySettings, Error, SinkSettings};
 

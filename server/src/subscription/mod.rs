@@ -5,8 +5,12 @@
 //! status looks on (`report`).
 
 mod batches;
+mod boundary;
 mod fetch;
 mod handle;
+mod inner_marks;
+#[cfg(test)]
+mod inner_marks_tests;
 mod intake;
 mod report;
 mod state;
@@ -16,10 +20,12 @@ mod window;
 mod write;
 
 pub use self::batches::Batch;
+pub(crate) use self::boundary::{Boundary, Continuation};
 pub(crate) use self::fetch::Reader;
 pub use self::fetch::Wait;
 pub(crate) use self::handle::Subscription;
+pub(crate) use self::inner_marks::InnerMarks;
 pub(crate) use self::intake::Pushed;
 pub(crate) use self::state::Intake;
-pub(crate) use self::window::{Addition, Boundary, Continuation, Cut, apply_to_all};
+pub(crate) use self::window::{Addition, Cut, apply_to_all};
 pub(crate) use self::write::Taken;

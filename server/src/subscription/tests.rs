@@ -32,7 +32,14 @@ pub(crate) fn transaction(source: usize, letters: &str, offset: u64) -> Addition
     };
     let (checkpoint, continuation) = (Some(checkpoint(offset)), Some(Continuation::default()));
     let boundaries = vec![Boundary { source, at, needs, checkpoint, continuation, finished: None }];
-    Addition { source, parcel: Some(parcel), time: 0, essential: needs, boundaries }
+    Addition {
+        source,
+        parcel: Some(parcel),
+        time: 0,
+        essential: needs,
+        inner_marks: InnerMarks::default(),
+        boundaries,
+    }
 }
 
 /// A subscription to two sources, and its client.

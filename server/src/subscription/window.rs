@@ -10,32 +10,10 @@ use canal_connector::sink::{Parcel, Tally};
 use canal_meta::Cursor;
 use canal_model::snapshot::progress::Job;
 use canal_model::{Checkpoint, SnapshotOrder, SnapshotProgress};
-use canal_source::Bookmark;
 
+use super::boundary::{Boundary, Continuation};
+use super::inner_marks::{InnerMarks, MarkQueue};
 use crate::budget::Share;
-
-/// All that a new stream needs, beside a checkpoint, to go on with neither a gap nor a repeat.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Continuation {
-    pub(crate) bookmark: Bookmark,
-    /// Inside a transaction: the offset of the last event, and the rows and statements that it has given.
-    pub(crate) last_event: Option<(u64, u64)>,
-}
-
-/// A place between two messages at which a transaction or a batch ends.
-pub(crate) struct Boundary {
-    pub(crate) source: usize,
-    /// How many messages come before it.
-    pub(crate) at: u64,
-    /// How many of those must be confirmed before it is passed. The rest only tell of filtered traffic.
-    pub(crate) needs: u64,
-    /// `None` inside a transaction.
-    pub(crate) checkpoint: Option<Checkpoint>,
-    /// `None` if the messages before it also hold changes that follow the checkpoint.
-    pub(crate) continuation: Option<Continuation>,
-    /// The snapshot that ends here.
-    pub(crate) finished: Option<Box<Job>>,
-}
 
 /// What is added to a window at once. Its numbers count from the parcel's first message.
 #[derive(Default)]
@@ -46,7 +24,17 @@ pub(crate) struct Addition {
     pub(crate) time: u32,
     /// How many leading messages a cursor must wait for.
     pub(crate) essential: u64,
+    /// They lie ahead of the boundaries.
+    pub(crate) inner_marks: InnerMarks,
     pub(crate) boundaries: Vec<Boundary>,
+}
+
+impl Addition {
+    pub(crate) fn checkpoints_mut(&mut self) -> impl Iterator<Item = &mut Checkpoint> {
+        self.inner_marks
+            .checkpoints_mut()
+            .chain(self.boundaries.iter_mut().filter_map(|it| it.checkpoint.as_mut()))
+    }
 }
 
 /// Where a window is cut, so that what follows is read again.
@@ -99,8 +87,9 @@ pub(super) struct Window {
     held: VecDeque<Held>,
     held_size: usize,
     share: Share,
-    /// Those that are not passed yet.
+    /// Those that are not passed yet. Each source's last is among them, while earlier ones may be in `inner_marks`.
     boundaries: VecDeque<Boundary>,
+    inner_marks: MarkQueue,
     /// Where the last one that was passed lies, if a stream can go on exactly from there.
     passed_at: Option<u64>,
     /// How many messages the last checkpoint that was passed has waited for.
@@ -123,6 +112,7 @@ impl Window {
             held_size: 0,
             share,
             boundaries: VecDeque::new(),
+            inner_marks: MarkQueue::default(),
             passed_at: Some(0),
             cursors_at: 0,
             confirmed: 0,
@@ -149,15 +139,16 @@ impl Window {
 
     /// Returns whether a cursor has moved.
     pub(super) fn push(&mut self, addition: Addition) -> bool {
-        let Addition { source, parcel, time, essential, mut boundaries } = addition;
+        let Addition { source, parcel, time, essential, inner_marks, boundaries } = addition;
         let (first, before) = (self.end, self.essential);
         let absolute = |needs: u64| if needs == 0 { before } else { first + needs };
-        for boundary in &mut boundaries {
-            boundary.at += first;
-            boundary.needs = absolute(boundary.needs);
-        }
+        self.inner_marks.push(source, first, inner_marks);
         for boundary in boundaries {
-            self.add_boundary(boundary);
+            self.add_boundary(Boundary {
+                at: first + boundary.at,
+                needs: absolute(boundary.needs),
+                ..boundary
+            });
         }
         self.essential = absolute(essential);
         if let Some(parcel) = parcel.filter(|parcel| parcel.tally.messages > 0) {
@@ -172,15 +163,7 @@ impl Window {
     }
 
     /// Boundaries that are passed together become one, so filtered traffic takes no memory.
-    #[inline(always)]
-    fn add_boundary(&mut self, boundary: Boundary) {
-        match self.boundaries.back() {
-            Some(last) if last.needs == boundary.needs => self.merge_boundary(boundary),
-            _ => self.boundaries.push_back(boundary),
-        }
-    }
-
-    fn merge_boundary(&mut self, mut boundary: Boundary) {
+    fn add_boundary(&mut self, mut boundary: Boundary) {
         let mut alike = self.boundaries.iter().rev().take_while(|it| it.needs == boundary.needs);
         if let Some(from_back) = alike.position(|it| it.source == boundary.source)
             && let Some(earlier) = self.boundaries.remove(self.boundaries.len() - 1 - from_back)
@@ -212,6 +195,11 @@ impl Window {
 
     /// The cursors once all that is taken is confirmed; `None` if that ends inside a transaction.
     pub(super) fn cursors_of_taken(&self) -> Option<Vec<Cursor>> {
+        debug_assert_eq!(
+            self.inner_marks.size(),
+            0,
+            "only a target asks, and its parcels are confirmed whole"
+        );
         let due = self.boundaries.range(..self.boundaries.partition_point(|it| it.needs <= self.taken));
         let due = due.rev().filter_map(|it| Some((it, it.checkpoint.as_ref()?)));
         let cursor = |(source, passed): (usize, &Passed)| {
@@ -248,6 +236,9 @@ impl Window {
         while let Some(held) = self.held.pop_front_if(|held| held.end <= self.confirmed) {
             self.held_size -= held.size();
         }
+        while let Some(boundary) = self.inner_marks.pass(self.confirmed) {
+            self.boundaries.insert(self.boundaries.partition_point(|it| it.needs < boundary.needs), boundary);
+        }
         let mut has_moved = false;
         while let Some(boundary) = self.boundaries.pop_front_if(|it| it.needs <= self.confirmed) {
             let passed = &mut self.sources[boundary.source];
@@ -260,12 +251,29 @@ impl Window {
                 has_moved = true;
             }
         }
-        self.share.set(self.held_size + self.boundaries.len() * size_of::<Boundary>());
+        self.count_memory();
         has_moved
+    }
+
+    fn count_memory(&mut self) {
+        self.share
+            .set(self.held_size + self.inner_marks.size() + self.boundaries.len() * size_of::<Boundary>());
+    }
+
+    /// Makes a boundary of every inner mark, for an edit that may touch any of them.
+    fn unpack_marks(&mut self) {
+        if self.inner_marks.size() > 0 {
+            let marks = std::mem::take(&mut self.inner_marks);
+            let mut all = Vec::from_iter(marks.into_boundaries().chain(self.boundaries.drain(..)));
+            all.sort_by_key(|it| it.needs);
+            self.boundaries = all.into();
+            self.count_memory();
+        }
     }
 
     /// Drops messages that are not taken, as `cut` says. Returns false, and drops none, if it finds no place.
     pub(super) fn cut(&mut self, cut: Cut) -> bool {
+        self.unpack_marks();
         let earliest = match cut {
             Cut::AfterNextParcel => {
                 self.untaken().next().map_or(0, |(_, range)| range.len() as u64) + self.taken
@@ -330,6 +338,7 @@ impl Window {
 
     /// Makes `order` part of the cursor and of every checkpoint that may become the cursor.
     pub(super) fn apply(&mut self, source: usize, order: &SnapshotOrder) {
+        self.unpack_marks();
         let Passed { cursor: Cursor::Exact(cursor), finished, .. } = &mut self.sources[source] else {
             return;
         };

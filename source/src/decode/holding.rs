@@ -12,7 +12,7 @@ impl Decoder {
     pub(super) fn relieve(&mut self) -> Result<Option<Need>> {
         if self.group.is_xa {
             self.group.overflowed = true;
-            self.outbox.take_held();
+            self.outbox.drop_held();
         } else if self.group.is_transaction && self.group.savepoints.is_undecided() {
             return Ok(Some(Need::Rollbacks(self.group_start())));
         } else {

@@ -268,7 +268,7 @@ impl Decoder {
     fn abandon_group(&mut self, located: &Located<'_>) -> Result<()> {
         if self.group_offset.take().is_some() {
             self.undo(&located.position())?;
-            self.outbox.take_held();
+            self.outbox.drop_held();
             self.group.clear();
             self.group_head = None;
             self.change_time = 0;
@@ -420,7 +420,7 @@ impl Decoder {
         }
         // Only its begin is left, which is not worth sending even as a sign of life.
         if self.group.is_of_cluster && self.outbox.held_count() == 1 && !self.outbox.is_streaming() {
-            self.outbox.take_held();
+            self.outbox.drop_held();
         }
         self.outbox.finish(xid.map(|xid| (last, xid)), now, self.group.lost_rows)?;
         self.group_offset = None;

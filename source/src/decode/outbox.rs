@@ -138,6 +138,11 @@ impl Outbox {
         self.held_bytes -= dropped.map(|change| change.body.size()).sum::<usize>();
     }
 
+    pub(super) fn drop_held(&mut self) {
+        self.held_bytes = 0;
+        self.batch.changes.truncate(self.ready);
+    }
+
     pub(super) fn take_held(&mut self) -> Vec<Change> {
         self.held_bytes = 0;
         self.batch.changes.drain(self.ready..).collect()
@@ -276,6 +281,7 @@ impl Outbox {
                 self.batch.changes.remove(self.ready);
             }
             self.announce(opening);
+            self.batch.transactions += u64::from(end.is_some());
             if let Some((origin, xid)) = end
                 && (!self.thin_markers || self.markers.lets_through(checkpoint.timestamp))
             {

@@ -61,7 +61,7 @@ impl Decoder {
         let context = self.now.context_mut();
         let prepared =
             context.prepared.remove(&xid).filter(|prepared| prepared.server_id == context.server.id);
-        self.outbox.take_held();
+        self.outbox.drop_held();
         match (commit && !self.group.is_unwanted, self.forget_waiting(&xid)) {
             (false, _) => self.finish(&origin, None)?,
             (true, Some(changes)) => {
