@@ -12,6 +12,7 @@ macro_rules! on_every_store {
 
 mod crashes;
 mod faults;
+mod init;
 mod refusals;
 mod scene;
 mod store;
