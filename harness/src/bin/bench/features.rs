@@ -9,6 +9,7 @@ use crate::baseline::in_turns;
 use crate::consumer::{self, Count};
 use crate::process::Cost;
 use crate::report::{Figure, Quantity};
+use crate::statistics::median_ratio;
 use crate::workload::{Backlog, Workload};
 use crate::{Options, onlooker};
 
@@ -57,12 +58,12 @@ async fn measure(
             runs.push(variant.read(backlog, consumer::announced_rows).await?);
         }
     }
-    let (plain, mut figures) = (Cost::median(&runs[0]), Vec::new());
-    for (index, (variant, runs)) in variants.iter().zip(runs).enumerate() {
-        let (subject, cost) = (format!("{workload}, {}", variant.name), Cost::median(&runs));
+    let (plain, mut figures) = (&runs[0], Vec::new());
+    for (index, (variant, runs)) in variants.iter().zip(&runs).enumerate() {
+        let (subject, cost) = (format!("{workload}, {}", variant.name), Cost::median(runs));
         figures.extend(cost.figures(&subject, backlog.rows));
         if index > 0 {
-            let share = Quantity::share(plain.time.div_duration_f64(cost.time));
+            let share = Quantity::share(median_ratio(plain.iter().zip(runs).map(|(a, b)| (a.time, b.time))));
             let figure = Figure::new(format!("{subject}: share of the plain rate"), share);
             figures.push(variant.target.into_iter().fold(figure, Figure::at_least));
         }

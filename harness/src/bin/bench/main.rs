@@ -23,6 +23,7 @@ mod shared_dump;
 mod sink;
 mod snapshot;
 mod statistics;
+mod steady;
 mod tables;
 mod takeover;
 mod targets;
@@ -127,6 +128,8 @@ enum Scenario {
     Release,
     /// A sink's rows a second and peak memory, beside the limit and a bare Kafka producer
     Queue,
+    /// The CPU time of a steady load to a Kafka that is 5 ms away
+    Steady,
     /// The rate with GTIDs, and with a mask and a condition, beside the plain rate
     Features,
     /// What it costs on MariaDB that large transactions are read twice
@@ -239,6 +242,7 @@ impl Scenario {
             Self::Mariadb => mariadb::run(options).await,
             Self::Queue if has_baseline => queue::compare(options, backlogs).await,
             Self::Queue => queue::run(options, backlogs).await,
+            Self::Steady => in_turns(options, steady::run).await,
             Self::Snapshot if has_baseline => snapshot::compare(options).await,
             Self::Snapshot => snapshot::run(options).await,
             Self::SnapshotScale => snapshot::at_ten_times(options).await,

@@ -15,6 +15,7 @@ use crate::baseline::in_turns;
 use crate::process::{Cost, Process};
 use crate::report::{Figure, Quantity, print_table, thousands};
 use crate::sink::{DISCARD, publish};
+use crate::statistics::median_ratio;
 use crate::throughput::{read_and_discard, target_share};
 
 const TOPIC: &str = "example";
@@ -43,6 +44,9 @@ pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Ve
 
         let peak =
             Quantity::mebibytes(discard.iter().chain(&kafka).map(|run| run.peak_mib).fold(0.0, f64::max));
+        let share = Quantity::share(median_ratio(limit.iter().zip(&discard).map(|(a, b)| (a.time, b.time))));
+        let parts = discard.iter().zip(&bare).map(|(discard, bare)| discard.cpu + bare.cpu);
+        let cpu = Quantity::ratio(median_ratio(kafka.iter().map(|it| it.cpu).zip(parts)));
         let [limit, discard, bare, kafka] = [limit, discard, bare, kafka].map(|runs| Cost::median(&runs));
         for (name, cost) in [
             ("the limit", limit),
@@ -53,8 +57,6 @@ pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Ve
             let [rate, by_cpu] = [cost.rate(backlog.rows), cost.rate_by_cpu(backlog.rows)].map(thousands);
             table.push([workload.to_string(), name.to_owned(), rate, by_cpu]);
         }
-        let share = Quantity::share(limit.time.div_duration_f64(discard.time));
-        let cpu = Quantity::ratio(kafka.cpu.div_duration_f64(discard.cpu + bare.cpu));
         figures.extend([
             Figure::new(format!("{workload}: discarding, share of the limit"), share)
                 .at_least(target_share(workload)),
@@ -86,7 +88,7 @@ pub(crate) async fn compare(options: &Options, backlogs: &mut Backlogs) -> Resul
 }
 
 /// A cluster, and the `[sink]` that publishes to it.
-fn mock_kafka() -> Result<(MockCluster<'static, DefaultProducerContext>, String)> {
+pub(crate) fn mock_kafka() -> Result<(MockCluster<'static, DefaultProducerContext>, String)> {
     let cluster = canal_harness::mock_kafka();
     cluster.create_topic(TOPIC, 1, 1)?;
     let sink = format!("[sink]\ntype = 'kafka'\nkafka.servers = ['{}']", cluster.bootstrap_servers());

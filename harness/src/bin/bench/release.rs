@@ -7,6 +7,7 @@ use crate::baseline::with_program;
 use crate::memory::PEAK_TARGET_MIB;
 use crate::process::Cost;
 use crate::report::{Figure, Quantity, print_table, thousands};
+use crate::statistics::median_ratio;
 use crate::throughput::read_with_canal;
 use crate::workload::{Backlog, Workload};
 use crate::{Options, consumer, sink};
@@ -35,6 +36,7 @@ pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Ve
                     }
                 }
             }
+            let gain = median_ratio(theirs.iter().zip(&ours).map(|(theirs, ours)| (theirs.cpu, ours.cpu)));
             let (ours, theirs) = (Cost::median(&ours), Cost::median(&theirs));
             for (build, cost) in [("the release", theirs), ("this build", ours)] {
                 table.push([
@@ -47,9 +49,10 @@ pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Ve
                 ]);
             }
             let figure = |what, quantity| Figure::new(format!("{workload}, {name}: {what}"), quantity);
-            let gain = Quantity::ratio(theirs.cpu.div_duration_f64(ours.cpu));
             let target = if workload == Workload::Bulk { 1.25 } else { 1.5 };
-            figures.push(figure("rows per CPU second, times the release", gain).at_least(target));
+            figures.push(
+                figure("rows per CPU second, times the release", Quantity::ratio(gain)).at_least(target),
+            );
             if output == Output::Tcp {
                 figures
                     .push(figure("peak memory", Quantity::mebibytes(ours.peak_mib)).at_most(PEAK_TARGET_MIB));

@@ -106,6 +106,8 @@ impl Site {
     async fn holdings(&self) -> Result<Holdings> {
         let process = Process(self.canal.pid());
         let mut least = Holdings { tasks: f64::MAX, descriptors: f64::MAX, memory_mib: f64::MAX };
+        // A reload closes the connection with which an instance measures its lag, and the next status opens it.
+        self.canal.api("instances").await;
         for _ in 0..10 {
             tokio::time::sleep(Duration::from_millis(200)).await;
             least.descriptors = least.descriptors.min(process.descriptors()? as f64);

@@ -1,5 +1,7 @@
 //! Percentiles, and whether two builds differ by more than noise.
 
+use std::time::Duration;
+
 /// Fewer rounds cannot reach [`SIGNIFICANT`].
 const MIN_ROUNDS: usize = 4;
 /// In standard deviations of the rank sum. Chance gets this far about once in a hundred times.
@@ -63,6 +65,11 @@ pub(crate) fn median<T: Copy + PartialOrd>(values: impl IntoIterator<Item = T>) 
     percentile(50, values)
 }
 
+/// The median of each round's own ratio. The machine's speed drifts, and does so least within a round.
+pub(crate) fn median_ratio(rounds: impl IntoIterator<Item = (Duration, Duration)>) -> f64 {
+    median(rounds.into_iter().map(|(a, b)| a.div_duration_f64(b)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -85,6 +92,8 @@ mod tests {
     #[test]
     fn percentiles_go_by_rank() {
         assert_eq!((median([7]), median([9, 1, 5])), (7, 5));
+        let rounds = [(2, 1), (8, 4), (9, 3)].map(|(a, b)| (Duration::from_secs(a), Duration::from_secs(b)));
+        assert_eq!(median_ratio(rounds), 2.0);
         assert_eq!([50, 99, 100].map(|percent| percentile(percent, (1..=200).rev())), [100, 198, 200]);
     }
 }

@@ -1,6 +1,6 @@
 //! canal and its own requests, sent ready-made, take turns at filling a store.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -13,9 +13,11 @@ use crate::baseline::in_turns;
 use crate::process::Cost;
 use crate::report::{Figure, Quantity};
 use crate::sink::{DISCARD, publish};
-use crate::statistics::median;
+use crate::statistics::{median, median_ratio};
 use crate::workload::{Backlog, Workload};
 
+/// For about so long after a new kind of request, the JVM's compiler takes up to a core by itself.
+const JVM_WARM_UP: Duration = Duration::from_secs(15);
 /// In thousands. All are of one shop.
 const SALES: u64 = 100;
 const SALES_TABLES: &str = "SET sql_log_bin = 0; USE bench;
@@ -43,11 +45,12 @@ struct Task<'a> {
     expected: [&'a str; 3],
 }
 
-/// Medians over the rounds.
-struct Outcome {
+/// The times of one round.
+struct Round {
     canal: Duration,
     ready_made: Duration,
-    peak: Figure,
+    /// Zero unless the task is compared with that too.
+    discarding: Duration,
 }
 
 pub(crate) async fn with_tables(
@@ -76,18 +79,16 @@ pub(crate) async fn with_tables(
             figures.extend(task.compare(options).await?);
             continue;
         }
-        let Outcome { canal, ready_made, peak } = task.race(options).await?;
-        let mut times = Vec::new();
-        for _ in 0..options.slow_rounds() {
-            times.push(publish(task.backlog, DISCARD).await?.0.time);
-        }
-        let discarding = median(times);
-        for (writer, time) in
-            [("canal, discarding", discarding), ("ready-made", ready_made), ("canal", canal)]
-        {
-            table.push(task.line(writer, time));
-        }
-        let share = Quantity::ratio(ready_made.max(discarding).div_duration_f64(canal));
+        // These rounds take under a second, so one disturbance weighs more.
+        let is_short = workload == Workload::Oltp || matches!(store, Store::Webhook(_));
+        let count = if is_short { options.rounds() } else { options.slow_rounds() };
+        let (rounds, peak) = task.race(count, true).await?;
+        table.extend([
+            task.line("canal, discarding", median(rounds.iter().map(|it| it.discarding))),
+            task.line("ready-made", median(rounds.iter().map(|it| it.ready_made))),
+            task.line("canal", median(rounds.iter().map(|it| it.canal))),
+        ]);
+        let share = share_of_the_slower(&rounds);
         let name = format!("{}, share of the slower of the two", task.name);
         figures.extend([Figure::new(name, share).at_least(0.7), peak]);
     }
@@ -109,8 +110,10 @@ pub(crate) async fn with_documents(options: &Options) -> Result<Vec<Figure>> {
     if options.baseline.is_some() {
         return task.compare(options).await;
     }
-    let Outcome { canal, ready_made, peak } = task.race(options).await?;
-    let share = Quantity::ratio(ready_made.div_duration_f64(canal));
+    let (rounds, peak) = task.race(options.slow_rounds(), false).await?;
+    let share = share_of_the_slower(&rounds);
+    let canal = median(rounds.iter().map(|it| it.canal));
+    let ready_made = median(rounds.iter().map(|it| it.ready_made));
 
     let (cost, requests) = task.change_the_shop().await?;
     let times = [("ready-made", ready_made), ("canal", canal), ("canal, for one changed row", cost.time)];
@@ -123,6 +126,10 @@ pub(crate) async fn with_documents(options: &Options) -> Result<Vec<Figure>> {
         Figure::new(name("documents in a request"), batch).at_least(100.0),
         memory_figure(name("peak memory"), cost.peak_mib),
     ])
+}
+
+fn share_of_the_slower(rounds: &[Round]) -> Quantity {
+    Quantity::ratio(median_ratio(rounds.iter().map(|it| (it.ready_made.max(it.discarding), it.canal))))
 }
 
 impl Task<'_> {
@@ -148,21 +155,26 @@ impl Task<'_> {
         Ok(cost)
     }
 
-    async fn race(&mut self, options: &Options) -> Result<Outcome> {
-        let (store, mut costs, mut times) = (self.store, Vec::new(), Vec::new());
+    /// Also gives canal's peak memory.
+    async fn race(&mut self, count: u32, also_discards: bool) -> Result<(Vec<Round>, Figure)> {
+        let (store, mut rounds, mut peaks) = (self.store, Vec::new(), Vec::new());
         // This also warms the store up.
         let recording = store.record(async |port| self.write_with_canal(port).await.map(drop)).await?;
-        for _ in 0..options.slow_rounds() {
-            times.push(recording.replay(store.port()).await?);
-            self.check_and_empty().await.context("after the ready-made requests")?;
-            costs.push(self.write_with_canal(store.port()).await?);
+        let recorded = Instant::now();
+        while matches!(store, Store::Search(_)) && recorded.elapsed() < JVM_WARM_UP {
+            recording.replay(store.port()).await?;
+            self.check_and_empty().await?;
         }
-        let peak_mib = median(costs.iter().map(|it| it.peak_mib));
-        Ok(Outcome {
-            canal: median(costs.iter().map(|it| it.time)),
-            ready_made: median(times),
-            peak: memory_figure(format!("{}, peak memory", self.name), peak_mib),
-        })
+        for _ in 0..count {
+            let ready_made = recording.replay(store.port()).await?;
+            self.check_and_empty().await.context("after the ready-made requests")?;
+            let cost = self.write_with_canal(store.port()).await?;
+            let discarding =
+                if also_discards { publish(self.backlog, DISCARD).await?.0.time } else { Duration::ZERO };
+            rounds.push(Round { canal: cost.time, ready_made, discarding });
+            peaks.push(cost.peak_mib);
+        }
+        Ok((rounds, memory_figure(format!("{}, peak memory", self.name), median(peaks))))
     }
 
     /// Only canal runs, since the baseline takes the place of the others.

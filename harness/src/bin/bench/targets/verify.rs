@@ -13,7 +13,7 @@ use crate::baseline::in_turns;
 use crate::process::Process;
 use crate::report::{Figure, Quantity};
 use crate::snapshot::select_and_discard;
-use crate::statistics::median;
+use crate::statistics::{median, median_ratio};
 use crate::workload::Workload;
 
 const COMMITS: u64 = 1_000;
@@ -21,7 +21,7 @@ const COMMITS: u64 = 1_000;
 pub(crate) async fn run(options: &Options, backlogs: &mut Backlogs) -> Result<Vec<Figure>> {
     let backlog = backlogs.take((Workload::Bulk, options.sized(COMMITS))).await;
     let origin = Origin::of(Workload::Bulk, backlog).await;
-    let (rounds, mut figures) = (options.inner_rounds(options.slow_rounds()), Vec::new());
+    let (rounds, mut figures) = (options.inner_rounds(options.rounds()), Vec::new());
     for kind in both_kinds() {
         figures.extend(in_turns(options, async || measure(&origin, kind, rounds).await).await?);
     }
@@ -38,13 +38,13 @@ async fn measure(origin: &Origin, kind: TargetKind, rounds: u32) -> Result<Vec<F
         bare.push(select_and_discard(&origin.backlog).await?.time);
         verified.push(verify(&canal).await?);
     }
+    let share = median_ratio(bare.iter().copied().zip(verified.iter().copied()));
     let (rows, bare, verified) = (origin.backlog.rows, median(bare), median(verified));
     let name = |what| format!("Verify {kind}: {what}");
     Ok(vec![
         Figure::new(name("rate of a bare SELECT"), Quantity::rate(rows, bare)),
         Figure::new(name("rate"), Quantity::rate(rows, verified)),
-        Figure::new(name("share of a bare SELECT"), Quantity::ratio(bare.div_duration_f64(verified)))
-            .at_least(0.5),
+        Figure::new(name("share of a bare SELECT"), Quantity::ratio(share)).at_least(0.5),
         memory_figure(name("peak memory"), Process(canal.pid()).peak_mib()?),
     ])
 }
