@@ -16,6 +16,8 @@ const INSTANCES: usize = 10;
 const RELOADS: usize = 1_000;
 /// Reloads that bring the allocator and the thread pools to their working size.
 const WARM_UP: usize = 1_000;
+/// A status within half a second of the last one measures no lag anew.
+const LAG_IS_STALE: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) async fn run() -> Result<Vec<Figure>> {
@@ -103,12 +105,15 @@ impl Site {
     }
 
     /// The least of several looks, since a save or an HTTP request holds a task and a file for a moment.
-    async fn holdings(&self) -> Result<Holdings> {
+    async fn holdings(&mut self) -> Result<Holdings> {
         let process = Process(self.canal.pid());
         let mut least = Holdings { tasks: f64::MAX, descriptors: f64::MAX, memory_mib: f64::MAX };
         // A reload closes the connection with which an instance measures its lag, and the next status opens it.
+        tokio::time::sleep(LAG_IS_STALE).await;
         self.canal.api("instances").await;
         for _ in 0..10 {
+            // A reloaded stream keeps a dump of its own until an event lets it join the others.
+            ensure!(self.is_applied().await?, "the last edit has lost its effect");
             tokio::time::sleep(Duration::from_millis(200)).await;
             least.descriptors = least.descriptors.min(process.descriptors()? as f64);
             least.memory_mib = least.memory_mib.min(process.anonymous_mib()?);
